@@ -1,0 +1,60 @@
+// Package textfile is where bytes become text, under a limit of size.
+package textfile
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// MB is the unit of limits, as BOINC counts it.
+const MB = 1 << 20
+
+// TooLargeError is an input past its limit.
+type TooLargeError struct{ LimitBytes int64 }
+
+func (e TooLargeError) Error() string {
+	return fmt.Sprintf("larger than the limit of %g MB", float64(e.LimitBytes)/MB)
+}
+
+// Decode reads r as UTF-8, or as its byte order mark says. Bytes that are
+// neither become U+FFFD.
+func Decode(r io.Reader, limitBytes int64) (string, error) {
+	return decode(r, limitBytes, 0)
+}
+
+// Read is [Decode] for a file. Its errors name the file.
+func Read(path string, limitBytes int64) (string, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer f.Close()
+	info, err := f.Stat()
+	if err != nil {
+		return "", err
+	}
+	if info.Size() > limitBytes {
+		return "", fmt.Errorf("%s: %w", path, TooLargeError{limitBytes})
+	}
+	text, err := decode(f, limitBytes, int(info.Size()))
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", path, err)
+	}
+	return text, nil
+}
+
+func decode(r io.Reader, limitBytes int64, sizeHint int) (string, error) {
+	var text strings.Builder
+	text.Grow(sizeHint)
+	limited := &io.LimitedReader{R: r, N: limitBytes + 1}
+	_, err := io.Copy(&text, transform.NewReader(limited, unicode.BOMOverride(unicode.UTF8.NewDecoder())))
+	if limited.N == 0 {
+		return "", TooLargeError{limitBytes}
+	}
+	return text.String(), err
+}
