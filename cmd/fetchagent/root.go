@@ -1,0 +1,53 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/fetchagent/fetchagent/internal/version"
+)
+
+// The groups under which help lists the commands.
+const (
+	groupMain      = "main"
+	groupAlongside = "alongside"
+	groupTesting   = "testing"
+)
+
+func newRoot(g *globals) *cobra.Command {
+	root := &cobra.Command{
+		Use:           "fetchagent",
+		Short:         "Ask BOINC projects for work that each GPU can run, and explain what comes back",
+		Version:       version.String(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			// cobra checks these only later, when a failure no longer counts as wrong usage.
+			if err := cmd.ValidateRequiredFlags(); err != nil {
+				return err
+			}
+			err := cmd.ValidateFlagGroups()
+			g.started = err == nil
+			return err
+		},
+	}
+	g.addFlags(root)
+	root.AddGroup(
+		&cobra.Group{ID: groupMain, Title: "Fetching and running work:"},
+		&cobra.Group{ID: groupAlongside, Title: "Alongside the stock client:"},
+		&cobra.Group{ID: groupTesting, Title: "Explaining and reproducing:"},
+	)
+	addCommands(root, groupMain) // main
+
+	addCommands(root, groupAlongside) // alongside
+
+	addCommands(root, groupTesting) // testing
+
+	return root
+}
+
+func addCommands(root *cobra.Command, group string, commands ...*cobra.Command) {
+	for _, cmd := range commands {
+		cmd.GroupID = group
+		root.AddCommand(cmd)
+	}
+}
