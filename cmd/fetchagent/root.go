@@ -36,12 +36,9 @@ func newRoot(g *globals) *cobra.Command {
 		&cobra.Group{ID: groupAlongside, Title: "Alongside the stock client:"},
 		&cobra.Group{ID: groupTesting, Title: "Explaining and reproducing:"},
 	)
-	addCommands(root, groupMain) // main
-
-	addCommands(root, groupAlongside) // alongside
-
-	addCommands(root, groupTesting) // testing
-
+	addCommands(root, groupMain)
+	addCommands(root, groupAlongside)
+	addCommands(root, groupTesting)
 	return root
 }
 
