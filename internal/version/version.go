@@ -27,3 +27,6 @@ const (
 	ProtocolMinor   = 2
 	ProtocolRelease = 4
 )
+
+// UserAgent names us to web servers.
+func UserAgent() string { return "fetchagent/" + String() + " (BOINC client)" }

@@ -144,10 +144,10 @@ func ParseRequest(text string) (*Request, error) {
 	return r, err
 }
 
-// Redact returns the text of a request with its account key blanked, fit to store or show.
-func Redact(request string, key Secret) string {
+// Redact returns text with an account key blanked, fit to store or show.
+func Redact(text string, key Secret) string {
 	if key == "" {
-		return request
+		return text
 	}
-	return strings.ReplaceAll(request, string(key), key.String())
+	return strings.ReplaceAll(text, string(key), key.String())
 }

@@ -1,0 +1,200 @@
+// Package schedclient talks to a BOINC project: it finds the schedulers, looks
+// up an account, and makes one scheduler RPC. It keeps no state, and never
+// repeats a request that the server may have acted on.
+package schedclient
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"net/url"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/fetchagent/fetchagent/internal/textfile"
+	"github.com/fetchagent/fetchagent/internal/version"
+	"github.com/fetchagent/fetchagent/schedclient/wire"
+)
+
+// DefaultStall is long because a busy scheduler can think for a minute.
+const DefaultStall = 2 * time.Minute
+
+const (
+	maxRedirects = 5
+	maxPageBytes = 8 * textfile.MB
+	// A body that trickles in is given up after this many stall periods.
+	stallsPerRequest = 10
+)
+
+// Client makes requests. Its zero value is ready to use.
+type Client struct {
+	// Transport is [http.DefaultTransport] if nil, which verifies certificates
+	// and takes proxies from the environment.
+	Transport http.RoundTripper
+	// Stall is how long the server may send nothing; [DefaultStall] if 0.
+	Stall time.Duration
+}
+
+// request is one logical request, which redirects may repeat.
+type request struct {
+	url        string
+	post       []byte // nil for a GET
+	limitBytes int64
+	// own lists the addresses whose hosts may see the request. It is nil when
+	// the request holds no secret.
+	own []string
+}
+
+// do follows redirects itself, as net/http turns a redirected POST into a GET
+// and goes to any host.
+func (c *Client) do(ctx context.Context, r request) (string, *Error) {
+	at, err := url.Parse(r.url)
+	if err != nil {
+		return "", &Error{Cause: Unreachable, Err: errors.New("its address is not a URL")}
+	}
+	for range maxRedirects + 1 {
+		text, next, failure := c.hop(ctx, at, r)
+		switch {
+		case failure != nil:
+			failure.URL = public(at)
+			return "", failure
+		case next == nil:
+			return text, nil
+		case at.Scheme == "https" && next.Scheme != "https":
+			return "", badRedirect(at, next, "which is not encrypted")
+		case r.own != nil && !ownHost(r.own, next):
+			return "", badRedirect(at, next, "which is not one of the project's own hosts")
+		}
+		at = next
+	}
+	return "", &Error{Cause: BadRedirect, URL: public(at), Err: errors.New("it redirects in a loop")}
+}
+
+var errStalled = errors.New("stalled")
+
+// hop returns either a body or the address of a redirect.
+func (c *Client) hop(ctx context.Context, at *url.URL, r request) (string, *url.URL, *Error) {
+	stall := cmp.Or(c.Stall, DefaultStall)
+	ctx, stop := context.WithTimeoutCause(ctx, stallsPerRequest*stall, errStalled)
+	defer stop()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	watchdog := time.AfterFunc(stall, func() { cancel(errStalled) })
+	defer watchdog.Stop()
+
+	var sent atomic.Bool
+	trace := &httptrace.ClientTrace{WroteHeaders: func() { sent.Store(true) }}
+	resp, err := c.send(httptrace.WithClientTrace(ctx, trace), at, r.post)
+	if err != nil {
+		return "", nil, transportError(ctx, err, sent.Load(), stall)
+	}
+	defer resp.Body.Close()
+
+	switch resp.StatusCode {
+	case http.StatusOK:
+	case http.StatusMovedPermanently, http.StatusFound, http.StatusTemporaryRedirect, http.StatusPermanentRedirect:
+		if next, err := resp.Location(); err == nil {
+			return "", next, nil
+		}
+		fallthrough
+	default:
+		return "", nil, statusError(resp)
+	}
+	text, err := textfile.Decode(progressReader{resp.Body, func() { watchdog.Reset(stall) }}, r.limitBytes)
+	if errors.As(err, new(textfile.TooLargeError)) {
+		return "", nil, &Error{Cause: BadBody, Delivered: true, Err: err}
+	} else if err != nil {
+		return "", nil, transportError(ctx, err, true, stall)
+	}
+	return text, nil, nil
+}
+
+func (c *Client) send(ctx context.Context, to *url.URL, post []byte) (*http.Response, error) {
+	method := http.MethodGet
+	if post != nil {
+		method = http.MethodPost
+	}
+	req, err := http.NewRequestWithContext(ctx, method, to.String(), bytes.NewReader(post))
+	if err != nil {
+		return nil, errors.New("its address is not a URL")
+	}
+	req.Header.Set("User-Agent", version.UserAgent())
+	if post != nil {
+		req.Header.Set("Content-Type", "text/xml")
+	}
+	// Requests are minutes apart, and a connection that the server has since
+	// closed would look like a lost reply.
+	req.Close = true
+	return cmp.Or(c.Transport, http.DefaultTransport).RoundTrip(req)
+}
+
+type progressReader struct {
+	io.Reader
+	progressed func()
+}
+
+func (p progressReader) Read(b []byte) (int, error) {
+	p.progressed()
+	return p.Reader.Read(b)
+}
+
+func transportError(ctx context.Context, err error, sent bool, stall time.Duration) *Error {
+	switch {
+	case errors.Is(context.Cause(ctx), errStalled):
+		return &Error{Cause: Stalled, Delivered: sent, Err: errors.New("no progress for " + stall.String())}
+	case sent:
+		return &Error{Cause: Broken, Delivered: true, Err: err}
+	}
+	return &Error{Cause: Unreachable, Err: err}
+}
+
+func statusError(resp *http.Response) *Error {
+	e := &Error{Cause: HTTPStatus, Status: resp.StatusCode}
+	// A crashed scheduler or an impatient gateway answers after the work was done.
+	e.Delivered = e.Status >= 500 && e.Status != http.StatusServiceUnavailable
+	e.RetryAfter = RetryAfter(resp.Header, time.Now())
+	return e
+}
+
+// RetryAfter returns the wait that a response asks for, at most two days, or 0.
+func RetryAfter(h http.Header, now time.Time) time.Duration {
+	value := h.Get("Retry-After")
+	seconds, err := strconv.ParseFloat(value, 64)
+	if err != nil {
+		until, err := http.ParseTime(value)
+		if err != nil {
+			return 0
+		}
+		seconds = until.Sub(now).Seconds()
+	}
+	if !(seconds > 0) {
+		return 0
+	}
+	return time.Duration(min(seconds, wire.MaxDelaySeconds) * float64(time.Second))
+}
+
+// ownHost reports whether u is on the same server as one of the addresses.
+// Another port is another server, except for the step up to https.
+func ownHost(addresses []string, u *url.URL) bool {
+	for _, address := range addresses {
+		own, err := url.Parse(address)
+		if err != nil {
+			continue
+		}
+		upgrade := own.Scheme == "http" && u.Scheme == "https" && hostname(own) == hostname(u)
+		if upgrade || hostPort(own) == hostPort(u) {
+			return true
+		}
+	}
+	return false
+}
+
+func hostPort(u *url.URL) string {
+	return net.JoinHostPort(hostname(u), cmp.Or(u.Port(), defaultPorts[u.Scheme]))
+}
