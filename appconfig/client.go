@@ -1,0 +1,111 @@
+package appconfig
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// ClientConfig holds the options of cc_config.xml that bear on GPUs and work fetch.
+type ClientConfig struct {
+	UseAllGPUs bool        `boinc:"use_all_gpus"`
+	NoGPUs     bool        `boinc:"no_gpus"`
+	NoOpenCL   bool        `boinc:"no_opencl"`
+	Exclusions []Exclusion `boinc:"exclude_gpu"`
+	// Ignored lists, by GPU type, the device numbers that are never used.
+	Ignored map[string][]int
+	Coprocs []Coproc `boinc:"coproc"` // declared by hand
+
+	NCPUs                    int      `boinc:"ncpus"` // acts as if the host had this many; 0 or less: as it has
+	FetchMinimalWork         bool     `boinc:"fetch_minimal_work"`
+	FetchOnUpdate            bool     `boinc:"fetch_on_update"`
+	ExitWhenIdle             bool     `boinc:"exit_when_idle"`
+	ReportResultsImmediately bool     `boinc:"report_results_immediately"`
+	MaxTasksReported         int      `boinc:"max_tasks_reported"` // 0: no limit
+	MaxFileXfers             int      `boinc:"max_file_xfers"`
+	MaxFileXfersPerProject   int      `boinc:"max_file_xfers_per_project"`
+	RECHalfLifeDays          float64  `boinc:"rec_half_life_days"`
+	AltPlatforms             []string `boinc:"alt_platform"`
+	NoAltPlatform            bool     `boinc:"no_alt_platform"`
+	ExclusiveApps            []string `boinc:"exclusive_app"`
+	ExclusiveGPUApps         []string `boinc:"exclusive_gpu_app"`
+}
+
+// Exclusion keeps a project, or one of its apps, off a GPU.
+type Exclusion struct {
+	URL    string `boinc:"url"`
+	Device *int   `boinc:"device_num"` // nil: every device
+	Type   string `boinc:"type"`       // "": every type
+	App    string `boinc:"app"`        // "": every app
+}
+
+// ignoreTags gives the option that makes the client ignore a device of each type.
+var ignoreTags = map[string]string{
+	"NVIDIA": "ignore_nvidia_dev", "ATI": "ignore_ati_dev", "intel_gpu": "ignore_intel_dev", "apple_gpu": "ignore_apple_dev",
+}
+
+// ReadClientConfig reads a cc_config.xml.
+func ReadClientConfig(content []byte) (Reading[ClientConfig], error) {
+	return read(KindClientConfig, content, clientConfig)
+}
+
+func clientConfig(root *setting) ClientConfig {
+	c := ClientConfig{NCPUs: -1, MaxFileXfers: 8, MaxFileXfersPerProject: 2, Ignored: map[string][]int{}}
+	for options := range root.all("options") {
+		fill(options, &c)
+		for gpuType, tag := range ignoreTags {
+			for s := range options.all(tag) {
+				c.Ignored[gpuType] = append(c.Ignored[gpuType], int(s.number()))
+			}
+		}
+	}
+	for i := range c.Exclusions {
+		x := &c.Exclusions[i]
+		if x.URL = canonicalURL(x.URL); x.Device != nil && *x.Device < 0 {
+			x.Device = nil
+		}
+	}
+	if c.RECHalfLifeDays <= 0 {
+		c.RECHalfLifeDays = 10
+	}
+	c.ReportResultsImmediately = c.ReportResultsImmediately || c.ExitWhenIdle
+	return c
+}
+
+// Ignores reports whether a device is kept from all work.
+func (c ClientConfig) Ignores(gpuType string, device int) bool {
+	return c.NoGPUs || slices.Contains(c.Ignored[gpuType], device)
+}
+
+// Excludes reports whether an exclusion keeps an app off a device. With app ""
+// it reports whether the whole project is kept off it.
+func (c ClientConfig) Excludes(projectURL, app, gpuType string, device int) bool {
+	return slices.ContainsFunc(c.Exclusions, func(x Exclusion) bool { return x.Covers(projectURL, app, gpuType, device) })
+}
+
+// Covers is [ClientConfig.Excludes] for one exclusion.
+func (x Exclusion) Covers(projectURL, app, gpuType string, device int) bool {
+	return (x.Device == nil || *x.Device == device) && (x.Type == "" || x.Type == gpuType) &&
+		(x.App == "" || x.App == app) && SameProject(x.URL, projectURL)
+}
+
+// SameProject compares project URLs as the stock client does: the scheme, the
+// case of the host and doubled or final slashes make no difference.
+func SameProject(a, b string) bool { return a == b || address(a) == address(b) }
+
+var slashes = regexp.MustCompile(`/+`)
+
+func address(url string) string {
+	if _, rest, ok := strings.Cut(url, "://"); ok {
+		url = rest
+	}
+	host, path, _ := strings.Cut(slashes.ReplaceAllString(url+"/", "/"), "/")
+	return strings.ToLower(host) + "/" + path
+}
+
+func canonicalURL(url string) string {
+	if strings.Index(url, "://") == len("https") {
+		return "https://" + address(url)
+	}
+	return "http://" + address(url)
+}
