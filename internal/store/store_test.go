@@ -1,0 +1,134 @@
+package store
+
+import (
+	"io"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/fetchagent/fetchagent/internal/codesign"
+)
+
+const url = "http://127.0.0.1:8080/tiny/"
+
+func must[T any](v T, err error) T {
+	check(err)
+	return v
+}
+
+func check(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
+
+func open(t *testing.T, dir string) *Store {
+	s := must(Open(dir))
+	t.Cleanup(func() { s.Close() })
+	return s
+}
+
+func put(d *Dir, name, content string) error {
+	return d.Write(name, FileMode, func(w io.Writer) error {
+		_, err := io.WriteString(w, content)
+		return err
+	})
+}
+
+func TestProjectDirName(t *testing.T) {
+	for url, want := range map[string]string{
+		url: "127.0.0.1_8080_tiny", "https://a.example/b/../../c": "a.example_b_.._.._c", "http://../": "_..", "": "_",
+	} {
+		if got := ProjectDirName(url); got != want {
+			t.Errorf("%q: got %q, want %q", url, got, want)
+		}
+	}
+}
+
+func TestNoNameLeavesItsDirectory(t *testing.T) {
+	dir := t.TempDir()
+	p := must(open(t, dir).Project(url))
+	precious := filepath.Join(dir, "state")
+	check(os.WriteFile(precious, []byte("kept"), FileMode))
+	check(os.Symlink("../../state", filepath.Join(p.Path(), "link")))
+	check(put(p.Partial, "x", "new"))
+	check(p.Mkdir("a", dirMode))
+	for _, name := range []string{"../../state", "a/../../../state", precious, "link"} {
+		if _, _, err := p.Sum(name); err == nil {
+			t.Errorf("%s was read", name)
+		}
+		if put(p.Dir, name, "new") == nil {
+			t.Errorf("%s was written", name)
+		}
+		if name != "link" && (p.Partial.Move("x", p.Dir, name) == nil || p.Discard(name) == nil) {
+			t.Errorf("%s was replaced or removed", name)
+		}
+	}
+	if got := string(must(os.ReadFile(precious))); got != "kept" {
+		t.Errorf("the file outside now holds %q", got)
+	}
+}
+
+func TestSlotsKeepTheirOwnersAcrossARestart(t *testing.T) {
+	dir := t.TempDir()
+	s := open(t, dir)
+	a, b, c := Owner{url, "a"}, Owner{url, "b"}, Owner{url, "c"}
+	first := must(s.Slot(a))
+	check(put(first.Dir, "locked/left", "x"))
+	check(first.Chmod("locked", 0o500))
+	check(put(must(s.Slot(b)).Dir, "checkpoint", "x"))
+	if mode := must(first.Stat(".")).Mode().Perm(); mode != dirMode && runtime.GOOS != "windows" {
+		t.Errorf("a slot has mode %o", mode)
+	}
+	check(s.FreeSlot(a))
+	check(os.MkdirAll(filepath.Join(dir, "slots", "7", "half-emptied"), dirMode))
+	check(s.Close())
+
+	s = open(t, dir)
+	if slot := must(s.Slot(c)); slot.Number != 0 || slot.Has("locked") {
+		t.Errorf("the new slot is %d, with old files: %v", slot.Number, slot.Has("locked"))
+	}
+	if got := s.Slots(); !slices.Equal(got, []Owner{c, b}) || !s.FindSlot(b).Has("checkpoint") || s.top.Has("slots/7") {
+		t.Errorf("slots: %v", got)
+	}
+}
+
+func TestUsageAndRemoval(t *testing.T) {
+	s := open(t, t.TempDir())
+	p := must(s.Project(url))
+	partial, _ := PartialNames("sub/file")
+	check(put(p.Dir, "sub/file", "12345"))
+	check(put(p.Partial, partial, "123"))
+	check(put(must(s.Project("http://other.example/")).Dir, "file", "1"))
+	inSlot := must(s.Slot(Owner{url, "a"})).Usage(".")
+	if own, all := s.ProjectUsage(url), s.Usage(); own != inSlot+8 || all != own+1 {
+		t.Errorf("the project uses %d of %d", own, all)
+	}
+	check(p.Discard("sub/file"))
+	check(p.Discard("sub/file"))
+	if got := s.ProjectUsage(url); got != inSlot {
+		t.Errorf("%d bytes are left", got-inSlot)
+	}
+	check(put(p.Dir, "app", "12345"))
+	check(s.RemoveProject(url))
+	if s.Usage() != 1 || len(s.Slots()) != 0 {
+		t.Errorf("%d bytes and slots %v are left", s.Usage(), s.Slots())
+	}
+}
+
+func TestSumNoticesAReplacedFile(t *testing.T) {
+	p := must(open(t, t.TempDir()).Project(url))
+	for _, letter := range []string{"a", "b"} {
+		content := strings.Repeat(letter, 1<<17)
+		check(put(p.Partial, "x", content))
+		check(p.Partial.Move("x", p.Dir, "app"))
+		for range 2 {
+			if sum, size, err := p.Sum("app"); sum != codesign.Sum([]byte(content)) || size != 1<<17 {
+				t.Errorf("%s: got %s, %d, %v", letter, sum, size, err)
+			}
+		}
+	}
+}
