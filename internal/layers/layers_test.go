@@ -23,7 +23,7 @@ var layers = [][]string{
 	{"finding", "internal/codesign", "internal/peertest", "internal/plain", "internal/sharedtest", "internal/textfile", "internal/version"},
 	{"internal/boincxml", "probe"},
 	{"appconfig", "probe/internal/*", "schedclient/wire"},
-	{"fetch/selection", "internal/stock", "internal/stock/*", "probe/coproc", "probe/detect", "schedclient"},
+	{"fetch/selection", "internal/appipc", "internal/stock", "internal/stock/*", "probe/coproc", "probe/detect", "schedclient"},
 	{"fetch", "fetch/audit"},
 	{"internal/demoapp", "internal/store"},
 	{"internal/doctor", "internal/emulate", "internal/runner", "internal/state", "internal/testproject", "internal/transfer"},
