@@ -1,0 +1,225 @@
+package fetch
+
+import (
+	"math"
+	"slices"
+
+	"github.com/fetchagent/fetchagent/schedclient/wire"
+)
+
+// Policy is a way of deciding. The zero value is [Device].
+type Policy string
+
+// The policies.
+const (
+	// Device plays the queue forward card by card.
+	Device Policy = "device"
+	// Stock decides as BOINC's own client does, faults included.
+	Stock Policy = "stock"
+)
+
+// Occasion is why one project is planned for.
+type Occasion int
+
+// The occasions.
+const (
+	routine Occasion = iota
+	// Named plans as if no other project could be asked. Waits and backoffs hold.
+	Named
+	// Reporting sizes a request that is made anyway. It leaves to a project of
+	// better priority what that one could supply.
+	Reporting
+	// Forced is Named without waits and backoffs, and always gives a request.
+	Forced
+)
+
+// Plan decides what to ask of all projects.
+func (p Policy) Plan(s *Snapshot) Decision { return p.PlanFor(s, None, routine) }
+
+// PlanFor decides what to ask of one project, an index into s.Projects.
+// [Reporting] and [Forced] give exactly one request, which may ask for nothing.
+func (p Policy) PlanFor(s *Snapshot, project int, why Occasion) Decision {
+	if p == Stock {
+		return planStock(s, project, why)
+	}
+	return planDevice(s, project, why)
+}
+
+// None stands for the index of no project or class.
+const None = -1
+
+// Decision is what to ask for, and why.
+type Decision struct {
+	// Requests are in the order in which to make them. Each reply changes the
+	// snapshot, so an agent makes the first and plans again.
+	Requests []Request
+	// Asks has an entry for each project planned for, best priority first, and
+	// within it for the CPU and each class.
+	Asks []Ask
+	// Next is when to plan again if nothing happens first. It is after
+	// Snapshot.Now, by a day at most.
+	Next float64
+}
+
+// Request is the work part of one scheduler request.
+type Request struct {
+	Project int
+	// Asks has an entry for the CPU and for one class of each vendor, the class
+	// to describe, whether or not it wants work.
+	Asks []Ask
+	// WorkSeconds is work_req_seconds. Only [Stock] leaves it 0 while wanting work.
+	WorkSeconds float64
+
+	held    int // the project's tasks that the server counts against its limits
+	trimmed bool
+}
+
+// Ask is what one project is asked for the CPU or for one class of cards.
+type Ask struct {
+	Project  int
+	Resource wire.Resource
+	Class    int // index into Snapshot.Classes; None for the CPU
+	wire.Demand
+	Reason Reason
+
+	// The rest is for judging the reply.
+	classID      string
+	availability float64
+	devices      float64
+	backedOff    bool     // it only rides along
+	gluttedApps  []string // more tasks of these would feed no device
+}
+
+// Of returns the request's entry for a resource. It has no demand, and no
+// class, if the host lacks the resource.
+func (r *Request) Of(res wire.Resource) Ask {
+	if i := slices.IndexFunc(r.Asks, func(a Ask) bool { return a.Resource == res }); i >= 0 {
+		return r.Asks[i]
+	}
+	return Ask{Project: r.Project, Resource: res, Class: None}
+}
+
+// WantsWork reports whether anything is asked for.
+func (r *Request) WantsWork() bool {
+	return slices.ContainsFunc(r.Asks, func(a Ask) bool { return a.Seconds > 0 })
+}
+
+// Apply writes the amounts into a request that already has its GPU blocks.
+func (r *Request) Apply(req *wire.Request) {
+	req.WorkSeconds = r.WorkSeconds
+	for _, a := range r.Asks {
+		req.SetDemand(a.Resource, a.Demand)
+	}
+}
+
+// Reason is why something is or is not asked for. Each [Code] names the fields
+// that it sets beside Busy, which all do.
+type Reason struct {
+	Code Code
+	// Busy is how long the queue keeps all the devices concerned at work. It is
+	// a lower bound when Beyond is set: the look-ahead stopped there.
+	Busy   float64
+	Beyond bool
+	// Queued is an amount of work, in seconds a device, and Bound what it or
+	// Busy was compared with.
+	Queued, Bound float64
+	// Count is a number of tasks or cards, and Max its limit.
+	Count, Max int
+	Until      float64
+	App        string
+	Rival      int // index of another project
+}
+
+// Code is a kind of reason. The values are stable.
+type Code string
+
+// Reasons for asking.
+const (
+	BufferLow     Code = "buffer-low"     // Busy is under Bound
+	TopUp         Code = "top-up"         // Busy is under Bound, and a request is made anyway
+	FillIdle      Code = "fill-idle"      // one task for each idle device, and no buffer
+	DeadlineBound Code = "deadline-bound" // cut to what ends in time, with deadlines Bound away
+	LimitBound    Code = "limit-bound"    // cut to what can run Max at once, of App or of the project
+	Rationed      Code = "rationed"       // cut to Count tasks, as the project has little to give
+	Recovering    Code = "recovering"     // repeats a request whose reply was lost
+	KeepOne       Code = "keep-one"       // a project that is not CPU-intensive has no task
+	FirstContact  Code = "first-contact"  // Stock: a token second
+	WildEstimates Code = "wild-estimates" // Stock: a token second, as the duration correction is Bound
+	StarvedCards  Code = "starved-cards"  // Stock: exclusions leave Count cards unused
+)
+
+// Reasons for asking a project nothing.
+const (
+	Suspended         Code = "suspended"
+	NoNewWork         Code = "no-new-work"
+	InFlight          Code = "in-flight"
+	RequestDelay      Code = "request-delay" // Until
+	Unreachable       Code = "unreachable"   // Count failures; Until
+	DownloadStalled   Code = "download-stalled"
+	TooManyUploads    Code = "too-many-uploads"    // Count is over Max
+	TooManyTasks      Code = "too-many-tasks"      // Count is over Max
+	HasOne            Code = "has-one"             // it is not CPU-intensive, and has its task
+	TaskSuspended     Code = "task-suspended"      // Stock: Count tasks
+	MasterPagePending Code = "master-page-pending" // Stock
+)
+
+// Reasons for asking nothing for a resource or class.
+const (
+	BufferFull       Code = "buffer-full" // Busy is at least Bound
+	Paused           Code = "paused"      // Count devices
+	Refused          Code = "refused"
+	NoApps           Code = "no-apps"
+	Excluded         Code = "excluded"          // Count cards
+	Stranded         Code = "stranded"          // Count tasks of App are held that no card may run
+	BackedOff        Code = "backed-off"        // Until, after an empty reply
+	ServerLimit      Code = "server-limit"      // Until, or until some of Count tasks are done
+	Backup           Code = "backup"            // the share is 0, and Busy is over Bound
+	Outranked        Code = "outranked"         // left to Rival
+	OtherClass       Code = "other-class"       // its cards are asked for under another class, or later
+	ConcurrencyLimit Code = "concurrency-limit" // Max at once, of App or of the project
+	Deadlines        Code = "deadlines"         // Queued is due first, and deadlines are Bound away
+	Surplus          Code = "surplus"           // the project has Queued already, against Bound
+	HungrierFirst    Code = "hungrier-first"    // what little the project has goes to other devices
+	LostReplyFirst   Code = "lost-reply-first"  // asking would draw lost tasks to the wrong device
+)
+
+// wakeup finds the earliest time at which a decision could change.
+type wakeup struct{ now, next float64 }
+
+func newWakeup(now float64) wakeup { return wakeup{now, now + day} }
+
+// at notes a known instant.
+func (w *wakeup) at(t float64) {
+	if t > w.now {
+		w.next = min(w.next, t)
+	}
+}
+
+// after notes a forecast. Forecasts are never exact, so a floor keeps them from
+// closing in on their moment in ever smaller steps.
+func (w *wakeup) after(seconds, floor float64) {
+	if !math.IsNaN(seconds) {
+		w.at(w.now + max(seconds, floor))
+	}
+}
+
+const (
+	hour = 3600
+	day  = 86400
+)
+
+// waitReason says why a project may not be contacted yet, if so.
+func waitReason(p *Project, now float64) Reason {
+	switch {
+	case p.InFlight:
+		return Reason{Code: InFlight}
+	case p.History.RetryAt > max(now, p.NotBefore):
+		return Reason{Code: Unreachable, Count: p.History.Failures, Until: p.History.RetryAt}
+	case p.NotBefore > now:
+		return Reason{Code: RequestDelay, Until: p.NotBefore}
+	}
+	return Reason{}
+}
+
+// maxRunnable is the number of tasks beyond which a project's buffer is not filled.
+const maxRunnable = 1000

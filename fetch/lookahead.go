@@ -1,0 +1,229 @@
+package fetch
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/fetchagent/fetchagent/schedclient/wire"
+)
+
+// Resources are numbered in the order of wire.Resources.
+const (
+	cpu        = 0
+	nResources = 5
+)
+
+func resourceIndex(r wire.Resource) int {
+	switch r {
+	case wire.CPU:
+		return cpu
+	case wire.NVIDIA:
+		return 1
+	case wire.AMD:
+		return 2
+	case wire.Intel:
+		return 3
+	case wire.Apple:
+		return 4
+	}
+	return None
+}
+
+// epsilon absorbs rounding in sums of fractional devices.
+const epsilon = 1e-6
+
+// job is a task in the look-ahead. It holds no pointer, so that the collector
+// need not scan a long queue.
+type job struct {
+	left       float64 // seconds on the clock, allowing for the time that the host is off
+	cpus, gpus float64
+	cards      CardSet // where it may run, exclusions taken out
+	on         CardSet
+	task       int32
+	project    int32
+	app        int32 // index into lookahead.apps, or None
+	next       int32 // in its queue, or None
+	resource   uint8
+	done       bool
+}
+
+func (j *job) instances() float64 {
+	if j.resource == cpu {
+		return j.cpus
+	}
+	return j.gpus
+}
+
+// queue is a list of jobs, linked through job.next.
+type queue struct{ head, tail int32 }
+
+var emptyQueue = queue{None, None}
+
+// tally counts running tasks against a concurrency limit.
+type tally struct{ running, limit int }
+
+func (t tally) full() bool { return t.limit > 0 && t.running >= t.limit }
+
+// holding is what a project has, played or not.
+type holding struct {
+	tally
+	firstApp  int32   // its apps' place in lookahead.apps
+	limited   bool    // it or one of its apps has a concurrency limit
+	tasks     int     // all
+	suspended int     // of them
+	flop      float64 // left in them
+}
+
+// rules is a policy's part in the look-ahead.
+type rules interface {
+	// dispatch starts the jobs that should run from now on.
+	dispatch()
+	// step is told when the next job ends. It accounts for the time up to then,
+	// or up to an earlier time at which it wants to dispatch again, and returns that time.
+	step(end float64) float64
+	// finished is told of a job that has ended.
+	finished(j *job)
+	// settled reports that nothing later can change the decision.
+	settled() bool
+}
+
+// lookahead plays the queue forward from one task's end to the next. It keeps
+// the clock, the running jobs and the concurrency counts. Which job runs where,
+// and what is measured, is left to the rules.
+type lookahead struct {
+	s        *Snapshot
+	clock    float64 // seconds from now
+	jobs     []job
+	projects []holding
+	apps     []tally
+	running  []int32
+	ends     []float64 // of the running jobs
+}
+
+// A simulation plans thousands of times, so the buffers are used again.
+var lookaheads = sync.Pool{New: func() any { return new(lookahead) }}
+
+// newLookahead makes a job of each task that is free to run on the given cards.
+func newLookahead(s *Snapshot, cards CardSet) *lookahead {
+	l := lookaheads.Get().(*lookahead)
+	*l = lookahead{
+		s: s, jobs: slices.Grow(l.jobs[:0], len(s.Tasks)),
+		projects: l.projects[:0], apps: l.apps[:0], running: l.running[:0], ends: l.ends[:0],
+	}
+	for i := range s.Projects {
+		p := &s.Projects[i]
+		h := holding{tally: tally{limit: p.MaxConcurrent}, firstApp: int32(len(l.apps)), limited: p.MaxConcurrent > 0}
+		for _, a := range p.Apps {
+			l.apps = append(l.apps, tally{limit: a.MaxConcurrent})
+			h.limited = h.limited || a.MaxConcurrent > 0
+		}
+		l.projects = append(l.projects, h)
+	}
+	for i := range s.Tasks {
+		l.add(i, cards)
+	}
+	return l
+}
+
+func (l *lookahead) release() {
+	l.s = nil
+	lookaheads.Put(l)
+}
+
+func (l *lookahead) add(task int, cards CardSet) {
+	t := &l.s.Tasks[task]
+	p, h := &l.s.Projects[t.Project], &l.projects[t.Project]
+	h.tasks++
+	h.flop += t.Remaining * t.FLOPS
+	if t.Suspended {
+		h.suspended++
+	}
+	r := resourceIndex(t.Resource)
+	if t.Suspended || t.Stalled || p.Suspended || p.NonCPUIntensive || r == None {
+		return
+	}
+	j := job{cpus: t.CPUs, task: int32(task), project: int32(t.Project), app: None, next: None, resource: uint8(r)}
+	available := l.s.Availability.CPU
+	if r != cpu {
+		available, j.gpus, j.cards = l.s.Availability.GPU, t.GPUs, cards&^p.Excluded
+	} else if t.NeedsNetwork {
+		available = l.s.Availability.Online
+	}
+	j.left = max(t.Remaining, 0) / fraction(available)
+	for i := range p.Apps {
+		if a := &p.Apps[i]; a.Name == t.App {
+			j.app = h.firstApp + int32(i)
+			j.cards &^= a.Excluded
+			break
+		}
+	}
+	l.jobs = append(l.jobs, j)
+}
+
+func (l *lookahead) push(q *queue, i int32) {
+	if q.head == None {
+		q.head = i
+	} else {
+		l.jobs[q.tail].next = i
+	}
+	q.tail = i
+}
+
+// atLimit reports whether a concurrency limit over the job has been reached.
+func (l *lookahead) atLimit(j *job) bool {
+	return l.projects[j.project].full() || j.app != None && l.apps[j.app].full()
+}
+
+func (l *lookahead) count(j *job, n int) {
+	l.projects[j.project].running += n
+	if j.app != None {
+		l.apps[j.app].running += n
+	}
+}
+
+func (l *lookahead) start(i int32) {
+	j := &l.jobs[i]
+	l.count(j, 1)
+	l.running, l.ends = append(l.running, i), append(l.ends, l.clock+j.left)
+}
+
+// preempt stops all running jobs, which keep their progress.
+func (l *lookahead) preempt() {
+	for k, i := range l.running {
+		j := &l.jobs[i]
+		j.left = l.ends[k] - l.clock
+		l.count(j, -1)
+	}
+	l.running, l.ends = l.running[:0], l.ends[:0]
+}
+
+// play runs until the rules are settled or nothing more can run. In the second
+// case the last dispatch has left every device idle.
+func (l *lookahead) play(r rules) {
+	for r.dispatch(); len(l.running) > 0 && !r.settled(); r.dispatch() {
+		first, end := 0, l.ends[0]
+		for k, e := range l.ends {
+			if e < end {
+				first, end = k, e
+			}
+		}
+		if l.clock = r.step(end); l.clock < end {
+			continue
+		}
+		j, last := &l.jobs[l.running[first]], len(l.running)-1
+		l.running[first], l.ends[first] = l.running[last], l.ends[last]
+		l.running, l.ends = l.running[:last], l.ends[:last]
+		l.count(j, -1)
+		j.done = true
+		r.finished(j)
+	}
+}
+
+// uploadLimit is how many tasks a project may have waiting to upload and still be asked.
+func uploadLimit(s *Snapshot) int {
+	n := s.CPUs
+	for _, c := range s.Classes {
+		n = max(n, c.Counted.Len())
+	}
+	return 2 * n
+}

@@ -1,0 +1,223 @@
+// Package fetch decides which projects to ask for work, and for how much.
+//
+// It is pure: a [Snapshot] goes in and a [Decision] comes out, with a reason for
+// all that is and is not asked. What must be remembered between requests is in
+// each project's [History]. Instants are Unix seconds and durations seconds.
+package fetch
+
+import (
+	"math"
+	"math/bits"
+	"slices"
+
+	"github.com/fetchagent/fetchagent/schedclient/wire"
+)
+
+// MaxCards is the most cards that a snapshot can hold.
+const MaxCards = 64
+
+// CardSet is a set of cards: bit i stands for Snapshot.Cards[i].
+type CardSet uint64
+
+// Has reports whether card i is in the set.
+func (c CardSet) Has(i int) bool { return c>>i&1 != 0 }
+
+// Len returns the number of cards in the set.
+func (c CardSet) Len() int { return bits.OnesCount64(uint64(c)) }
+
+// All yields the index of each card in the set, lowest first.
+func (c CardSet) All(yield func(int) bool) {
+	for ; c != 0 && yield(bits.TrailingZeros64(uint64(c))); c &= c - 1 {
+	}
+}
+
+// Snapshot is all that a decision depends on. Planning does not change it.
+type Snapshot struct {
+	Now          float64
+	Buffer       Buffer
+	Availability Availability
+
+	CPUs      int     // that tasks may use
+	CPUFLOPS  float64 // of one CPU
+	CPUPaused bool
+	Cards     []Card
+	// Classes holds each vendor's classes, best first. A card in none is not
+	// used. [Stock] looks only at a vendor's first class.
+	Classes []Class
+
+	// The order of Projects makes no difference to [Device].
+	Projects []Project
+	// Tasks are those not yet computed, in the order in which they arrived.
+	Tasks []Task
+}
+
+// Buffer is how much work to keep: when a device has less than Min queued, it
+// is filled to Min plus Extra.
+type Buffer struct {
+	Min, Extra float64
+	// Minimal asks for one task for each device, whatever the sizes.
+	Minimal bool
+}
+
+// fetchTime is the allowance for getting a task. No buffer is smaller.
+const fetchTime = 180
+
+// Low returns the level below which work is asked for.
+func (b Buffer) Low() float64 { return max(b.Min, fetchTime) }
+
+// High returns the level to which a request fills a device.
+func (b Buffer) High() float64 { return b.Low() + max(b.Extra, 0) }
+
+// lastCall is the level at which a project with no share is asked.
+func (b Buffer) lastCall() float64 { return min(max(b.Min, 0), fetchTime) }
+
+// Availability holds the fractions of the time that the host computes. Zero means always.
+type Availability struct {
+	CPU, GPU float64
+	Online   float64 // computing and connected at once
+}
+
+func (a Availability) of(r wire.Resource) float64 {
+	if r == wire.CPU {
+		return fraction(a.CPU)
+	}
+	return fraction(a.GPU)
+}
+
+func fraction(f float64) float64 {
+	if f <= 0 || f > 1 {
+		return 1
+	}
+	return max(f, 0.01)
+}
+
+// Card is one GPU.
+type Card struct {
+	ID       string
+	Resource wire.Resource
+	Paused   bool
+}
+
+// Class is a description under which some cards of one vendor are reported.
+type Class struct {
+	// ID names the class in a [History], so it must stay the same between runs.
+	ID       string
+	Resource wire.Resource
+	// Own are the cards that the class is asked for. Counted are all that meet
+	// its description, and so may run its tasks.
+	Own, Counted CardSet
+	PeakFLOPS    float64 // of one card
+}
+
+// Project is an attached project.
+type Project struct {
+	URL   string
+	Share float64 // 0 is a backup, asked only for devices about to fall idle
+	// RecentWork is in operations a second; see [RecentWork].
+	RecentWork float64
+
+	Suspended bool
+	NoNewWork bool
+	// NotBefore is the end of the wait that the server asked for.
+	NotBefore float64
+	// InFlight is set while a request is under way.
+	InFlight bool
+	// Refused lists the resources, and RefusedClasses the IDs of the classes,
+	// that the volunteer wants no new work for.
+	Refused        []wire.Resource
+	RefusedClasses []string
+
+	Excluded      CardSet // for all apps
+	MaxConcurrent int     // tasks running at once; 0 is no limit
+	// Apps are those known from replies or from configuration.
+	Apps []App
+	// OwnApps is set when the volunteer supplies the applications, so that a
+	// resource without a version can get no work.
+	OwnApps bool
+	// NonCPUIntensive marks a project of which one task runs at all times,
+	// beside the others.
+	NonCPUIntensive bool
+
+	Uploading       int // tasks computed and not yet uploaded
+	DownloadStalled bool
+
+	History History
+	Stock   StockState
+}
+
+// StockState is what only [Stock] looks at.
+type StockState struct {
+	FirstContact       bool
+	MasterPagePending  bool
+	DurationCorrection float64 // 0 when the project does not use one
+}
+
+// NextRequest returns the earliest time at which the project may be contacted.
+func (p *Project) NextRequest() float64 { return max(p.NotBefore, p.History.RetryAt) }
+
+// App is an application and the volunteer's settings for it.
+type App struct {
+	Name          string
+	MaxConcurrent int
+	Excluded      CardSet
+	// Versions holds what a task of each known version occupies.
+	Versions []Usage
+}
+
+func (a *App) runsOn(r wire.Resource) bool {
+	return slices.ContainsFunc(a.Versions, func(u Usage) bool { return u.Resource == r })
+}
+
+func (p *Project) hasVersion(r wire.Resource) bool {
+	return slices.ContainsFunc(p.Apps, func(a App) bool { return a.runsOn(r) })
+}
+
+// Usage is what a running task occupies.
+type Usage struct {
+	Resource   wire.Resource
+	CPUs, GPUs float64
+}
+
+// UsageOf converts a reply's usage.
+func UsageOf(u wire.Usage) Usage { return Usage{u.Resource(), u.CPUs, u.GPUs()} }
+
+// instances is the number of devices used of the task's own resource.
+func (u *Usage) instances() float64 {
+	if u.GPUs > 0 {
+		return u.GPUs
+	}
+	return u.CPUs
+}
+
+// Task is a task that is still to be computed.
+type Task struct {
+	Project int // index into Snapshot.Projects
+	App     string
+	Usage
+	// Remaining is the running time left, and FLOPS the speed at which it was estimated.
+	Remaining, FLOPS   float64
+	Received, Deadline float64
+	// Cards are those that it may run on; exclusions need not be taken out.
+	// On are those that it is running on.
+	Cards, On CardSet
+
+	Running      bool
+	Suspended    bool // by the volunteer
+	Stalled      bool // waiting for a download that has failed
+	NeedsNetwork bool
+}
+
+// recentWorkHalfLife is BOINC's default.
+const recentWorkHalfLife = 10 * 86400
+
+// RecentWork advances a project's average of operations a second, by which
+// shares are judged, over some seconds in which it did flop operations. Older
+// work counts half after ten days.
+func RecentWork(average, flop, seconds float64) float64 {
+	const rate = math.Ln2 / recentWorkHalfLife
+	if seconds <= 0 {
+		return average + flop*rate
+	}
+	faded := -math.Expm1(-seconds * rate)
+	return average*(1-faded) + flop/seconds*faded
+}
