@@ -55,13 +55,21 @@ type Device struct {
 
 	// Conflicts lists what sources said against the values above.
 	Conflicts []Conflict
+	// Sightings is what each source said, the most trusted first.
+	Sightings []Sighting
 }
 
 // Usable reports whether some compute API offers the card.
 func (d *Device) Usable() bool { return d.Unusable == "" }
 
-// Memory returns the memory on the board, or failing that the usable memory.
-func (d *Device) Memory() Fact[int64] { return d.BoardMemory.Or(d.UsableMemory) }
+// Memory returns the memory on the board, or the usable memory where that is
+// all that is known, or is more, as on an APU that borrows from the host.
+func (d *Device) Memory() Fact[int64] {
+	if d.UsableMemory.Value > d.BoardMemory.Value {
+		return d.UsableMemory
+	}
+	return d.BoardMemory
+}
 
 // Cause is the likely reason why a card is unusable.
 type Cause string
@@ -82,7 +90,7 @@ const (
 type Conflict struct {
 	Fact   string // the name of the field of [Device]
 	Source Source
-	Value  string
+	Value  string // sizes in bytes
 }
 
 // CUDAInfo holds the attributes that a request carries beside a device's facts.
@@ -94,8 +102,8 @@ type CUDAInfo struct {
 	WarpSize           int    `yaml:"warp_size,omitempty"`
 	MemPitch           int    `yaml:"max_pitch,omitempty"`
 	MaxThreadsPerBlock int    `yaml:"max_threads_per_block,omitempty"`
-	MaxThreadsDim      [3]int `yaml:"max_block,flow"`
-	MaxGridSize        [3]int `yaml:"max_grid,flow"`
+	MaxThreadsDim      [3]int `yaml:"max_block,flow,omitempty"`
+	MaxGridSize        [3]int `yaml:"max_grid,flow,omitempty"`
 	TotalConstMem      int    `yaml:"constant_memory,omitempty"`
 	TextureAlignment   int    `yaml:"texture_alignment,omitempty"`
 	DeviceOverlap      int    `yaml:"overlap,omitempty"`

@@ -6,6 +6,7 @@ package probe
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 )
@@ -82,8 +83,43 @@ func (v Version) MarshalText() ([]byte, error) { return []byte(v.String()), nil 
 
 // UnmarshalText implements [encoding.TextUnmarshaler].
 func (v *Version) UnmarshalText(text []byte) error {
-	if *v = ParseVersion(string(text)); *v == (Version{}) {
+	s := string(text)
+	if !strings.Contains(s, ".") {
+		s += ".0"
+	}
+	if *v = ParseVersion(s); *v == (Version{}) {
 		return fmt.Errorf("%q is not a version such as 7.5", text)
 	}
+	return nil
+}
+
+// Size is a number of bytes. As text it may have a unit: "6 GiB", "384 MB".
+// As in BOINC, MB and GB mean MiB and GiB.
+type Size int64
+
+const (
+	mib = 1 << 20
+	gib = 1 << 30
+)
+
+// MarshalText implements [encoding.TextMarshaler].
+func (s Size) MarshalText() ([]byte, error) {
+	if s%mib == 0 {
+		return fmt.Appendf(nil, "%d MiB", s/mib), nil
+	}
+	return fmt.Appendf(nil, "%d B", s), nil
+}
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (s *Size) UnmarshalText(text []byte) error {
+	lower := strings.ToLower(strings.TrimSpace(string(text)))
+	number := strings.TrimRight(lower, "kmgtib")
+	unit := strings.TrimSuffix(strings.TrimSuffix(lower[len(number):], "b"), "i")
+	shift, known := map[string]int{"": 0, "k": 10, "m": 20, "g": 30, "t": 40}[unit]
+	x, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
+	if x = math.Ldexp(x, shift); err != nil || !known || !(x >= 0 && x < 1<<53) {
+		return fmt.Errorf("%q is not a size such as 6 GiB or 384 MiB", text)
+	}
+	*s = Size(x)
 	return nil
 }

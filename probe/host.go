@@ -4,12 +4,16 @@ import "slices"
 
 // Host is a machine and its GPUs. Its methods never change it, so copies may share slices.
 type Host struct {
+	// About says what a replayed host is, or what its file could not tell.
+	About     string
 	System    System
 	Benchmark Benchmark
 	// Devices holds every card, usable or not: by vendor, then in the stock client's order.
 	Devices []Device
 	// OpenCLCPUs are the CPU as OpenCL platforms offer it.
 	OpenCLCPUs []OpenCLCPU
+	// Observations are the answers that were merged.
+	Observations []Observation
 }
 
 // System is what a host has apart from its GPUs. A zero field is unknown.
@@ -26,9 +30,6 @@ type System struct {
 	Memory       Size     `yaml:"memory,omitempty"`
 	Swap         Size     `yaml:"swap,omitempty"`
 }
-
-// Size is a number of bytes, which a profile may also write as "6 GiB".
-type Size int64
 
 // Benchmark is the speed of one CPU, on the scale of the stock client's.
 type Benchmark struct {
