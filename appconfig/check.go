@@ -37,7 +37,18 @@ const (
 // A file is checked in passes. Each looks for one family of faults, and hands
 // the next a text in which they are mended, so that one slip gives one finding.
 // What the author meant is the plain reading of the last text.
-var passes []func(*checker)
+var passes = []func(*checker){
+	(*checker).checkCharacters,
+	(*checker).checkBrackets,
+	(*checker).checkRoot,
+	(*checker).checkNesting,
+	(*checker).checkOutside,
+	(*checker).checkNames,
+	(*checker).checkPlaces,
+	(*checker).checkRepeats,
+	(*checker).checkStrayText,
+	(*checker).checkValues,
+}
 
 type checker struct {
 	kind   Kind
@@ -82,6 +93,10 @@ func Check(kind Kind, content []byte, host Host) (*Report, error) {
 		}
 	}
 	r.meant = c.meaning()
+	// The last pass makes guesses that a repair may offer but a reading may not take.
+	if err := c.run((*checker).checkSense); err != nil {
+		return nil, err
+	}
 	slices.SortStableFunc(c.findings, func(a, b Finding) int { return a.Line - b.Line })
 	r.Findings, r.Repaired = c.findings, []byte(c.doc.Source)
 	r.Differences = differences(r.meant, r.stock)
