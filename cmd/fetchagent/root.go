@@ -38,7 +38,9 @@ func newRoot(g *globals) *cobra.Command {
 	)
 	addCommands(root, groupMain)
 	addCommands(root, groupAlongside)
-	addCommands(root, groupTesting)
+	addCommands(root, groupTesting,
+		newAudit(g),
+	)
 	return root
 }
 

@@ -106,7 +106,7 @@ P | Not requesting tasks: don't need
 		{
 			Line: 1, Project: "P", Reason: "To fetch work", WantsWork: true, Wanted: []wire.Resource{wire.CPU, wire.AMD}, Reported: 2,
 			Demands:  map[wire.Resource]wire.Demand{wire.CPU: {Seconds: 64}, wire.NVIDIA: {Instances: 1}},
-			Received: map[wire.Resource]float64{wire.NVIDIA: 3306}, Answered: true, Tasks: 1, Messages: []string{"Resent lost task a_0"},
+			Received: map[wire.Resource]float64{wire.NVIDIA: 3306}, Answered: true, Tasks: 1, Messages: []string{"Resent lost task a_0"}, ServerVersion: 701,
 		},
 		{Line: 12, Project: "P", Reason: "Requested by user", WantsWork: true, Answered: true, Messages: []string{"No work sent"}},
 		{Line: 15, Project: "P", WantsWork: true, Wanted: []wire.Resource{wire.Intel}, Failure: "Timeout was reached"},

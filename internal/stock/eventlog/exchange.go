@@ -34,6 +34,8 @@ type Exchange struct {
 	Failure  string
 	Tasks    int
 	Messages []string // the server's
+	// ServerVersion is 0 without sched_op_debug.
+	ServerVersion int
 
 	answeredAt time.Time
 	quiet      bool // the server's messages are over
@@ -126,6 +128,8 @@ func (e *Exchange) readReply(line Line, text string, debugging bool) {
 		if r, ok := resourceNamed(m[1]); ok {
 			put(&e.Received, r, decimal(m[2]))
 		}
+	} else if version, ok := strings.CutPrefix(text, "Server version "); ok {
+		e.ServerVersion = atoi(version)
 	} else if m := fromServer.FindStringSubmatch(text); m != nil {
 		e.Messages = append(e.Messages, m[1])
 	} else if !debugging && !e.quiet {

@@ -1,0 +1,96 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fetchagent/fetchagent/fetch/audit"
+	"github.com/fetchagent/fetchagent/internal/render"
+	"github.com/fetchagent/fetchagent/internal/stock/eventlog"
+	"github.com/fetchagent/fetchagent/internal/textfile"
+	"github.com/fetchagent/fetchagent/schedclient/wire"
+)
+
+type auditFlags struct {
+	request, reply, log string
+}
+
+func newAudit(g *globals) *cobra.Command {
+	var f auditFlags
+	cmd := &cobra.Command{
+		Use:   "audit (--request FILE --reply FILE | --log FILE)",
+		Short: "Check an exchange with a project, or an event log",
+		Long: `Audit checks that what a project sent is what was asked for and can be run, and
+if nothing came, says why or ranks the likely causes. It contacts nobody.
+
+The stock client keeps its last exchange with each project in its data directory,
+as sched_request_*.xml and sched_reply_*.xml. A request describes one card of each
+vendor. The others are taken from --host, or from this computer if the request is its own.
+
+An event log may be the client's stdoutdae.txt, or text copied from the Manager,
+journalctl, boinccmd or a forum, with dates in any of the usual spellings.
+
+The exit status is 3 if there is a finding of severity error.`,
+		Example: `  fetchagent audit --request sched_request_example.org.xml --reply sched_reply_example.org.xml
+  fetchagent audit --request request.xml --reply reply.xml --host coproc_info.xml --project ./project
+  journalctl -u boinc-client | fetchagent audit --log -`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if cmd.Flags().Changed("log") {
+				return f.auditLog(g, cmd)
+			}
+			return f.auditExchange(g, cmd)
+		},
+	}
+	cmd.Flags().StringVar(&f.request, "request", "", "the scheduler request, in `FILE`")
+	cmd.Flags().StringVar(&f.reply, "reply", "", "its reply, in `FILE`")
+	cmd.Flags().StringVar(&f.log, "log", "", "the stock client's event log, in `FILE`; - is standard input")
+	cmd.MarkFlagsRequiredTogether("request", "reply")
+	cmd.MarkFlagsOneRequired("request", "log")
+	cmd.MarkFlagsMutuallyExclusive("request", "log")
+	return cmd
+}
+
+func (f *auditFlags) auditLog(g *globals, cmd *cobra.Command) (err error) {
+	var text string
+	if f.log == "-" {
+		f.log = "standard input"
+		text, err = textfile.Decode(cmd.InOrStdin(), eventlog.MaxBytes)
+	} else {
+		text, err = textfile.Read(f.log, eventlog.MaxBytes)
+	}
+	if err != nil {
+		return err
+	}
+	result := audit.CheckLog(text)
+	if len(result.Projects) == 0 && result.Cards == 0 && !strings.Contains(text, "Starting BOINC client") {
+		return fmt.Errorf("%s: no line tells of a request, a task or a card; is it a BOINC event log?", f.log)
+	}
+	view := render.NewLogAudit(result)
+	return g.printCheck(cmd, view, view.Findings)
+}
+
+func (f *auditFlags) auditExchange(g *globals, cmd *cobra.Command) error {
+	request, err := textfile.Read(f.request, wire.MaxBytes)
+	if err != nil {
+		return err
+	}
+	reply, err := textfile.Read(f.reply, wire.MaxBytes)
+	if err != nil {
+		return err
+	}
+	var x audit.Exchange
+	if x.Reply, err = wire.ParseReply(reply); err != nil {
+		return fmt.Errorf("%s is not a scheduler reply: %w", f.reply, err)
+	}
+	// A request that was cut off on its way is audited with the reply that says so.
+	if x.Request, err = wire.ParseRequest(request); err != nil && (!errors.Is(err, wire.ErrCutOff) || x.Reply.UserID != 0) {
+		return fmt.Errorf("%s is not a scheduler request: %w", f.request, err)
+	}
+	x.Ours = strings.HasPrefix(x.Request.ClientBrand, "fetchagent")
+	view := render.NewAudit(x, audit.Check(x))
+	return g.printCheck(cmd, view, view.Findings)
+}

@@ -1,0 +1,150 @@
+package audit
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/fetchagent/fetchagent/finding"
+	"github.com/fetchagent/fetchagent/probe"
+	"github.com/fetchagent/fetchagent/probe/coproc"
+	"github.com/fetchagent/fetchagent/schedclient/wire"
+)
+
+func (c *checker) checkTasks() {
+	var repeated []string
+	for _, t := range c.tasks {
+		if t.Repeated {
+			repeated = append(repeated, t.Result.Name)
+		}
+		if t.Damage != nil {
+			c.add(Finding{Code: TaskDamaged, Severity: finding.Error, Tasks: []string{t.Result.Name}, Text: t.Damage.Error()})
+		}
+	}
+	if repeated != nil {
+		c.add(Finding{Code: TaskRepeated, Severity: finding.Warning, Tasks: repeated})
+	}
+}
+
+func (c *checker) described(r wire.Resource) coproc.Description {
+	return coproc.Describe(r, c.Request.Coprocs.Of(r))
+}
+
+func (c *checker) checkCards() {
+	for _, r := range wire.GPUs() {
+		if block := c.Request.Coprocs.Of(r); block != nil && block.Count > 0 && c.Host != nil {
+			c.counted[r] = c.countedCards(r, block)
+			c.checkReport(r, block)
+		}
+	}
+	for _, b := range c.batches {
+		switch block := c.Request.Coprocs.Of(b.resource); {
+		case b.resource == wire.CPU:
+		case block == nil && slices.Contains(new(wire.GPUs())[:], b.resource):
+			c.add(b.finding(Finding{Code: TaskUnfit, Severity: finding.Error, Shortfalls: []coproc.Shortfall{{Property: coproc.Vendor, Need: 1}}}))
+		case len(c.counted[b.resource]) > 0:
+			c.place(b)
+		default:
+			c.checkAgainstDescription(b)
+		}
+	}
+}
+
+// countedCards works out which cards a block counts, which it does not say.
+func (c *checker) countedCards(r wire.Resource, block *wire.Coproc) []*probe.Device {
+	cards, d := c.Host.Usable(probe.Vendor(r)), c.described(r)
+	if c.Ours {
+		if meeting := slices.DeleteFunc(slices.Clone(cards), func(card *probe.Device) bool { return !d.MetBy(card) }); len(meeting) >= block.Count {
+			return meeting
+		}
+	}
+	// Others are given the benefit of the doubt: the cards nearest to the description.
+	distance := func(card *probe.Device) int {
+		if card.Name.Value == block.Name {
+			return len(d.Shortfalls(card))
+		}
+		return 1 + len(d.Shortfalls(card))
+	}
+	nearest := slices.SortedStableFunc(slices.Values(cards), func(a, b *probe.Device) int {
+		return cmp.Or(cmp.Compare(distance(a), distance(b)), cmp.Compare(b.Memory().Value, a.Memory().Value))
+	})
+	nearest = nearest[:min(block.Count, len(nearest))]
+	return slices.DeleteFunc(cards, func(card *probe.Device) bool { return !slices.Contains(nearest, card) })
+}
+
+func (c *checker) checkReport(r wire.Resource, block *wire.Coproc) {
+	counted := c.counted[r]
+	if len(counted) < block.Count {
+		c.add(Finding{Code: Overstated, Severity: finding.Warning, Resource: r, Expected: float64(len(counted)), Actual: float64(block.Count), Text: block.Name})
+	}
+	for _, card := range counted {
+		if short := c.described(r).Shortfalls(card); short != nil {
+			c.add(Finding{Code: Overstated, Severity: finding.Warning, Resource: r, Card: card, Shortfalls: short, Text: block.Name})
+		}
+	}
+	// Drivers keep 1 to 3% of a modern board, which no project's minimum falls into.
+	const noticeable = 1.05
+	if card, reported := c.leastBoard(r), c.described(r).Memory; !c.Ours && card != nil && reported > 0 &&
+		float64(card.BoardMemory.Value) > noticeable*float64(reported) && card.Name.Value == block.Name {
+		c.add(Finding{Code: MemoryUnderstated, Severity: finding.Info, Resource: r, Card: card, Expected: float64(card.BoardMemory.Value), Actual: float64(reported)})
+	}
+}
+
+// leastBoard returns the counted card with the least board memory, if that of all is known.
+func (c *checker) leastBoard(r wire.Resource) *probe.Device {
+	if len(c.counted[r]) == 0 {
+		return nil
+	}
+	card := slices.MinFunc(c.counted[r], func(a, b *probe.Device) int { return cmp.Compare(a.BoardMemory.Value, b.BoardMemory.Value) })
+	if !card.BoardMemory.Known() {
+		return nil
+	}
+	return card
+}
+
+// place gives a batch's tasks their cards, and holds their needs against each.
+func (c *checker) place(b batch) {
+	cards, need := c.counted[b.resource], b.version.GPURAM
+	suspects := cards
+	if c.Ours {
+		cards = slices.DeleteFunc(slices.Clone(cards), func(card *probe.Device) bool { return !c.described(b.resource).CanRun(need, card) })
+		// A task goes to a roomy card first, so only the best on offer matters.
+		if len(cards) > 0 {
+			suspects = cards
+		}
+		suspects = []*probe.Device{slices.MinFunc(suspects, func(x, y *probe.Device) int { return cmp.Compare(room(need, x), room(need, y)) })}
+	}
+	for _, t := range b.tasks {
+		t.Devices = cards
+	}
+	for _, card := range suspects {
+		switch fit, short := coproc.RoomFor(need, card); fit {
+		case coproc.TooSmall:
+			c.add(b.finding(Finding{Code: TaskUnfit, Severity: finding.Error, Card: card, Shortfalls: []coproc.Shortfall{short}}))
+		case coproc.Tight:
+			c.add(b.finding(Finding{Code: MemoryTight, Severity: finding.Warning, Card: card, Shortfalls: []coproc.Shortfall{short}}))
+		}
+	}
+}
+
+func room(need int64, card *probe.Device) coproc.Room {
+	fit, _ := coproc.RoomFor(need, card)
+	return fit
+}
+
+// checkAgainstDescription is for a host whose cards are not known. A version
+// can say that it uses more memory than its plan class tests for.
+func (c *checker) checkAgainstDescription(b batch) {
+	d := c.described(b.resource)
+	if total := max(d.Memory, d.OpenCLMemory, d.UsableMemory); total > 0 && b.version.GPURAM > total {
+		short := coproc.Shortfall{Property: coproc.TaskMemory, Need: b.version.GPURAM, Have: total}
+		c.add(b.finding(Finding{Code: TaskUnfit, Severity: finding.Error, Shortfalls: []coproc.Shortfall{short}}))
+	}
+}
+
+// checkIdentity notices the only sign that a server gives of having lost track of a host.
+func (c *checker) checkIdentity() {
+	sent, got := c.Request.HostID, c.Reply.HostID
+	if listed := c.Request.Held != nil && len(c.Request.Held.Tasks) > 0; sent != 0 && got != 0 && (got != sent || !listed) {
+		c.add(Finding{Code: HostReset, Severity: finding.Warning, Expected: float64(sent), Actual: float64(got)})
+	}
+}

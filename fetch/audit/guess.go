@@ -1,0 +1,104 @@
+package audit
+
+import (
+	"slices"
+
+	"github.com/fetchagent/fetchagent/schedclient/wire"
+)
+
+const (
+	// longQueue is the work in store, in seconds, beyond which the shortest usual deadlines fail.
+	longQueue = 2 * 86400
+	// firstKnownServer is the oldest scheduler known to look past work_req_seconds.
+	firstKnownServer = 803
+)
+
+// refusalCauses ranks what could have made a server send nothing. It is never empty.
+func (o *outline) refusalCauses() []Cause {
+	var causes []Cause
+	var open []wire.Resource
+	for _, r := range o.wanted {
+		switch {
+		case o.switchedOff[r]:
+			causes = append(causes, Cause{Reason: SwitchedOff, Likelihood: Certain, Resource: r})
+		case o.noApp[r]:
+			causes = append(causes, Cause{Reason: NoApp, Likelihood: Certain, Resource: r})
+		default:
+			open = append(open, r)
+		}
+	}
+	if len(causes) > 0 && len(open) == 0 {
+		return causes
+	}
+	// What closes one resource does not explain the others, so it comes last.
+	return append(o.guesses(open), causes...)
+}
+
+// guesses weighs the usual causes for resources that the project could serve.
+// They are listed in the order of how often they turn out to be the one.
+func (o *outline) guesses(resources []wire.Resource) []Cause {
+	held := o.heldFor(resources...)
+	if all := o.heldFor(); o.maxJobs > 0 && all >= o.maxJobs {
+		return []Cause{{Reason: OwnLimit, Likelihood: Certain, Number: float64(o.maxJobs)}}
+	}
+	var causes []Cause
+	weigh := func(reason Reason, possible, likely bool, number float64) {
+		if likely {
+			causes = append(causes, Cause{Reason: reason, Likelihood: Likely, Number: number})
+		} else if possible {
+			causes = append(causes, Cause{Reason: reason, Number: number})
+		}
+	}
+	served := slices.ContainsFunc(resources, func(r wire.Resource) bool { return o.served[r] })
+	delay := 0.0
+	for _, f := range o.flows {
+		if slices.Contains(resources, f.Resource) {
+			delay = max(delay, f.Asked.EstimatedDelay)
+		}
+	}
+	queue := max(delay, o.bufferSeconds)
+	old := o.workSecondsZero && o.serverVersion < firstKnownServer
+
+	weigh(Quota, true, o.failures > 0, float64(o.failures))
+	weigh(Limit, held > 0 || o.held == nil, isRound(held), float64(held))
+	weigh(OldServer, old, old && o.serverVersion > 0 && !served, float64(o.serverVersion))
+	weigh(AppSelection, o.switchedOff == nil, o.appsSelected > 0, float64(o.appsSelected))
+	weigh(Deadline, delay > 0 || o.switchedOff == nil, queue >= longQueue, queue)
+	weigh(Unsuited, !served, false, 0)
+	weigh(NoWork, true, false, 0)
+	weigh(Pairing, true, false, 0)
+	rank(causes)
+	return causes
+}
+
+// isRound reports whether a number of tasks looks like a limit that someone chose.
+func isRound(n int) bool { return n > 0 && (n%5 == 0 || n >= 8 && n&(n-1) == 0) }
+
+// starvationCauses ranks what could have left one resource out of a reply. It is never empty.
+func (o *outline) starvationCauses(r wire.Resource) []Cause {
+	stated := statedCauses(o.messages)
+	limited := slices.ContainsFunc(stated, func(c Cause) bool { return c.Reason == Limit })
+	if own := slices.DeleteFunc(stated, func(c Cause) bool { return c.Resource != r }); len(own) > 0 {
+		return own
+	}
+	total := o.tasks + o.heldFor()
+	// If those that were served got less than they asked for, something ran out.
+	ranOut := slices.ContainsFunc(o.flows, func(f Flow) bool { return f.Resource != r && f.served() && f.Seconds < f.Asked.Seconds })
+	var causes []Cause
+	switch capped := ranOut && o.tasks >= 10 && (o.tasks%10 == 0 || total%10 == 0); {
+	case o.maxJobs > 0 && total >= o.maxJobs:
+		return []Cause{{Reason: SharedCap, Likelihood: Certain, Number: float64(o.maxJobs)}}
+	case limited || capped && total%10 == 0:
+		causes = append(causes, Cause{Reason: SharedCap, Likelihood: Likely, Number: float64(total)})
+	case capped:
+		causes = append(causes, Cause{Reason: SharedCap, Likelihood: Likely, Number: float64(o.tasks)})
+	case ranOut:
+		causes = append(causes, Cause{Reason: NoWork, Likelihood: Likely, Number: float64(o.tasks)})
+	}
+	for _, guess := range o.guesses([]wire.Resource{r}) {
+		if guess.Reason != OldServer && (len(causes) == 0 || guess.Reason != causes[0].Reason) {
+			causes = append(causes, guess)
+		}
+	}
+	return causes
+}

@@ -1,0 +1,92 @@
+package render
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/fetchagent/fetchagent/fetch/audit"
+)
+
+// causeWording gives each reason its name, the wording of its number, and its
+// cure. RESOURCE stands for the resource's name, and N for the number.
+var causeWording = map[audit.Reason]struct{ name, evidence, cure string }{
+	audit.Quota: {"the daily quota", "N failed lately, and each failure lowers it",
+		"See the quota under \"Application details\" on this host's page at the project. It starts afresh each day, and valid results raise it; cure any failing tasks first."},
+	audit.Limit: {"a limit on tasks in progress", "the host holds N",
+		"Nothing to do while the devices have work: more comes as tasks are reported. A smaller buffer avoids the refusals."},
+	audit.OwnLimit:     {"your own limit on tasks", "it is N", "Raise \"Max # jobs\" in your preferences on the project's site."},
+	audit.SharedCap:    {"a limit that resources share", "N", ""},
+	audit.SwitchedOff:  {"your project preferences switch RESOURCE off", "", "To get that work, allow it in your preferences on the project's site."},
+	audit.AppSelection: {"your preferences, such as the choice of apps", "N selected", "Select more apps, or accept work from others, in your preferences on the project's site."},
+	audit.NoApp:        {"the project has no app for RESOURCE", "", "Attach a project that has one, if the device should work."},
+	audit.NoWork:       {"the project's feeder ran empty", "after N", "Wait, or look at the project's server status page. A second project keeps the devices busy meanwhile."},
+	audit.Pairing: {"the project pairs tasks only among devices of one type, and has none for this type now", "",
+		"Wait: tasks come when a host with a similar device needs a partner."},
+	audit.Deadline: {"new tasks would miss their deadlines", "N of work is queued or wanted in store",
+		"Shrink the work buffer to well under the project's deadlines, or compute for more of the day."},
+	audit.Unsuited:   {"no version accepts RESOURCE", "", "`fetchagent explain` shows each version's tests. Otherwise choose a project that suits the device."},
+	audit.Driver:     {"the driver is too old", "", "Install the vendor's current driver."},
+	audit.HostMemory: {"too little memory is allowed", "", "Let BOINC use more memory in the computing preferences, or choose a smaller app."},
+	audit.Disk:       {"too little disk space is allowed", "", "Free some disk space, or allow more in the computing preferences. The server always keeps 1 GB free."},
+	audit.Software:   {"software is missing or too old", "", "Install or update what the message names, or choose an app that does without it."},
+	audit.TooSoon:    {"the last request was too recent", "", "Wait for the delay that the project asks for. Each early request starts it again."},
+	audit.Down:       {"the project is down", "", "Wait; the request is repeated later."},
+	audit.Account:    {"the project does not accept this account or host", "", "Detach from the project and attach again."},
+	audit.Platform:   {"the project has no app for this kind of computer", "", "Choose a project that supports it."},
+	audit.BadRequest: {"the server could not read the request", "", "Check for a proxy or virus scanner that alters uploads, and check app_info.xml if there is one."},
+	audit.OldServer: {"a server that reads only work_req_seconds, which was 0", "its version is N",
+		"Allow CPU work for this project, or fetch with `fetchagent run`, which always sets the field."},
+	audit.UnlikeCards: {"tasks for the better card start on the lesser one", "", "Run `fetchagent doctor --fix` to keep the app off the lesser card."},
+}
+
+// causes words a finding's causes, in their order.
+func (f audited) causes() string {
+	worded := mapList(f.Causes, f.cause)
+	if top := f.Causes[0]; top.Likelihood >= audit.Certain {
+		return "Cause: " + strings.Join(worded, "; ") + "."
+	}
+	if len(worded) == 1 {
+		return "Likely cause: " + worded[0] + "."
+	}
+	for i := range worded {
+		worded[i] = fmt.Sprintf("(%d) %s", i+1, worded[i])
+	}
+	return "Causes, the likeliest first: " + strings.Join(worded, "; ") + "."
+}
+
+func (f audited) cause(c audit.Cause) string {
+	w := causeWording[c.Reason]
+	text := strings.ReplaceAll(w.name, "RESOURCE", f.resourceOf(c))
+	switch {
+	case c.Likelihood == audit.Stated:
+		return fmt.Sprintf("%s (the server says %q)", text, c.Text)
+	case c.Text != "":
+		return fmt.Sprintf("%s (%s)", text, c.Text)
+	case c.Number > 0 && w.evidence != "":
+		return fmt.Sprintf("%s (%s)", text, strings.ReplaceAll(w.evidence, "N", evidenceNumber(c)))
+	}
+	return text
+}
+
+func evidenceNumber(c audit.Cause) string {
+	switch c.Reason {
+	case audit.Deadline:
+		return span(c.Number)
+	case audit.AppSelection:
+		return count(int(c.Number), "app")
+	case audit.OldServer:
+		return fmt.Sprintf("%.2f", c.Number/100)
+	}
+	return count(int(c.Number), "task")
+}
+
+// cure is that of the likeliest cause.
+func (f audited) cure() string {
+	top := f.Causes[0]
+	// What others took first can be had by asking before them.
+	if top.Reason == audit.SharedCap || top.Reason == audit.NoWork && f.Code == audit.Starved {
+		return f.either("Nothing to do: the next requests favour the resource that went short.",
+			fmt.Sprintf("Shrink the work buffer, so that those served first ask for less, or allow only %s in your project preferences for one request. `fetchagent run` steers its requests by itself.", resourceName(f.Resource)))
+	}
+	return causeWording[top.Reason].cure
+}
