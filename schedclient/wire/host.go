@@ -31,6 +31,25 @@ type HostInfo struct {
 	DockerComposeType    int     `boinc:"docker_compose_type,omit"`
 	// OpenCLCPUs are the OpenCL platforms that offer the CPU as a device.
 	OpenCLCPUs []OpenCLCPU `boinc:"opencl_cpu_prop"`
+	WSLDistros []WSLDistro `boinc:"wsl>distro,omit"`
+}
+
+// WSLDistro is a Linux distribution under Windows, in which a project may run tasks.
+type WSLDistro struct {
+	Name          string `boinc:"distro_name"`
+	Disallowed    bool   `boinc:"disallowed,flag"`
+	LibcVersion   string `boinc:"libc_version,omit"`
+	DockerVersion string `boinc:"docker_version,omit"`
+	// RunnerVersion is above 0 for BOINC's own distribution.
+	RunnerVersion int      `boinc:"distro_version,omit"`
+	GPUs          []WSLGPU `boinc:"wsl_gpu"`
+}
+
+// WSLGPU is a vendor's GPU as a [WSLDistro] can reach it.
+type WSLGPU struct {
+	Name   string `boinc:"name"`
+	CUDA   bool   `boinc:"has_cuda"`
+	OpenCL bool   `boinc:"has_opencl"`
 }
 
 // OpenCLCPU is the CPU as one OpenCL platform describes it.

@@ -28,6 +28,7 @@ type Request struct {
 	AllowMultipleClients     bool    `boinc:"allow_multiple_clients"`
 	DontSendWork             bool    `boinc:"dont_send_work"`
 	DontUseDocker            bool    `boinc:"dont_use_docker,omit"`
+	DontUseWSL               bool    `boinc:"dont_use_wsl,omit"`
 
 	// WorkSeconds at 0 makes an old server send nothing, and a new one give no
 	// reason for sending nothing.
