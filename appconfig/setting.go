@@ -100,6 +100,9 @@ type Difference struct {
 	Meant, Stock string
 }
 
+// EveryDevice is the value of an exclusion that names no device.
+const EveryDevice = "every device"
+
 // flat is a reading as a list of named values.
 type flat struct {
 	names  []string
@@ -118,7 +121,7 @@ func (f *flat) walk(s *setting, prefix string) {
 		switch {
 		case c.name == "exclude_gpu":
 			f.set(strings.Join(strings.Fields(name+" "+address(c.get("url"))+" "+c.get("type")+" "+c.get("app")), " "),
-				cmp.Or(c.get("device_num"), "every device"), true)
+				cmp.Or(strings.Replace(c.get("device_num"), "-1", "", 1), EveryDevice), true)
 		case c.tag.typ != block:
 			if c.name != s.tag.key {
 				f.set(name, c.value, c.tag.repeats)

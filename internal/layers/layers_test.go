@@ -20,7 +20,7 @@ const module = "github.com/fetchagent/fetchagent/"
 // earlier rows only. A name ending in /* stands for the packages below it,
 // which may also import each other.
 var layers = [][]string{
-	{"finding", "internal/codesign", "internal/peertest", "internal/plain", "internal/sharedtest", "internal/textfile", "internal/version"},
+	{"finding", "internal/atomicfile", "internal/codesign", "internal/peertest", "internal/plain", "internal/sharedtest", "internal/textfile", "internal/version"},
 	{"internal/boincxml", "probe"},
 	{"appconfig", "probe/internal/*", "schedclient/wire"},
 	{"fetch/selection", "internal/appipc", "internal/stock", "internal/stock/*", "probe/coproc", "probe/detect", "schedclient"},
