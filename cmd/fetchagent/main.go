@@ -12,6 +12,7 @@ import (
 
 	"github.com/fetchagent/fetchagent/internal/demoapp"
 	"github.com/fetchagent/fetchagent/internal/plain"
+	"github.com/fetchagent/fetchagent/internal/runner"
 )
 
 // Exit statuses.
@@ -32,6 +33,7 @@ type usageError struct{ error }
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
 func main() {
+	runner.Supervise()
 	demoapp.Main()
 	os.Exit(execute())
 }

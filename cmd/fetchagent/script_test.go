@@ -14,12 +14,14 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/fetchagent/fetchagent/internal/demoapp"
+	"github.com/fetchagent/fetchagent/internal/runner"
 	"github.com/fetchagent/fetchagent/internal/sharedtest"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden files inside the scripts")
 
 func TestMain(m *testing.M) {
+	runner.Supervise()
 	demoapp.Main()
 	testscript.Main(m, map[string]func(){"fetchagent": main})
 }

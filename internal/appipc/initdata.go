@@ -10,15 +10,16 @@ const MappedFile = -1
 
 // Account is what an application is told of the volunteer and the project.
 type Account struct {
-	Key         wire.Secret `boinc:"authenticator,omit"`
-	UserID      int64       `boinc:"userid"`
-	TeamID      int64       `boinc:"teamid"`
-	HostID      int64       `boinc:"hostid"`
-	UserName    string      `boinc:"user_name,omit"`
-	TeamName    string      `boinc:"team_name,omit"`
-	UserCredit  float64     `boinc:"user_total_credit"`
-	HostCredit  float64     `boinc:"host_total_credit"`
-	Preferences string      `boinc:"project_preferences,raw,omit"` // markup
+	Key        wire.Secret `boinc:"authenticator,omit"`
+	UserID     int64       `boinc:"userid"`
+	TeamID     int64       `boinc:"teamid"`
+	HostID     int64       `boinc:"hostid"`
+	UserName   string      `boinc:"user_name,omit"`
+	TeamName   string      `boinc:"team_name,omit"`
+	UserCredit float64     `boinc:"user_total_credit"`
+	HostCredit float64     `boinc:"host_total_credit"`
+	// ProjectPreferences is markup.
+	ProjectPreferences string `boinc:"project_preferences,raw,omit"`
 }
 
 // Host is the machine with its GPUs.

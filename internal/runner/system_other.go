@@ -1,0 +1,16 @@
+//go:build !linux
+
+package runner
+
+import "os"
+
+// Supervise does nothing here, since no task is run.
+func Supervise() {}
+
+func startSupervisor(string, orders, *os.File, *os.File) (*supervisor, error) {
+	return nil, ErrLinuxOnly
+}
+
+func tryLock(*os.File) (bool, error)      { return false, ErrLinuxOnly }
+func newSegment() (sharedMemory, error)   { return sharedMemory{}, ErrLinuxOnly }
+func processesByParent() map[int][]member { return nil }
