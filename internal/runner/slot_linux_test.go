@@ -68,7 +68,7 @@ func TestWhatTheApplicationFinds(t *testing.T) {
 
 func TestWhatIsNotStarted(t *testing.T) {
 	replaceApp := func(r *rig) {
-		check(r.project().WriteFile("app", []byte("#!/bin/sh\ntouch ran"), store.ExecutableMode))
+		check(r.project().WriteFile("app", []byte("#!/bin/sh\ntouch ran also"), store.ExecutableMode))
 	}
 	for name, c := range map[string]struct {
 		change func(*rig)
