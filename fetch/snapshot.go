@@ -49,6 +49,10 @@ type Snapshot struct {
 	Projects []Project
 	// Tasks are those not yet computed, in the order in which they arrived.
 	Tasks []Task
+
+	// StockWatches lists the resources in which [Stock] looks for cards that
+	// exclusions leave unused. If nil, it is those with an excluded card.
+	StockWatches []wire.Resource
 }
 
 // Buffer is how much work to keep: when a device has less than Min queued, it

@@ -146,8 +146,8 @@ func (st *stockPlanner) closedReason(project, k int) Reason {
 	enough := st.s.Buffer.Low() * usable / pool.size
 	until := p.History.lane(res, "").Backoff.Until
 	switch {
-	case st.paused(k):
-		return Reason{Code: Paused, Count: int(pool.size)}
+	case st.paused(cpu):
+		return Reason{Code: Paused, Count: int(pool.size)} // paused GPUs alone do not stop it
 	case slices.Contains(p.Refused, res), k != cpu && slices.Contains(p.RefusedClasses, st.s.Classes[pool.class].ID):
 		return Reason{Code: Refused}
 	case k != cpu && pool.cards&^p.Excluded == 0:

@@ -3,6 +3,8 @@ package fetch
 import (
 	"math"
 	"slices"
+
+	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
 // stockRules plays the queue as the stock client does. It knows a vendor's cards
@@ -14,7 +16,7 @@ type stockRules struct {
 	pools [nResources]stockPool
 	// shares holds each project's part in each pool.
 	shares [][nResources]stockShare
-	// quirky is set when a limit or an exclusion makes the length of steps matter.
+	// quirky is set when a concurrency limit makes the length of steps matter.
 	quirky bool
 	// thorough is set to play to the end, for the sake of late tasks.
 	thorough bool
@@ -70,7 +72,7 @@ func newStockRules(s *Snapshot) *stockRules {
 	}
 	for i := range r.jobs {
 		j := &r.jobs[i]
-		if j.cards &= r.pools[j.resource].cards; j.resource != cpu && j.cards == 0 {
+		if j.cards &= r.pools[j.resource].cards; j.resource != cpu && (j.cards == 0 || s.Tasks[j.task].Cards == 0) {
 			continue
 		}
 		shares := &r.shares[j.project]
@@ -106,8 +108,9 @@ func (r *stockRules) setUpShare(project, k int) {
 	}
 	share.excluded = (barredToSome & pool.cards).Len()
 	share.couldUse, share.firstUnused = min(float64(limit)*widest, pool.size), math.Inf(1)
-	pool.exclusions = pool.exclusions || (barredToSome|p.Excluded)&pool.cards != 0
-	r.quirky = r.quirky || limit > 0 || pool.exclusions
+	barred := (barredToSome|p.Excluded)&pool.cards != 0
+	pool.exclusions = pool.exclusions || barred && r.s.StockWatches == nil || slices.Contains(r.s.StockWatches, wire.Resources()[k])
+	r.quirky = r.quirky || limit > 0
 }
 
 func (r *stockRules) dispatch() {

@@ -246,8 +246,6 @@ func parseProject(e *boincxml.Element) *Project {
 			if share, ok := c.Float(); ok && (share > 0 || share == 0 && c.Name == "ams_resource_share_new") {
 				p.managerShare = &share
 			}
-		case "download_backoff":
-			p.DownloadRetry = number(c.Child("next_xfer_time"))
 		default:
 			p.resourceSetting(c)
 		}
