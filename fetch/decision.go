@@ -1,6 +1,8 @@
 package fetch
 
 import (
+	"cmp"
+	"fmt"
 	"math"
 	"slices"
 
@@ -17,6 +19,18 @@ const (
 	// Stock decides as BOINC's own client does, faults included.
 	Stock Policy = "stock"
 )
+
+// MarshalText implements [encoding.TextMarshaler].
+func (p Policy) MarshalText() ([]byte, error) { return []byte(cmp.Or(p, Device)), nil }
+
+// UnmarshalText accepts the name of a policy.
+func (p *Policy) UnmarshalText(name []byte) error {
+	if read := Policy(name); read == Device || read == Stock {
+		*p = read
+		return nil
+	}
+	return fmt.Errorf("the policies are %s and %s", Device, Stock)
+}
 
 // Occasion is why one project is planned for.
 type Occasion int

@@ -98,6 +98,7 @@ func fraction(f float64) float64 {
 // Card is one GPU.
 type Card struct {
 	ID       string
+	Name     string // only for wording reasons
 	Resource wire.Resource
 	Paused   bool
 }
@@ -116,6 +117,7 @@ type Class struct {
 // Project is an attached project.
 type Project struct {
 	URL   string
+	Name  string  // only for wording reasons
 	Share float64 // 0 is a backup, asked only for devices about to fall idle
 	// RecentWork is in operations a second; see [RecentWork].
 	RecentWork float64

@@ -1,0 +1,208 @@
+package render
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/fetchagent/fetchagent/fetch"
+	"github.com/fetchagent/fetchagent/schedclient/wire"
+)
+
+// Plan is the view of the plan command. Its embedded request is the first, or
+// one to no project that asks for nothing.
+type Plan struct {
+	Policy fetch.Policy `json:"policy"`
+	Now    float64      `json:"now"`
+	PlannedRequest
+	Requests []PlannedRequest `json:"requests"`
+	Projects []PlannedProject `json:"projects"`
+	// NextChange is when the plan could next change if nothing happens.
+	NextChange float64  `json:"next_change_time"`
+	Notes      []string `json:"notes"`
+
+	snapshot *fetch.Snapshot
+}
+
+// PlannedRequest is one scheduler request.
+type PlannedRequest struct {
+	Project     *string                      `json:"project"`
+	WorkSeconds float64                      `json:"work_req_seconds"`
+	Resources   map[wire.Resource]PlannedAsk `json:"resources"`
+
+	name string
+	asks []PlannedAsk
+}
+
+// PlannedProject holds what a project is asked for each class, over all requests.
+type PlannedProject struct {
+	URL   string       `json:"url"`
+	Share float64      `json:"resource_share"`
+	Tasks int          `json:"tasks"`
+	Asks  []PlannedAsk `json:"asks"`
+
+	name string
+}
+
+// PlannedAsk is what is asked for the CPU or for a class of cards, and why.
+type PlannedAsk struct {
+	Resource wire.Resource `json:"resource"`
+	// Devices holds the IDs of the class's own cards, and Count is the number reported.
+	Devices        []string   `json:"devices"`
+	Count          int        `json:"count"`
+	Seconds        float64    `json:"req_secs"`
+	Instances      float64    `json:"req_instances"`
+	EstimatedDelay float64    `json:"estimated_delay"`
+	Reason         string     `json:"reason"`
+	ReasonCode     fetch.Code `json:"reason_code"`
+	BusySeconds    float64    `json:"busy_seconds"`
+
+	label, amount string
+}
+
+// NewPlan words a decision. dropped names the projects that have no account file.
+func NewPlan(policy fetch.Policy, s *fetch.Snapshot, d fetch.Decision, dropped []string) Plan {
+	v := Plan{Policy: policy, Now: s.Now, NextChange: d.Next, Projects: []PlannedProject{}, Notes: planNotes(s, dropped), snapshot: s}
+	v.Requests = mapList(d.Requests, func(r fetch.Request) PlannedRequest {
+		p := &s.Projects[r.Project]
+		out := plannedRequest(mapList(r.Asks, func(a fetch.Ask) PlannedAsk { return plannedAsk(s, a) }))
+		out.Project, out.WorkSeconds, out.name = &p.URL, r.WorkSeconds, plannedProject(p)
+		return out
+	})
+	tasks := make([]int, len(s.Projects))
+	for i := range s.Tasks {
+		tasks[s.Tasks[i].Project]++
+	}
+	for i, a := range d.Asks {
+		if p := &s.Projects[a.Project]; i == 0 || a.Project != d.Asks[i-1].Project {
+			v.Projects = append(v.Projects, PlannedProject{URL: p.URL, Share: p.Share, Tasks: tasks[a.Project], name: plannedProject(p)})
+		}
+		last := &v.Projects[len(v.Projects)-1]
+		last.Asks = append(last.Asks, plannedAsk(s, a))
+	}
+	if len(v.Requests) > 0 {
+		v.PlannedRequest = v.Requests[0]
+	} else {
+		v.PlannedRequest = plannedRequest(v.nothingAsked())
+	}
+	return v
+}
+
+func plannedRequest(asks []PlannedAsk) PlannedRequest {
+	r := PlannedRequest{Resources: map[wire.Resource]PlannedAsk{}, asks: asks}
+	for _, a := range slices.Backward(asks) { // so that a vendor's first class stands
+		r.Resources[a.Resource] = a
+	}
+	return r
+}
+
+func plannedAsk(s *fetch.Snapshot, a fetch.Ask) PlannedAsk {
+	out := PlannedAsk{
+		Resource: a.Resource, Devices: []string{}, Count: s.CPUs,
+		Seconds: a.Seconds, Instances: a.Instances, EstimatedDelay: a.EstimatedDelay,
+		Reason: Reason(s, a), ReasonCode: a.Reason.Code, BusySeconds: a.Reason.Busy,
+		label: AskedDevices(s, a), amount: AskedAmount(a.Demand),
+	}
+	if a.Class != fetch.None {
+		out.Count = s.Classes[a.Class].Counted.Len()
+		for i := range s.Classes[a.Class].Own.All {
+			out.Devices = append(out.Devices, s.Cards[i].ID)
+		}
+	}
+	return out
+}
+
+// nothingAsked gives each resource the reasons of all projects.
+func (v Plan) nothingAsked() []PlannedAsk {
+	s := v.snapshot
+	if len(v.Projects) == 0 {
+		none := fetch.Reason{Code: "no-projects"}
+		asks := []PlannedAsk{plannedAsk(s, fetch.Ask{Resource: wire.CPU, Class: fetch.None, Reason: none})}
+		for i, c := range s.Classes {
+			asks = append(asks, plannedAsk(s, fetch.Ask{Resource: c.Resource, Class: i, Reason: none}))
+		}
+		for i := range asks {
+			asks[i].Reason = "0 projects are attached"
+		}
+		return asks
+	}
+	asks := slices.Clone(v.Projects[0].Asks)
+	for i := range asks {
+		if !slices.ContainsFunc(v.Projects, func(p PlannedProject) bool { return p.Asks[i].Reason != asks[i].Reason }) {
+			continue
+		}
+		asks[i].Reason = v.Projects[0].name + ": " + asks[i].Reason
+		for _, p := range v.Projects[1:] {
+			asks[i].Reason += ". " + p.name + ": " + p.Asks[i].Reason
+		}
+	}
+	return asks
+}
+
+func planNotes(s *fetch.Snapshot, dropped []string) []string {
+	notes := mapList(dropped, func(url string) string { return url + " has no account file, so the client drops it and its tasks." })
+	unused := fetch.CardSet(1)<<len(s.Cards) - 1
+	for _, c := range s.Classes {
+		unused &^= c.Counted
+	}
+	if unused != 0 {
+		notes = append(notes, fmt.Sprintf("The client does not use %s: without use_all_gpus it takes only cards like its best.", cardNames(s, unused)))
+	}
+	stranded := 0
+	for i := range s.Tasks {
+		if t := &s.Tasks[i]; t.Resource != wire.CPU && t.Cards == 0 {
+			stranded++
+		}
+	}
+	if stranded > 0 {
+		notes = append(notes, fmt.Sprintf("The host has no GPU that can run %s in the queue.", count(stranded, "task")))
+	}
+	return notes
+}
+
+// WriteText writes the requests, and then each project's reasons.
+func (v Plan) WriteText(w io.Writer) {
+	s := v.snapshot
+	fmt.Fprintf(w, "The %s policy at %s, with a buffer of %s to %s and %s queued.\n\n", v.Policy,
+		time.Unix(int64(v.Now), 0).UTC().Format("2006-01-02 15:04 UTC"), span(s.Buffer.Low()), span(s.Buffer.High()), count(len(s.Tasks), "task"))
+	switch {
+	case len(v.Projects) == 0:
+		fmt.Fprintln(w, "No request: no project is attached.")
+	case len(v.Requests) == 0:
+		fmt.Fprintf(w, "No request. That could change in %s.\n", span(v.NextChange-v.Now))
+	default:
+		writeTable(w, "", []string{"request", "project", "for", "work"}, v.requestRows())
+	}
+	for _, p := range v.Projects {
+		fmt.Fprintln(w)
+		writeWrapped(w, "", fmt.Sprintf("%s (share %s, %s)", p.name, trimmed(p.Share, 2), count(p.Tasks, "task")))
+		for _, a := range p.Asks {
+			verdict := "not asked"
+			if a.Seconds > 0 {
+				verdict = "asked"
+			}
+			writeWrapped(w, "  - ", fmt.Sprintf("%s, %s: %s.", a.label, verdict, a.Reason))
+		}
+	}
+	for _, note := range v.Notes {
+		fmt.Fprintln(w)
+		writeWrapped(w, "Note: ", note)
+	}
+}
+
+func (v Plan) requestRows() (rows [][]string) {
+	for i, r := range v.Requests {
+		number, name := fmt.Sprint(i+1), r.name
+		for _, a := range r.asks {
+			if a.Seconds > 0 {
+				rows = append(rows, []string{number, name, a.label, a.amount})
+				number, name = "", ""
+			}
+		}
+		if number != "" {
+			rows = append(rows, []string{number, name, "", "nothing"})
+		}
+	}
+	return rows
+}
