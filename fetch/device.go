@@ -287,10 +287,14 @@ func (d *devicePlanner) await(lanes []lane, wait Reason, due bool) {
 	}
 	for i := range lanes {
 		l := &lanes[i]
-		if l.Seconds == 0 {
+		if l.Seconds == 0 && (l.Reason.Code != Outranked || l.Reason.Rival != l.Project) {
 			continue
 		}
-		if left := wait.Until - d.s.Now; wait.Code == RequestDelay && left < min(l.dry/2, hour) && !l.backedOff {
+		left := wait.Until - d.s.Now
+		if wait.Code == InFlight {
+			left = fetchTime
+		}
+		if wait.Code != Unreachable && left < min(l.dry/2, hour) {
 			d.claim(l, l.due)
 		}
 		l.refuse(wait)

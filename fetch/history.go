@@ -94,11 +94,11 @@ func (h History) Sending(r *Request) History {
 	if !r.WantsWork() {
 		return h
 	}
-	h.Attempts++
-	if h.Attempts > 1 {
+	if slices.ContainsFunc(r.Asks, func(a Ask) bool { return a.Reason.Code == Recovering }) {
+		h.Attempts++
 		return h // the tasks of the first are still the ones to get back
 	}
-	h.Unanswered = nil
+	h.Unanswered, h.Attempts = nil, 1
 	for _, a := range r.Asks {
 		if a.Seconds > 0 {
 			h.Unanswered = append(h.Unanswered, Asked{a.Resource, a.classID, a.Seconds, a.Instances, a.EstimatedDelay})

@@ -41,7 +41,7 @@ func (h *History) settleUnanswered(o *outcome) {
 	rest, more := slices.Clone(h.Unanswered), false
 	for i := range rest {
 		a := &rest[i]
-		if r := resourceIndex(a.Resource); r != None {
+		if r := resourceIndex(a.Resource); r != None && !slices.Contains(h.NoApps, a.Resource) {
 			a.Seconds, a.Instances = max(a.Seconds-o.got[r].seconds, 0), max(a.Instances-o.got[r].instances, 0)
 			more = more || a.Seconds > 0 || a.Instances > 0
 		}
