@@ -222,14 +222,9 @@ func (x *exchange) offerWork() {
 	}
 }
 
+// checkSigningKey takes any key of the right form for the project's, which a catalog does not hold.
 func (x *exchange) checkSigningKey() {
-	held, current := x.request.CodeSignKey, strings.TrimSpace(x.SigningKey)
-	signature, retired := x.RetiredKeys[held]
-	switch {
-	case held == "" || retired:
-		x.reply.CodeSignKey, x.reply.CodeSignKeySignature = current, signature
-	case held == current || current == "" && looksLikeKey(held):
-	default:
+	if key := x.request.CodeSignKey; key != "" && !looksLikeKey(key) {
 		x.say(notice, `_("The project has changed its security key.  Please remove and add this project.")`)
 		x.refuse(Failure{Check: CheckSigningKey}, 0)
 	}

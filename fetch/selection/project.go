@@ -13,11 +13,6 @@ type Project struct {
 	// Classes is nil for a project that uses the built-in plan classes.
 	Classes []PlanClass
 	Catalog
-	// SigningKey is the public key, as replies carry it. When it is empty, any
-	// key of the right form is taken for the project's.
-	SigningKey string
-	// RetiredKeys maps each earlier key to its signature of SigningKey.
-	RetiredKeys map[string]string
 	// Warnings lists what [Load] repaired or passed over.
 	Warnings []FileError
 }

@@ -91,7 +91,7 @@ func NewServer(p *Project, random *rand.Rand) (*Server, error) {
 	return s, nil
 }
 
-// Handle answers a request. The reply names no files, and keeps nothing of the request.
+// Handle answers a request. The reply names no files and holds no signing key.
 func (s *Server) Handle(req *wire.Request, now float64) *wire.Reply {
 	return s.newExchange(req, now).run()
 }

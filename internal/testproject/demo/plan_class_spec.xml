@@ -1,0 +1,30 @@
+<plan_classes>
+    <plan_class>
+        <name>cuda_5gb</name>
+        <gpu_type>nvidia</gpu_type>
+        <cuda/>
+        <min_gpu_ram_mb>5000</min_gpu_ram_mb>
+        <gpu_peak_flops_scale>0.3</gpu_peak_flops_scale>
+        <cpu_frac>0.002</cpu_frac>
+        <avg_ncpus>0.1</avg_ncpus>
+    </plan_class>
+    <plan_class>
+        <name>cuda_2gb</name>
+        <gpu_type>nvidia</gpu_type>
+        <cuda/>
+        <min_gpu_ram_mb>2048</min_gpu_ram_mb>
+        <gpu_peak_flops_scale>0.1</gpu_peak_flops_scale>
+        <cpu_frac>0.002</cpu_frac>
+        <avg_ncpus>0.1</avg_ncpus>
+    </plan_class>
+    <plan_class>
+        <name>opencl_intel_gpu</name>
+        <gpu_type>intel_gpu</gpu_type>
+        <opencl/>
+        <min_opencl_version>102</min_opencl_version>
+        <min_gpu_ram_mb>1024</min_gpu_ram_mb>
+        <gpu_peak_flops_scale>0.2</gpu_peak_flops_scale>
+        <cpu_frac>0.002</cpu_frac>
+        <avg_ncpus>0.1</avg_ncpus>
+    </plan_class>
+</plan_classes>
