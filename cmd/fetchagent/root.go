@@ -40,6 +40,7 @@ func newRoot(g *globals) *cobra.Command {
 	addCommands(root, groupAlongside)
 	addCommands(root, groupTesting,
 		newAudit(g),
+		newServe(g),
 	)
 	return root
 }

@@ -125,9 +125,12 @@ func New(source *selection.Project, o Options) (*Project, error) {
 
 	var codeErr, uploadErr error
 	p.codeKey, codeErr = codesign.NewSigner()
-	p.uploadKey, uploadErr = codesign.NewSigner()
+	p.uploadKey, uploadErr = sharedUploadKey()
 	return p, errors.Join(codeErr, uploadErr, p.completeApps())
 }
+
+// sharedUploadKey spares tests that start many projects the making of a second key for each.
+var sharedUploadKey = sync.OnceValues(codesign.NewSigner)
 
 // Paths below the master URL.
 const (

@@ -1,0 +1,79 @@
+package render
+
+import (
+	"fmt"
+	"io"
+	"log/slog"
+	"strings"
+
+	"github.com/fetchagent/fetchagent/fetch/selection"
+	"github.com/fetchagent/fetchagent/internal/testproject"
+	"github.com/fetchagent/fetchagent/schedclient/wire"
+)
+
+// Serving is the view of a test project that has begun to listen.
+type Serving struct {
+	URL      string `json:"url"`
+	Versions int    `json:"app_versions"`
+	Jobs     int    `json:"jobs"`
+	// AnyKey is false for a project whose catalog names the account key.
+	AnyKey bool `json:"accepts_any_key"`
+}
+
+// NewServing returns the view of a project and the folder that it was made from.
+func NewServing(p *testproject.Project, source *selection.Project) Serving {
+	return Serving{p.URL, len(source.Versions), p.Unsent(), source.User.Key == ""}
+}
+
+// WriteText writes the view for a terminal.
+func (s Serving) WriteText(w io.Writer) {
+	key, hint := "any", "Any account key will do."
+	if !s.AnyKey {
+		key, hint = "KEY", "The account key is the one in catalog.json."
+	}
+	fmt.Fprintf(w, "Serving %s with %s and %s. %s\n\n", s.URL, count(s.Versions, "app version"), count(s.Jobs, "job"), hint)
+	fmt.Fprintf(w, "  fetchagent attach %s --key %s\n  boinccmd --project_attach %[1]s %[2]s\n\nPress Ctrl-C to stop.\n", s.URL, key)
+}
+
+// LogServed writes a line for one request to a test project.
+func LogServed(log *slog.Logger, x testproject.Exchange) {
+	var attrs []slog.Attr
+	add := func(key string, items []string) {
+		if len(items) > 0 {
+			attrs = append(attrs, slog.String(key, strings.Join(items, "; ")))
+		}
+	}
+	if req := x.Request; req != nil {
+		attrs = append(attrs, slog.Int64("host", max(req.HostID, x.Reply.HostID)), slog.Int("reported", len(req.Reports)))
+		add("asked", askedFor(req))
+		add("sent", mapList(selection.OutcomeOf(req, x.Reply).Tasks, taskGroupText))
+	}
+	add("messages", mapList(x.Reply.Messages, wire.Message.Text))
+	if x.Dropped {
+		attrs = append(attrs, slog.Bool("dropped", true))
+	}
+	log.Info("request", slog.GroupAttrs("", attrs...))
+	if x.ForeignKey {
+		log.Warn("this host trusts another signing key, and will refuse the project's programs; detach it and attach it again")
+	}
+}
+
+func askedFor(req *wire.Request) (asked []string) {
+	for _, r := range wire.Resources() {
+		if seconds := req.Demand(r).Seconds; seconds > 0 {
+			asked = append(asked, span(seconds)+" of "+resourceName(r)+" work")
+		}
+	}
+	if asked == nil && req.WorkSeconds > 0 {
+		return []string{span(req.WorkSeconds) + " of any work"}
+	}
+	return asked
+}
+
+func taskGroupText(g selection.TaskGroup) string {
+	noun := resourceName(g.Resource) + " task"
+	if g.Resent {
+		noun = "resent " + noun
+	}
+	return count(g.Count, noun) + " of " + versionName(wire.VersionID{App: g.App, VersionNum: g.VersionNum, PlanClass: g.PlanClass})
+}
