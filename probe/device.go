@@ -112,7 +112,7 @@ type CUDAInfo struct {
 // CALInfo is a device as AMD's CAL runtime describes it.
 type CALInfo struct {
 	CALVersion          string `yaml:"version,omitempty"`
-	Target              int    `yaml:"target"`
+	Target              int    `yaml:"target"` // negative if unknown
 	LocalRAMMB          int    `yaml:"local_ram_mb,omitempty"`
 	UncachedRemoteRAMMB int    `yaml:"uncached_remote_ram_mb,omitempty"`
 	CachedRemoteRAMMB   int    `yaml:"cached_remote_ram_mb,omitempty"`

@@ -123,10 +123,7 @@ func (d *Device) pickIdentity() {
 	}
 	d.Name = pick(d, "Name", func(s *Sighting) (string, bool) { return s.Name, s.Name != "" && isProductName(s) }).
 		Or(pick(d, "", func(s *Sighting) (string, bool) { return said(s.Name) }))
-	if d.CAL != nil {
-		chip := CALChip(d.CAL.Target)
-		d.Name = d.Name.Or(derived("AMD Radeon ("+chip+")", chip != ""))
-	}
+	d.Name = d.Name.Or(Fact[string]{d.genericName(), Derived})
 	index := func(source Source) Fact[int] {
 		return pick(d, "", func(s *Sighting) (int, bool) {
 			n, ok := pointed(s.Index)
@@ -137,6 +134,15 @@ func (d *Device) pickIdentity() {
 	d.StockNumber = pick(d, "", func(s *Sighting) (int, bool) { return pointed(s.StockNumber) })
 	d.Integrated = pick(d, "Integrated", func(s *Sighting) (bool, bool) { return pointed(s.Integrated) }).
 		Or(derived(pointed(pick(d, "", func(s *Sighting) (bool, bool) { return pointed(s.integrated()) }).Ptr())))
+}
+
+// genericName is for a card that no source names.
+func (d *Device) genericName() string {
+	if d.CAL != nil && CALChip(d.CAL.Target) != "" {
+		return "AMD Radeon (" + CALChip(d.CAL.Target) + ")"
+	}
+	maker := map[Vendor]string{NVIDIA: "NVIDIA", AMD: "AMD", Intel: "Intel", Apple: "Apple"}[d.Vendor]
+	return strings.TrimSpace(maker + " GPU " + d.PCIID.Value)
 }
 
 func (d *Device) pickMemory() {
@@ -180,7 +186,9 @@ func (d *Device) pickAbilities() {
 		Or(pick(d, "", func(s *Sighting) (string, bool) { return said(s.DriverVersion) }))
 	d.GFXTarget = pick(d, "GFXTarget", func(s *Sighting) (string, bool) { return said(s.GFXTarget) })
 	if d.CAL != nil {
-		d.CALTarget = Fact[int]{d.CAL.Target, CAL}
+		if d.CAL.Target >= 0 {
+			d.CALTarget = Fact[int]{d.CAL.Target, CAL}
+		}
 		if d.CAL.CALVersion != "" {
 			d.CALVersion = Fact[string]{d.CAL.CALVersion, CAL}
 		}

@@ -27,6 +27,7 @@ func block(c *probe.Device, memory int64) wire.Coproc {
 	case probe.AMD:
 		if b.HaveCAL {
 			b.CAL = wire.CAL(*c.CAL)
+			b.Target = c.CALTarget.Value
 		}
 		b.LocalRAMMB, b.DoublePrecision = int(memory/mib), c.FP64.Value
 	case probe.Apple:

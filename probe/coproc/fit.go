@@ -110,7 +110,7 @@ func (d Description) compare(c *probe.Device, short func(s Shortfall, known bool
 	}
 	if offers(CAL, d.CAL, c.CAL != nil, true) {
 		atLeast(CALVersion, d.CALVersion, calNumber(c.CAL.CALVersion), c.CALVersion.Known())
-		atLeast(CALTarget, d.CALTarget, c.CAL.Target, c.CALTarget.Known())
+		atLeast(CALTarget, d.CALTarget, c.CALTarget.Value, c.CALTarget.Known())
 	}
 	fp64 := c.FP64.Value
 	if offers(OpenCL, d.OpenCL, c.OpenCL != nil, true) {

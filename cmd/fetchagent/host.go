@@ -1,0 +1,52 @@
+package main
+
+import (
+	"context"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fetchagent/fetchagent/probe"
+	"github.com/fetchagent/fetchagent/probe/detect"
+)
+
+// hostFlags are the flags of every command that needs to know the host.
+type hostFlags struct {
+	// replay is a file or a built-in host's name; "" means this machine.
+	replay  string
+	options detect.Options
+}
+
+func (f *hostFlags) addFlags(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringVar(&f.replay, "host", "", "replay the host that `FILE` describes, or a built-in one by name, instead of probing")
+	flags.StringVar(&f.options.Sysroot, "sysroot", "", "look for the GPUs' sys/ and proc/driver/ under `DIR`")
+	flags.DurationVar(&f.options.Timeout, "probe-timeout", detect.DefaultTimeout, "give each GPU driver this long to answer")
+	cmd.MarkFlagsMutuallyExclusive("host", "sysroot")
+	_ = cmd.RegisterFlagCompletionFunc("host", cobra.FixedCompletions(probe.BuiltinNames(), cobra.ShellCompDirectiveDefault))
+}
+
+// replayed reports whether the host is not this machine.
+func (f *hostFlags) replayed() bool { return f.replay != "" }
+
+// describe probes or replays the host, as it is told of and no more.
+func (f *hostFlags) describe(ctx context.Context) (probe.Host, error) {
+	if f.replayed() {
+		return detect.Load(f.replay)
+	}
+	if f.options.Timeout < time.Millisecond {
+		return probe.Host{}, usagef("--probe-timeout must be at least 1ms")
+	}
+	return detect.Probe(ctx, f.options)
+}
+
+// load is describe with all that a request needs: what a replayed host does not
+// tell of its processor and memory is this machine's. Each call probes afresh.
+func (f *hostFlags) load(ctx context.Context, g *globals) (probe.Host, error) {
+	h, err := f.describe(ctx)
+	if err != nil {
+		return h, err
+	}
+	dir, _ := g.dataDir() // without one, the benchmark is not kept
+	return detect.Complete(ctx, h, dir), nil
+}

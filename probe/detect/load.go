@@ -1,0 +1,86 @@
+package detect
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/fetchagent/fetchagent/internal/textfile"
+	"github.com/fetchagent/fetchagent/probe"
+)
+
+// maxFileBytes leaves room for the client_state.xml of a host with 100,000 tasks.
+const maxFileBytes = 512 * textfile.MB
+
+// Load returns the host that a file describes, or the built-in one of that
+// name. A file with a built-in host's name is reached as ./NAME.
+func Load(nameOrPath string) (probe.Host, error) {
+	if slices.Contains(probe.BuiltinNames(), nameOrPath) {
+		return probe.Builtin(nameOrPath)
+	}
+	text, err := textfile.Read(nameOrPath, maxFileBytes)
+	if errors.Is(err, fs.ErrNotExist) {
+		return probe.Host{}, fmt.Errorf("%q is neither a file nor a built-in host; 'fetchagent hosts' lists those", nameOrPath)
+	} else if err != nil {
+		return probe.Host{}, err
+	}
+	h, err := Parse(text)
+	if err != nil {
+		return h, fmt.Errorf("%s: %w", nameOrPath, err)
+	}
+	return h, nil
+}
+
+var profileKey = regexp.MustCompile(`(?m)^\{?\s*"?(profile|cards|observations|system)"?:`)
+
+// Parse returns the host that a text describes: a profile, the stock client's
+// coproc_info.xml, client_state.xml, scheduler request or event log, or the
+// output of clinfo or of nvidia-smi -q -x. What it does not tell stays unknown.
+func Parse(text string) (probe.Host, error) {
+	has := func(marks ...string) bool {
+		return slices.ContainsFunc(marks, func(mark string) bool { return strings.Contains(text, mark) })
+	}
+	head := text[:min(len(text), 4096)]
+	switch {
+	case strings.TrimSpace(text) == "":
+		return probe.Host{}, errors.New("it is empty")
+	case !strings.HasPrefix(strings.TrimSpace(head), "<") && profileKey.MatchString(head):
+		return probe.ParseProfile(text)
+	case has("<host_info>", "<coprocs>", "<coprocs/>", "<scheduler_request>"):
+		return parseStock(text)
+	case has("<nvidia_smi_log"):
+		return parseSMI(text)
+	case has("Number of platforms", "Number of devices"):
+		return parseClinfo(text)
+	case has("Starting BOINC client", "No usable GPUs found", "CUDA: ", "CAL: ", "OpenCL: ", "NVIDIA GPU ", "ATI GPU "):
+		return parseLog(text)
+	case has("NVIDIA-SMI", "NVSMI LOG"):
+		return probe.Host{}, errors.New("this is nvidia-smi's table; its XML is needed: nvidia-smi -q -x")
+	}
+	return probe.Host{}, errors.New("not a kind of file that describes a host: give a profile (which starts with \"profile: 1\"), " +
+		"coproc_info.xml, client_state.xml, a scheduler request, an event log, or the output of clinfo or nvidia-smi -q -x")
+}
+
+// sightings collects what a file says, by the source that first said it.
+type sightings map[probe.Source][]probe.Sighting
+
+func (all sightings) add(source probe.Source, s probe.Sighting) { all[source] = append(all[source], s) }
+
+func (all sightings) merge(about string) (probe.Host, error) {
+	var observations []probe.Observation
+	for _, source := range []probe.Source{probe.NVML, probe.CUDA, probe.CAL, probe.OpenCL} {
+		if n := len(all[source]); n > probe.MaxCards {
+			return probe.Host{}, errTooManyCards
+		} else if n > 0 {
+			observations = append(observations, probe.Observation{Source: source, Cards: all[source]})
+		}
+	}
+	h := probe.Merge(observations)
+	h.About = about
+	return h, nil
+}
+
+var errTooManyCards = fmt.Errorf("it has more than the limit of %d cards", probe.MaxCards)

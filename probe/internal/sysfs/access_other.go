@@ -1,0 +1,5 @@
+//go:build !unix
+
+package sysfs
+
+func denied(string) bool { return false }
