@@ -37,7 +37,9 @@ func newRoot(g *globals) *cobra.Command {
 		&cobra.Group{ID: groupTesting, Title: "Explaining and reproducing:"},
 	)
 	addCommands(root, groupMain)
-	addCommands(root, groupAlongside)
+	addCommands(root, groupAlongside,
+		newPlan(g),
+	)
 	addCommands(root, groupTesting,
 		newAudit(g),
 		newServe(g),

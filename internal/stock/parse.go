@@ -62,8 +62,10 @@ func (p *stateParser) element(e *boincxml.Element) {
 	case "host_info":
 		boincxml.Decode(e, &s.Host)
 		boincxml.Decode(e.Child("coprocs"), &s.Coprocs)
+		s.hostMarkup = "<host_info>" + e.Raw() + "</host_info>"
 	case "coprocs": // 6.x
 		boincxml.Decode(e, &s.Coprocs)
+		s.hostMarkup += "<coprocs>" + e.Raw() + "</coprocs>"
 	case "time_stats":
 		boincxml.Decode(e, &s.Time)
 	case "active_task_set":

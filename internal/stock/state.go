@@ -20,6 +20,8 @@ type State struct {
 	RunMode, GPUMode Mode
 	NetworkMode      Mode
 	Projects         []*Project
+
+	hostMarkup string // the elements that describe the host
 }
 
 // Version returns the client's version, such as "7.20.5".
