@@ -66,6 +66,8 @@ func rankOf(c *probe.Device) rank {
 func stockAvailable(c *probe.Device) int64 {
 	free := c.FreeMemory.Or(c.UsableMemory).Or(c.BoardMemory).Value
 	switch {
+	case c.FreeMemory.Source == probe.CUDA:
+		return free // the client's own figure, from one of its files
 	case c.CUDA != nil:
 		return min(free, math.MaxUint32)
 	case c.CAL == nil && c.OpenCL != nil:
