@@ -1,0 +1,188 @@
+package engine
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/fetchagent/fetchagent/fetch"
+	"github.com/fetchagent/fetchagent/internal/version"
+	"github.com/fetchagent/fetchagent/probe/coproc"
+	"github.com/fetchagent/fetchagent/schedclient/wire"
+)
+
+// Call is one scheduler request.
+type Call struct {
+	Project *Project
+	// Request lacks only the account key.
+	Request *wire.Request
+
+	plan       fetch.Request
+	described  map[wire.Resource]described
+	asked      []way
+	reported   []*Task
+	waitBefore float64
+}
+
+// described is the class that a request described for a vendor.
+type described struct {
+	class       string
+	description *coproc.Description
+}
+
+// maxReports keeps a request, with up to 63 KB of stderr a task, within what servers accept.
+const maxReports = 256
+
+// Busy reports whether a call is under way.
+func (e *Engine) Busy() bool { return e.call != nil }
+
+// Begin turns a request of the last [Engine.Plan] into a call, which must be
+// answered by Replied or Failed before the next. Store the changes before sending it.
+func (e *Engine) Begin(plan *fetch.Request, now float64) *Call {
+	p := e.projects[plan.Project]
+	c := &Call{Project: p, Request: e.newRequest(p, now), plan: *plan, waitBefore: p.NotBefore}
+	c.described = make(map[wire.Resource]described, len(plan.Asks))
+	for _, a := range plan.Asks {
+		if a.Seconds > 0 {
+			c.asked = append(c.asked, e.wayOf(a))
+		}
+		if a.Class == fetch.None {
+			continue
+		}
+		class := &e.classes[a.Class]
+		if p.UsableMemory {
+			class = &e.modest[a.Class]
+		}
+		c.Request.Coprocs.Set(a.Resource, new(class.Block))
+		c.described[a.Resource] = described{e.snapshot.Classes[a.Class].ID, &class.Description}
+	}
+	plan.Apply(c.Request)
+	e.listTasks(c)
+
+	p.Seqno++
+	p.History = p.History.Sending(plan)
+	// If the reply is lost, so is its delay, which is most likely the same as the last.
+	p.NotBefore = max(p.NotBefore, now+p.Delay)
+	e.saveProject(p)
+	e.call = c
+	return c
+}
+
+func (e *Engine) wayOf(a fetch.Ask) way {
+	if a.Class == fetch.None {
+		return way{resource: a.Resource}
+	}
+	return way{a.Resource, e.snapshot.Classes[a.Class].ID}
+}
+
+// Class returns a class of the last [Engine.Plan]'s snapshot.
+func (e *Engine) Class(index int) *coproc.Class { return &e.classes[index] }
+
+var (
+	clientBrand   = "fetchagent " + version.String()
+	clientVersion = fmt.Sprintf("%d.%d.%d", version.ProtocolMajor, version.ProtocolMinor, version.ProtocolRelease)
+)
+
+// HostInfo describes the machine under our own identity.
+func (e *Engine) HostInfo(now float64) wire.HostInfo {
+	info := coproc.HostInfo(e.host)
+	info.CPID, info.DomainName, info.CPUs = e.settings.CPID, e.settings.Name, e.hostCPUs()
+	info.DiskTotal, info.DiskFree = e.conditions.DiskTotal, e.conditions.DiskFree
+	_, info.TimezoneSeconds = e.localTime(now).Zone()
+	return info
+}
+
+func (e *Engine) newRequest(p *Project, now float64) *wire.Request {
+	prefs, system := &e.cfg.Prefs, &e.host.System
+	share := e.shareFraction(p)
+	r := &wire.Request{
+		HostID: p.HostID, Seqno: p.Seqno, CodeSignKey: p.CodeSignKey,
+		ClientMajor: version.ProtocolMajor, ClientMinor: version.ProtocolMinor, ClientRelease: version.ProtocolRelease,
+		ShareFraction: share, RunnableShareFraction: share, PotentialShareFraction: share, DurationCorrectionFactor: 1,
+		// Without this, a server may take us for the stock client on the same machine.
+		AllowMultipleClients: true,
+		KnowsPlanClasses:     true, DontUseDocker: true,
+		Platform: system.Platform,
+		// The account's own preferences are never sent back, since the server would store them.
+		Preferences: &wire.Preferences{
+			SourceProject: prefs.SourceProject, ModifiedAt: prefs.ModTime,
+			BufferMinDays: prefs.WorkBufMinDays, BufferExtraDays: prefs.WorkBufAdditionalDays, MaxCPUsPercent: cmp.Or(prefs.MaxCPUsPct, 100),
+			DiskMaxUsedGB: prefs.DiskMaxUsedGB, DiskMaxUsedPct: prefs.DiskMaxUsedPct, DiskMinFreeGB: prefs.DiskMinFreeGB,
+			RAMMaxBusyPercent: prefs.RAMMaxUsedBusyPct, RAMMaxIdlePercent: prefs.RAMMaxUsedIdlePct,
+		},
+		TimeStats: wire.TimeStats{OnFraction: e.availability(), ConnectedFraction: -1, ActiveFraction: 1, GPUActiveFraction: 1, Now: now},
+		Host:      e.HostInfo(now),
+		DiskUsage: wire.DiskUsage{UsedTotal: e.conditions.DiskUsed},
+		Trickles:  slices.Clone(p.Trickles),
+	}
+	if !e.stock() {
+		r.ClientBrand = clientBrand
+	}
+	if len(p.setup.OwnVersions) > 0 {
+		r.Platform = wire.AnonymousPlatform
+	} else if !e.cfg.Client.NoAltPlatform {
+		for _, name := range slices.Concat(system.AltPlatforms, e.cfg.Client.AltPlatforms) {
+			r.AltPlatforms = append(r.AltPlatforms, wire.Platform{Name: name})
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(p.Sticky)) {
+		r.StickyFiles = append(r.StickyFiles, wire.StickyFile{Name: name, Size: p.Sticky[name].Size, Status: 1})
+	}
+	return r
+}
+
+func (e *Engine) shareFraction(p *Project) float64 {
+	total := 0.0
+	for _, o := range e.projects {
+		total += o.share
+	}
+	if total == 0 {
+		return 1
+	}
+	return p.share / total
+}
+
+// listTasks names every task held, in a report or in the list, or the server would take it for lost.
+func (e *Engine) listTasks(c *Call) {
+	p, r := c.Project, c.Request
+	r.AppVersions = slices.Clone(p.setup.OwnVersions)
+	if r.AppVersions == nil {
+		for _, v := range p.Versions {
+			r.AppVersions = append(r.AppVersions, wire.AppVersion{VersionID: v.ID, Usage: wireUsage(v.Usage, v.FLOPS)})
+		}
+	}
+	index := make(map[wire.VersionID]*int, len(r.AppVersions))
+	for i := range r.AppVersions {
+		index[r.AppVersions[i].VersionID] = &i
+	}
+	r.Held = &wire.HeldTasks{Tasks: make([]wire.HeldTask, 0, len(p.tasks))}
+	for _, t := range e.tasks {
+		switch {
+		case t.project != p:
+		case t.reportable() && len(c.reported) < maxReports:
+			c.reported, r.Reports = append(c.reported, t), append(r.Reports, t.report())
+		default:
+			r.Held.Tasks = append(r.Held.Tasks, wire.HeldTask{Name: t.Name, Version: index[t.Version], PlanClass: t.Version.PlanClass})
+		}
+	}
+}
+
+func wireUsage(u fetch.Usage, flops float64) wire.Usage {
+	usage := wire.Usage{CPUs: u.CPUs, FLOPS: flops}
+	if u.GPUs > 0 {
+		usage.Coproc = &wire.CoprocUse{Type: u.Resource.Type(), Count: u.GPUs}
+	}
+	return usage
+}
+
+func (t *Task) report() wire.Report {
+	end, v := t.End, t.Version
+	return wire.Report{
+		Name: t.Name, State: end.State, ExitStatus: end.ExitStatus,
+		CPUSeconds: end.CPUSeconds, ElapsedSeconds: t.Elapsed, PeakMemory: end.PeakMemory, PeakDisk: end.PeakDisk,
+		Platform: v.Platform, VersionNum: v.VersionNum, AppVersionNum: v.VersionNum, PlanClass: v.PlanClass,
+		Stderr: wire.StderrOut(clientVersion, end.Message, end.Stderr),
+		Files:  end.Outputs,
+	}
+}

@@ -1,0 +1,102 @@
+package state
+
+import (
+	"github.com/fetchagent/fetchagent/fetch"
+	"github.com/fetchagent/fetchagent/probe/coproc"
+	"github.com/fetchagent/fetchagent/schedclient/wire"
+)
+
+// Stage is how far a task has come. Whether it is running is not stored.
+type Stage string
+
+// The stages, in order. A task can skip to [Done] from any of them.
+const (
+	Received  Stage = "received"  // its files are not all here
+	Ready     Stage = "ready"     // it can run, or is running
+	Uploading Stage = "uploading" // computed
+	Done      Stage = "done"      // held until the server acknowledges the report
+)
+
+// TaskID names a task.
+type TaskID struct {
+	Project string `json:"project"` // URL
+	Name    string `json:"name"`
+}
+
+// Task is what planning and reporting need of a task. It is small, as tens of
+// thousands may be held; the rest is in its [Spec].
+type Task struct {
+	TaskID
+	Serial uint64 `json:"serial"` // rises with arrival
+	Stage  Stage  `json:"stage"`
+
+	Version wire.VersionID `json:"version"`
+	Usage   fetch.Usage    `json:"usage"`
+	FLOP    float64        `json:"flop"`
+	FLOPS   float64        `json:"flops"`
+	Memory  float64        `json:"memory,omitempty"`
+	GPURAM  int64          `json:"gpu_ram,omitempty"`
+	// Class and Description are those of the request that brought a GPU task.
+	// It runs only on cards that meet the description.
+	Class       string              `json:"class,omitempty"`
+	Description *coproc.Description `json:"description,omitempty"`
+
+	ReceivedAt   float64  `json:"received_at"`
+	Deadline     float64  `json:"deadline"`
+	ReportAtOnce bool     `json:"report_at_once,omitempty"`
+	Anonymous    bool     `json:"anonymous,omitempty"` // run by the volunteer's own application
+	Files        []string `json:"files,omitempty"`     // inputs and outputs
+
+	Started   bool    `json:"started,omitempty"`
+	Elapsed   float64 `json:"elapsed,omitempty"`
+	Fraction  float64 `json:"fraction,omitempty"`
+	NotBefore float64 `json:"not_before,omitempty"`
+
+	// End is set from [Uploading] on, and on a running task that is being aborted.
+	End *End `json:"end,omitempty"`
+}
+
+// Spec is a task as its project sent it.
+type Spec struct {
+	Serial uint64     `json:"serial"`
+	Task   *wire.Task `json:"task"`
+	// CodeSignKey is the key that was pinned then, which its signatures are made with.
+	CodeSignKey string `json:"code_sign_key,omitempty"`
+}
+
+// End is how a task ended.
+type End struct {
+	At         float64          `json:"at"`
+	State      wire.ResultState `json:"state"`
+	ExitStatus int              `json:"exit_status,omitempty"`
+	Message    string           `json:"message,omitempty"`
+	Stderr     string           `json:"stderr,omitempty"`
+	CPUSeconds float64          `json:"cpu_seconds,omitempty"`
+	PeakMemory int64            `json:"peak_memory,omitempty"`
+	PeakDisk   int64            `json:"peak_disk,omitempty"`
+	Outputs    []wire.File      `json:"outputs,omitempty"`
+}
+
+// Outcome is how a run ended.
+type Outcome string
+
+// The outcomes.
+const (
+	Finished  Outcome = "finished"
+	Failed    Outcome = "failed"
+	Aborted   Outcome = "aborted"
+	Stopped   Outcome = "stopped"   // it goes on later, from its checkpoint
+	Postponed Outcome = "postponed" // the same, at its own wish
+)
+
+// Run is one stretch of a task on its devices.
+type Run struct {
+	TaskID
+	Version    wire.VersionID `json:"version"`
+	Cards      []string       `json:"cards,omitempty"`
+	Start      float64        `json:"start"`
+	End        float64        `json:"end"`
+	Outcome    Outcome        `json:"outcome"`
+	ExitStatus int            `json:"exit_status,omitempty"`
+	Message    string         `json:"message,omitempty"`
+}
