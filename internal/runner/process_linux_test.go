@@ -3,9 +3,11 @@ package runner
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -114,38 +116,54 @@ func TestAResultSurvivesAKillJustAfterItsFinish(t *testing.T) {
 	}
 }
 
+func TestAKillAtAnyMomentLosesNothing(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 20 {
+		r := scriptRig(t, "echo >>runs; seq 20000 >out\n"+finish)
+		r.output(wire.FileRef{OpenName: "out", Copy: true}, wire.File{Name: "result", GzipWhenDone: true})
+		r.killAgentWhen(func() bool {
+			if r.store.Usage() == r.project().Usage(".") {
+				return false
+			}
+			time.Sleep(time.Duration(random.Int64N(int64(15 * time.Millisecond))))
+			return true
+		})
+		must(r.Recover(t.Context(), projectURL, &r.spec.Task))
+		finished, runs := r.inSlot(appipc.FinishFile) != "", r.inSlot("runs")
+		r.expect(r.run(nil), Finished, 0, "")
+		must(r.Collect(projectURL, &r.spec.Task))
+		if lines := strings.Count(r.unpacked("result"), "\n"); lines != 20000 || finished != (runs == r.inSlot("runs")) {
+			t.Errorf("%d lines after %d runs; it had finished: %v", lines, len(r.inSlot("runs")), finished)
+		}
+	}
+}
+
 func TestCheckpointSuspendQuitAndResume(t *testing.T) {
 	job := demoapp.Job{Name: "j", Seconds: 1.5}
 	r := demoRig(t, job)
 	r.spec.CheckpointPeriod = 100 * time.Millisecond
 	const pause = 2 * time.Second // more than the whole job
-	var once bool
+	began, suspended := time.Now(), false
+	var resumed atomic.Bool
 	first := r.run(func(p *Process, e Event) {
-		if e.Kind == Checkpointed && !once {
-			once = true
+		if e.Kind == Checkpointed && !suspended {
+			suspended = true
 			p.Suspend()
-			time.AfterFunc(pause, p.Quit)
+			time.AfterFunc(pause, func() { p.Resume(); resumed.Store(true) })
+		} else if e.Kind == Checkpointed && resumed.Load() {
+			p.Quit()
 		}
 	})
-	if first.Outcome != Restart || first.CPUSeconds < 0.1 || first.ElapsedSeconds >= pause.Seconds() {
-		t.Fatalf("the first run: %+v", first)
+	if first.Outcome != Restart || first.CPUSeconds < 0.2 || first.ElapsedSeconds > (time.Since(began)-pause).Seconds() {
+		t.Fatalf("the first run, after %v: %+v", time.Since(began), first)
 	}
 	r.restart()
-	once = false
-	second := r.run(func(p *Process, _ Event) {
-		if !once {
-			once = true
-			p.Suspend()
-			time.AfterFunc(200*time.Millisecond, p.Resume)
-		}
-	})
+	second := r.run(nil)
 	r.expect(second, Finished, 0, "resuming at")
 	if told := must(appipc.ParseInitData(r.inSlot(appipc.InitDataFile))); told.CPUSeconds != first.CPUSeconds || told.ElapsedSeconds != first.ElapsedSeconds {
 		t.Errorf("told to start from %v and %v, after %+v", told.CPUSeconds, told.ElapsedSeconds, first)
 	}
-	if files := must(r.Collect(projectURL, &r.spec.Task)); files[0].MD5 != codesign.Sum(must(demoapp.Output(job.Input()))) {
-		t.Errorf("collected %+v", files)
-	}
+	r.expectOutput(job)
 }
 
 func TestAbort(t *testing.T) {
@@ -242,16 +260,5 @@ func TestAnOldApplicationGetsSystemVMemory(t *testing.T) {
 	key := fmt.Sprint(must(appipc.ParseInitData(r.inSlot(appipc.InitDataFile))).MemoryKey, " ")
 	if during, after := r.inSlot("segments"), string(must(os.ReadFile("/proc/sysvipc/shm"))); !strings.Contains(during, key) || strings.Contains(after, key) {
 		t.Errorf("key %s; during the run:\n%safter it:\n%s", key, during, after)
-	}
-}
-
-// BenchmarkTurnaround is all that a task costs beyond its own work, from an empty slot to an empty slot.
-func BenchmarkTurnaround(b *testing.B) {
-	r := scriptRig(b, "echo 1 >out\n"+finish)
-	r.output(wire.FileRef{OpenName: "out", Copy: true}, wire.File{Name: "result"})
-	for b.Loop() {
-		r.expect(r.run(nil), Finished, 0, "")
-		must(r.Collect(projectURL, &r.spec.Task))
-		check(r.store.FreeSlot(r.owner()))
 	}
 }

@@ -32,7 +32,9 @@ func TestMain(m *testing.M) {
 	if len(os.Args) == 4 && os.Args[1] == agentFlag {
 		var spec Spec
 		check(json.Unmarshal([]byte(os.Args[3]), &spec))
-		(&rig{Runner: newRunner(os.Args[2]), spec: spec}).run(nil)
+		r := rig{Runner: newRunner(os.Args[2]), spec: spec}
+		r.run(nil)
+		must(r.Collect(projectURL, &spec.Task))
 		time.Sleep(time.Hour) // until the test kills it
 	}
 	check(os.Setenv("GORACE", "atexit_sleep_ms=0"))
@@ -81,8 +83,10 @@ func newRig(tb testing.TB, program []byte) *rig {
 
 func scriptRig(tb testing.TB, script string) *rig { return newRig(tb, []byte("#!/bin/sh\n"+script)) }
 
-func demoRig(tb testing.TB, job demoapp.Job) *rig {
-	r := newRig(tb, must(demoapp.Launcher()))
+func demoRig(tb testing.TB, job demoapp.Job) *rig { return jobRig(tb, must(demoapp.Launcher()), job) }
+
+func jobRig(tb testing.TB, program []byte, job demoapp.Job) *rig {
+	r := newRig(tb, program)
 	r.input(wire.FileRef{Name: "task_in", OpenName: demoapp.InputName}, string(job.Input()))
 	r.output(wire.FileRef{OpenName: demoapp.OutputName}, wire.File{Name: "task_out"})
 	return r
@@ -154,7 +158,7 @@ func (r *rig) killAgentWhen(ready func() bool) {
 
 func (r *rig) eventually(condition func() bool) {
 	r.tb.Helper()
-	for deadline := time.Now().Add(time.Minute); !condition(); time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(time.Minute); !condition(); time.Sleep(time.Millisecond) {
 		if time.Now().After(deadline) {
 			r.tb.Fatalf("waited in vain; stderr: %s", r.inSlot("stderr.txt"))
 		}
@@ -165,6 +169,13 @@ func (r *rig) expect(end End, outcome Outcome, status int, text string) {
 	r.tb.Helper()
 	if end.Outcome != outcome || end.ExitStatus != status || !strings.Contains(end.Message+end.Stderr, text) {
 		r.tb.Errorf("got %+v, want outcome %d, status %d and %q", end, outcome, status, text)
+	}
+}
+
+func (r *rig) expectOutput(job demoapp.Job) {
+	r.tb.Helper()
+	if files := must(r.Collect(projectURL, &r.spec.Task)); files[0].MD5 != codesign.Sum(must(demoapp.Output(job.Input()))) {
+		r.tb.Errorf("collected %+v", files)
 	}
 }
 

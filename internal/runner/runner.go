@@ -85,11 +85,11 @@ func New(s *store.Store) *Runner {
 	return &Runner{Grace: time.Minute, store: s, tick: time.Second, lingering: 5 * time.Minute}
 }
 
-// Account and Host are passed on to the application.
-type (
-	Account = appipc.Account
-	Host    = appipc.Host
-)
+// Account is what the application is told of the volunteer.
+type Account = appipc.Account
+
+// Host is what the application is told of the machine.
+type Host = appipc.Host
 
 // Device is a GPU by the numbers that an application knows it by.
 type Device struct {

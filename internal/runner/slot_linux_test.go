@@ -25,6 +25,10 @@ func statusOf(err error) int {
 	return 0
 }
 
+func (r *rig) unpacked(name string) string {
+	return string(must(io.ReadAll(must(gzip.NewReader(bytes.NewReader(must(r.project().ReadFile(name))))))))
+}
+
 func TestWhatTheApplicationFinds(t *testing.T) {
 	r := scriptRig(t, `printf '[%s]' "$@" >args; printf %s "$LD_LIBRARY_PATH" >path; echo changed >>sub/table`)
 	r.appFile(wire.FileRef{Name: "lib_1", OpenName: "lib", Copy: true}, []byte("signed"))
@@ -120,8 +124,8 @@ func TestCollectCanBeRepeatedFromAnyStep(t *testing.T) {
 		}
 		first, second := must(r.Collect(projectURL, &r.spec.Task)), must(r.Collect(projectURL, &r.spec.Task))
 		check(r.store.FreeSlot(r.owner()))
-		unpacked := must(io.ReadAll(must(gzip.NewReader(bytes.NewReader(must(r.project().ReadFile("task_z")))))))
-		if len(first) != 2 || !cmp.Equal(first, second) || string(unpacked) != "data" || string(must(r.project().ReadFile("deep/task_l"))) != "data" {
+		unpacked := r.unpacked("task_z")
+		if len(first) != 2 || !cmp.Equal(first, second) || unpacked != "data" || string(must(r.project().ReadFile("deep/task_l"))) != "data" {
 			t.Errorf("after %d steps: %+v, then %+v, holding %q", done, first, second, unpacked)
 		}
 	}
