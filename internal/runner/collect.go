@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"compress/gzip"
 	"errors"
 	"fmt"
@@ -85,7 +86,7 @@ func (j *job) compress(name string) error {
 	return j.rewrite(plain, name, func(w io.Writer, r io.Reader) error {
 		packed := gzip.NewWriter(w)
 		_, err := io.Copy(packed, r)
-		return errors.Join(err, packed.Close())
+		return cmp.Or(err, packed.Close())
 	})
 }
 
