@@ -56,7 +56,12 @@ func gpuProject(jobs int) *selection.Project {
 }
 
 func newWorld(t *testing.T, host string, project *selection.Project, cfg Config) *world {
-	w := &world{t: t, now: epoch, server: selection.NewServer(project, nil), ends: map[*Task]float64{}}
+	t.Helper()
+	server, err := selection.NewServer(project, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	w := &world{t: t, now: epoch, server: server, ends: map[*Task]float64{}}
 	w.fate = func(t *Task) (float64, Exit) { return t.FLOP/t.FLOPS - t.Elapsed, Exit{Outcome: state.Finished} }
 	w.Engine = New(&state.State{Host: state.Host{CPID: "c", Name: "n"}}, builtin(t, host), cfg, w.now)
 	w.SetConditions(Conditions{DiskTotal: 1 << 40, DiskFree: 1 << 39})

@@ -1,0 +1,106 @@
+package engine
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/fetchagent/fetchagent/fetch/selection"
+	"github.com/fetchagent/fetchagent/internal/state"
+	"github.com/fetchagent/fetchagent/schedclient/wire"
+)
+
+// failOn makes runs on one card go wrong: after some seconds, with a failure.
+func (w *world) failOn(card string, seconds float64) {
+	healthy := w.fate
+	w.fate = func(t *Task) (float64, Exit) {
+		if cards := t.Cards(); len(cards) > 0 && (card == "" || cards[0].ID == card) {
+			return seconds, Exit{Outcome: state.Failed, End: state.End{ExitStatus: 2}}
+		}
+		return healthy(t)
+	}
+}
+
+func TestFailingVersionIsKeptOffOneCard(t *testing.T) {
+	w := newWorld(t, mixed, gpuProject(1000), testConfig())
+	w.failOn(smallCard, 2)
+	w.pass(20 * hour)
+	if got := w.count(selection.Failed); got != maxStrikes {
+		t.Errorf("%d tasks failed, want %d", got, maxStrikes)
+	}
+	if busy := w.busy(); busy[largeCard] != 1 || busy[smallCard] != 0 {
+		t.Errorf("running: %v", busy)
+	}
+	if p := w.projects[0]; !p.UsableMemory || w.calls[len(w.calls)-1].Coprocs.NVIDIA.TotalGlobalMem%(1<<30) == 0 {
+		t.Error("board memory is still reported after a failure")
+	}
+}
+
+func TestStalledTasksAreAborted(t *testing.T) {
+	project := gpuProject(1000)
+	project.Jobs[0].FLOP /= 50
+	w := newWorld(t, mixed, project, testConfig())
+	w.failOn(smallCard, 100*day)
+	w.pass(20 * hour)
+	if ran := w.ran(state.Aborted); len(ran) != 1 || ran["cuda_2gb "+smallCard] != 2 || w.busy()[smallCard] != 0 {
+		t.Errorf("aborted %v; running %v", ran, w.busy())
+	}
+}
+
+func TestSlowTaskThatProgressesIsLeftAlone(t *testing.T) {
+	project := gpuProject(1)
+	project.Jobs[0].FLOP /= 50
+	w := newWorld(t, mixed, project, testConfig())
+	w.failOn("", 100*day)
+	for i := range 100 {
+		w.pass(20 * minute)
+		if len(w.running) != 1 {
+			t.Fatalf("it was stopped: %v", w.runs)
+		}
+		w.Progressed(w.running[0], Progress{Fraction: float64(i+1) / 101}, w.now)
+	}
+}
+
+// Every task that is given back lowers the quota, so what brought it must not be repeated.
+func TestGivingBackNeverLoops(t *testing.T) {
+	for name, spoil := range map[string]func(*world){
+		"refused by the runner": func(w *world) {
+			w.cfg.Check = func(*wire.Task) error { return errors.New("it needs VirtualBox") }
+		},
+		"too large for every card": func(w *world) {
+			w.tamper = func(r *wire.Reply) {
+				for i := range r.AppVersions {
+					r.AppVersions[i].GPURAM = 64 << 30
+				}
+			}
+		},
+		"fails on every card": func(w *world) { w.failOn("", 2) },
+	} {
+		for _, untilIdle := range []bool{false, true} {
+			cfg := testConfig()
+			cfg.UntilIdle = untilIdle
+			w := newWorld(t, mixed, gpuProject(100_000), cfg)
+			spoil(w)
+			w.pass(23 * hour)
+			firstDay := len(w.server.Tasks())
+			if firstDay == 0 || firstDay > 20 || len(w.tasks) > 0 || !w.Idle() {
+				t.Errorf("%s: %d tasks sent in a day, %d held", name, firstDay, len(w.tasks))
+			}
+			// Tries come after 1, 2, 4, 8 and 16 days.
+			if w.pass(60 * day); len(w.server.Tasks()) > 6*firstDay {
+				t.Errorf("%s: %d tasks sent in a day, and %d in two months", name, firstDay, len(w.server.Tasks()))
+			}
+		}
+	}
+}
+
+func TestBarEndsOnceTheCardWorks(t *testing.T) {
+	w := newWorld(t, mixed, gpuProject(1000), testConfig())
+	healthy := w.fate
+	w.failOn(smallCard, 2)
+	w.pass(hour)
+	w.fate = healthy
+	w.pass(5 * day)
+	if p := w.projects[0]; w.ran(state.Finished)["cuda_2gb "+smallCard] == 0 || len(p.Troubles)+len(p.Closures) > 0 {
+		t.Errorf("ran %v; troubles %v; closures %v", w.ran(state.Finished), p.Troubles, p.Closures)
+	}
+}
