@@ -41,6 +41,7 @@ func newRoot(g *globals) *cobra.Command {
 		newPlan(g),
 	)
 	addCommands(root, groupTesting,
+		newExplain(g),
 		newAudit(g),
 		newServe(g),
 	)

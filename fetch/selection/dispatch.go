@@ -24,14 +24,6 @@ func (x *exchange) sendNew() {
 		x.sendInPasses()
 	}
 	x.only = anyKind
-	// A record, and so a quota, starts only after the reply that first sends a version.
-	for _, p := range x.firsts {
-		r := x.host.records[p]
-		if r == nil {
-			r = x.host.addRecord(p, History{})
-		}
-		r.JobsToday++
-	}
 }
 
 func (x *exchange) sendInPasses() {

@@ -154,12 +154,6 @@ func (x *exchange) serve() {
 		x.offerWork()
 	}
 	x.reply.TricklesAcked = len(x.request.Trickles) > 0
-	for _, t := range x.succeeded {
-		x.validate(t)
-	}
-	for _, t := range x.expired {
-		x.host.records[t.program].penalise(x.Config.DailyQuota) // as for any missed deadline
-	}
 }
 
 func (x *exchange) findPlatforms() bool {

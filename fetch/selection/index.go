@@ -199,7 +199,7 @@ func (x *index) addClass(name string, s *spec) *class {
 	c := &class{number: len(x.classes), spec: s}
 	if s != nil {
 		c.test = s.test
-	} else if x.Classes == nil {
+	} else if x.Classes == nil || x.KeepBuiltIn {
 		c.test = builtIn(name)
 	}
 	if c.test == nil {

@@ -76,19 +76,13 @@ func Predict(p *Project, req *wire.Request, now float64, random *rand.Rand) (*Pr
 	return out, nil
 }
 
-// PredictText is [Predict] for a request as it was sent, by the clock that it
-// states. The request is nil if the server could not read it.
-func PredictText(p *Project, text string, random *rand.Rand) (*Prediction, *wire.Request, error) {
-	req, unreadable := wire.ParseRequest(text)
-	if unreadable == nil {
-		out, err := Predict(p, req, req.TimeStats.Now, random)
-		return out, req, err
-	}
-	reply := p.Unreadable(unreadable)
+// PredictUnreadable is [Predict] for a text on which [wire.ParseRequest] failed.
+func PredictUnreadable(p *Project, err error) *Prediction {
+	reply := p.unreadableReply(err)
 	return &Prediction{
 		Reply: reply, Outcome: OutcomeOf(new(wire.Request), reply),
-		Refusals: []Failure{{Check: CheckReadable, HaveText: unreadable.Error()}},
-	}, nil, nil
+		Refusals: []Failure{{Check: CheckReadable, HaveText: err.Error()}},
+	}
 }
 
 const expiredPrefix, expiredSuffix = "Didn't resend lost task ", " (expired)"

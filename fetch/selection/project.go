@@ -12,6 +12,9 @@ type Project struct {
 	Config Config
 	// Classes is nil for a project that uses the built-in plan classes.
 	Classes []PlanClass
+	// KeepBuiltIn lets the built-in classes stand beside Classes. No server does
+	// so; it is for a project whose classes can only be guessed.
+	KeepBuiltIn bool
 	Catalog
 	// Warnings lists what [Load] repaired or passed over.
 	Warnings []FileError

@@ -41,8 +41,11 @@ func agree(t *testing.T, dir string) {
 	if err != nil || len(p.Warnings) > 0 {
 		t.Fatal(err, p)
 	}
-	out, req, err := selection.PredictText(p, sharedtest.Read(t, dir, "request.xml"), nil)
-	if err != nil {
+	var out *selection.Prediction
+	req, unreadable := wire.ParseRequest(sharedtest.Read(t, dir, "request.xml"))
+	if unreadable != nil {
+		out = selection.PredictUnreadable(p, unreadable)
+	} else if out, err = selection.Predict(p, req, req.TimeStats.Now, nil); err != nil {
 		t.Fatal(err)
 	}
 	var want expected
@@ -56,10 +59,8 @@ func agree(t *testing.T, dir string) {
 	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty(), cmpopts.EquateApprox(1e-12, 0)); diff != "" {
 		t.Fatalf("-server +model:\n%s", diff)
 	}
-	if req != nil {
-		agreeInDetail(t, dir, out)
-		explainsItself(t, out)
-	}
+	agreeInDetail(t, dir, out)
+	explainsItself(t, out)
 }
 
 // agreeInDetail compares what expected.json leaves out.

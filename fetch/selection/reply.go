@@ -19,8 +19,7 @@ func (c *Config) stoppedReply() *wire.Reply {
 	}
 }
 
-// Unreadable returns the reply to a text for which [wire.ParseRequest] gave an error.
-func (p *Project) Unreadable(err error) *wire.Reply {
+func (p *Project) unreadableReply(err error) *wire.Reply {
 	if p.Stopped {
 		return p.Config.stoppedReply()
 	}

@@ -54,7 +54,7 @@ func (x *exchange) accept(t *task, report wire.Report) {
 
 func (r *record) penalise(dailyQuota int) {
 	if r != nil {
-		r.Quota, r.ConsecutiveValid = max(min(cmp.Or(r.Quota, dailyQuota), dailyQuota)-1, 1), 0
+		r.Quota, r.ConsecutiveValid = max(min(r.Quota, dailyQuota)-1, 1), 0
 	}
 }
 
@@ -69,7 +69,24 @@ func (s *Server) timeOut(h *host, now float64) {
 	})
 }
 
-// validate does the validator's part, which on a live project follows the request.
+// settle does what follows a reply, and so has no bearing on it.
+func (x *exchange) settle() {
+	// A record, and so a quota, starts only after the reply that first sends a version.
+	for _, p := range x.firsts {
+		r := x.host.records[p]
+		if r == nil {
+			r = x.host.addRecord(p, History{Quota: x.Config.DailyQuota})
+		}
+		r.JobsToday++
+	}
+	for _, t := range x.succeeded {
+		x.validate(t)
+	}
+	for _, t := range x.expired {
+		x.host.records[t.program].penalise(x.Config.DailyQuota) // as for any missed deadline
+	}
+}
+
 func (x *exchange) validate(t *task) {
 	if x.Validate != nil && !x.Validate(t.Task) {
 		t.State = Invalid

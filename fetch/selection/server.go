@@ -93,7 +93,10 @@ func NewServer(p *Project, random *rand.Rand) (*Server, error) {
 
 // Handle answers a request. The reply names no files and holds no signing key.
 func (s *Server) Handle(req *wire.Request, now float64) *wire.Reply {
-	return s.newExchange(req, now).run()
+	x := s.newExchange(req, now)
+	reply := x.run()
+	x.settle()
+	return reply
 }
 
 // AddJobs queues more jobs.

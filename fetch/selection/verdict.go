@@ -34,6 +34,8 @@ type Verdict struct {
 	// RankFLOPS is the speed by which versions compete, before the random factor.
 	// Spread is that factor's standard deviation, which shrinks as results come in.
 	RankFLOPS, Spread float64
+	// Results is how many of this host's results have gone into RankFLOPS.
+	Results int
 	// NeverWorked is set when the version has only failed on this host, and so ranks at 1%.
 	NeverWorked bool
 	// Wins marks the best-ranked feasible version of an app for a resource.
@@ -77,6 +79,9 @@ func (x *exchange) judgeVersion(v *version) Verdict {
 	l.require(!prefs.refuses(o.kind), Failure{Check: CheckResourcePref})
 
 	verdict := Verdict{Spread: x.Config.RandomFactor / o.samples(), NeverWorked: o.neverWorked()}
+	if o.record != nil {
+		verdict.Results = int(o.record.PeakSamples)
+	}
 	if o.rank = x.rank(&o); verdict.NeverWorked {
 		o.rank *= 0.01
 	}
@@ -155,10 +160,11 @@ func (x *exchange) judgeJobs(o *offer) []Failure {
 	return fewest
 }
 
-// competes reports whether the server would rank the version if its resource were asked for.
-func (v *Verdict) competes() bool {
-	return !slices.ContainsFunc(v.Failed, func(f Failure) bool {
-		return !slices.Contains([]Check{CheckAsked, CheckJobs, CheckDisk, CheckDeadline, CheckChance}, f.Check)
+// Obstacles returns the failures that keep the version from being ranked at
+// all: not those that would hold up any version of its app and resource alike.
+func (v *Verdict) Obstacles() []Failure {
+	return slices.DeleteFunc(slices.Clone(v.Failed), func(f Failure) bool {
+		return slices.Contains([]Check{CheckAsked, CheckJobs, CheckDisk, CheckDeadline, CheckChance}, f.Check)
 	})
 }
 
@@ -175,7 +181,7 @@ func (x *exchange) pickWinners(all []Verdict) {
 		c := contest{v.Version.App, v.Resource}
 		best := winners[c]
 		switch {
-		case !v.competes():
+		case len(v.Obstacles()) > 0:
 		case best == nil, primaryOnly && platform(v) < platform(best):
 			winners[c] = v
 		case primaryOnly && platform(v) > platform(best):

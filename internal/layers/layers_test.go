@@ -26,7 +26,7 @@ var layers = [][]string{
 	{"fetch/selection", "internal/appipc", "internal/stock/*", "probe/coproc", "probe/detect", "schedclient"},
 	{"internal/stock"},
 	{"fetch", "fetch/audit"},
-	{"internal/demoapp", "internal/stockplan", "internal/store"},
+	{"internal/demoapp", "internal/explain", "internal/stockplan", "internal/store"},
 	{"internal/doctor", "internal/emulate", "internal/runner", "internal/state", "internal/testproject", "internal/transfer"},
 	{"internal/engine", "internal/watch"},
 	{"internal/faults", "internal/sim"},

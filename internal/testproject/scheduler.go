@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fetchagent/fetchagent/fetch/selection"
 	"github.com/fetchagent/fetchagent/internal/boincxml"
 	"github.com/fetchagent/fetchagent/internal/textfile"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
@@ -24,8 +25,10 @@ func (p *Project) serveScheduler(w http.ResponseWriter, r *http.Request) {
 	}
 	req, unreadable := wire.ParseRequest(text)
 	x := locked(p, func() Exchange {
-		x := Exchange{Reply: p.source.Unreadable(unreadable)}
-		if unreadable == nil {
+		var x Exchange
+		if unreadable != nil {
+			x.Reply = selection.PredictUnreadable(p.source, unreadable).Reply
+		} else {
 			x = p.schedule(req, baseURL(r))
 		}
 		if p.toDrop > 0 && len(x.Reply.Results) > 0 {
