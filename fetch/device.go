@@ -25,32 +25,12 @@ type devicePlanner struct {
 	out    Decision
 }
 
-// lane is the CPU or a class, as one project sees it.
-type lane struct {
-	*Ask
-	history Lane
-	cards   CardSet // that it is asked for; none for the CPU
-	grain   float64
-	open    bool // no setting rules it out
-	// due is set when the lane's need is enough to cause a request.
-	due bool
-	// partial is set when the project can fill only a part of the room.
-	partial bool
-	room
-}
-
-// room is the gauges of a lane's pools, added up.
-type room struct {
-	dry, shortfall    float64
-	idleNow, idleSoon float64
-	capped            bool
-}
-
 // claim is what projects of better priority have taken of a pool.
 type claim struct {
 	by                 int
 	whole              bool
 	preferred          bool // by will supply the pool when it runs low
+	supplied           bool // some project that is not backed off could fill it now
 	seconds, instances float64
 }
 
@@ -70,13 +50,14 @@ func planDevice(s *Snapshot, only int, why Occasion) Decision {
 			d.openLane(&d.lanes[k*n+c], p, c-1)
 		}
 		if s.Projects[p].InFlight && p != only {
-			d.claimUnanswered(p, d.lanes[k*n:][:n])
+			d.claimUnanswered(p, d.lanesAt(k))
 		}
 	}
 	d.run()
+	d.findSuppliers(order)
 	for k, p := range order {
 		before := len(d.out.Requests)
-		d.planProject(p, d.lanes[k*n:][:n], p == only)
+		d.planProject(p, d.lanesAt(k), p == only)
 		if p == only {
 			d.out.Requests, d.out.Asks = d.out.Requests[before:], d.out.Asks[k*n:][:n]
 			break
@@ -110,112 +91,36 @@ func (d *devicePlanner) byPriority() []int {
 	return order
 }
 
-// pools yields the pools of a lane.
-func (d *devicePlanner) pools(l *lane) func(func(int) bool) {
-	return func(yield func(int) bool) {
-		if l.Class == None {
-			yield(d.cpuPool)
-		} else {
-			l.cards.All(yield)
-		}
+// findSuppliers marks the pools that would be fed even if no backoff were cut
+// short, by planning once with every backoff in full. Backups do not count.
+func (d *devicePlanner) findSuppliers(order []int) {
+	overdue := func(l lane) bool {
+		b := l.history.Backoff
+		return l.open && !b.Futile && b.Until > d.s.Now && b.Since+idleBackoff <= d.s.Now
 	}
-}
-
-// openLane finds the devices of a lane that settings leave to the project, and
-// sets up their gauges.
-func (d *devicePlanner) openLane(l *lane, project, class int) {
-	p := &d.s.Projects[project]
-	*l.Ask = Ask{Project: project, Resource: wire.CPU, Class: class}
-	own, paused := d.s.CPUs, d.s.CPUPaused
-	if class != None {
-		c := &d.s.Classes[class]
-		l.Resource, l.classID = c.Resource, c.ID
-		own, paused = c.Own.Len(), c.Own&d.active == 0
-		l.cards = c.Own & d.active &^ barredCards(p, c.Resource)
-	}
-	l.availability = d.s.Availability.of(l.Resource)
-	l.history = p.History.lane(l.Resource, l.classID)
-	noApps := slices.Contains(p.History.NoApps, l.Resource) && d.why != Forced && d.s.Now < p.History.NoAppsAt+day
-	switch {
-	case slices.Contains(p.Refused, l.Resource), class != None && slices.Contains(p.RefusedClasses, l.classID):
-		l.Reason = Reason{Code: Refused}
-	case paused:
-		l.Reason = Reason{Code: Paused, Count: own}
-	case class != None && l.cards == 0:
-		l.Reason = Reason{Code: Excluded, Count: own}
-	case p.OwnApps && !p.hasVersion(l.Resource):
-		l.Reason = Reason{Code: NoApps}
-	case noApps:
-		l.Reason = Reason{Code: NoApps}
-		d.wake.at(p.History.NoAppsAt + day)
-	default:
-		l.open, l.grain = true, grain(p, l.Resource)
-	}
-	if !l.open {
+	if len(order) < 2 || !slices.ContainsFunc(d.lanes, overdue) {
 		return
 	}
-	for pool := range d.pools(l) {
-		g := &d.gaugesOf(project)[pool]
-		g.grain, g.reserves = l.grain, d.why == Forced || l.history.Backoff.Interval <= firstBackoff
-		if d.projects[project].limited {
-			g.apps = limitedApps(p, l.Resource, pool)
+	lanes, asks, claims, wake := slices.Clone(d.lanes), slices.Clone(d.out.Asks), slices.Clone(d.claims), d.wake
+	for i := range d.claims {
+		d.claims[i].supplied = true
+	}
+	for k, p := range order {
+		if d.s.Projects[p].Share > 0 {
+			d.planProject(p, d.lanesAt(k), false)
 		}
 	}
+	for i := range claims {
+		claims[i].supplied = d.claims[i].whole
+	}
+	copy(d.out.Asks, asks)
+	d.lanes, d.claims, d.wake, d.out.Requests = lanes, claims, wake, nil
 }
 
-// candidates yields the apps whose tasks a request for a resource may bring:
-// those known to run on it or, failing that, any.
-func candidates(p *Project, r wire.Resource) func(func(int, *App) bool) {
-	return func(yield func(int, *App) bool) {
-		known := p.hasVersion(r)
-		for i := range p.Apps {
-			if a := &p.Apps[i]; (!known || len(a.Versions) == 0 || a.runsOn(r)) && !yield(i, a) {
-				return
-			}
-		}
-	}
-}
-
-// barredCards returns the cards that none of a project's apps may use.
-func barredCards(p *Project, r wire.Resource) CardSet {
-	if len(p.Apps) == 0 {
-		return p.Excluded
-	}
-	barred := ^CardSet(0)
-	for _, a := range candidates(p, r) {
-		barred &= a.Excluded
-	}
-	return barred | p.Excluded
-}
-
-// limitedApps marks the apps that may use a pool, or none if one of them has no limit.
-func limitedApps(p *Project, r wire.Resource, pool int) (apps uint64) {
-	for i, a := range candidates(p, r) {
-		switch {
-		case r != wire.CPU && a.Excluded.Has(pool):
-		case a.MaxConcurrent == 0 || i >= 64:
-			return 0
-		default:
-			apps |= 1 << i
-		}
-	}
-	return apps
-}
-
-// grain returns the least that one of the project's tasks takes of a pool.
-func grain(p *Project, r wire.Resource) float64 {
-	least := 0.0
-	for _, a := range p.Apps {
-		for _, u := range a.Versions {
-			if n := u.instances(); u.Resource == r && n > 0 && (least == 0 || n < least) {
-				least = n
-			}
-		}
-	}
-	if least == 0 || r != wire.CPU && least > 1 {
-		return 1
-	}
-	return least
+// lanesAt returns the lanes of the project that comes kth.
+func (d *devicePlanner) lanesAt(k int) []lane {
+	n := 1 + len(d.s.Classes)
+	return d.lanes[k*n:][:n]
 }
 
 // barReason says why a project wants no work at all, if so.

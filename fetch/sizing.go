@@ -1,14 +1,5 @@
 package fetch
 
-import (
-	"math"
-	"slices"
-)
-
-// deadlineMargin is the part of a deadline that is planned for. Estimates are
-// often out by a factor of two.
-const deadlineMargin = 0.5
-
 // read adds up the gauges of a lane.
 func (d *devicePlanner) read(l *lane) {
 	l.room, l.devices = room{dry: d.horizon}, float64(l.cards.Len())
@@ -51,7 +42,7 @@ func (d *devicePlanner) backoffEnd(l *lane) float64 {
 		return d.s.Now + max((l.dry-level)*l.availability, forecastFloor)
 	}
 	end := b.Until
-	if !b.Futile {
+	if !b.Futile && !d.supplied(l) {
 		end = min(end, max(b.Since+idleBackoff, reaches(fetchTime)))
 	}
 	if d.projects[l.Project].tasks+d.s.Projects[l.Project].Uploading < b.Held {
@@ -59,6 +50,15 @@ func (d *devicePlanner) backoffEnd(l *lane) float64 {
 		end = min(end, reaches(max(b.Busy/2, fetchTime)))
 	}
 	return end
+}
+
+func (d *devicePlanner) supplied(l *lane) bool {
+	for pool := range d.pools(l) {
+		if !d.claims[pool].supplied {
+			return false
+		}
+	}
+	return true
 }
 
 func (l *lane) backoffReason(until float64) Reason {
@@ -207,142 +207,4 @@ func (d *devicePlanner) demand(p *Project, l *lane, sparing bool) {
 func (l *lane) fillIdle() {
 	l.Seconds, l.Instances = 1, l.idleSoon
 	l.ask(Reason{Code: FillIdle})
-}
-
-// backlog is the work that a lane's devices already have, in device-seconds.
-type backlog struct {
-	devices     float64 // that the lane's tasks may run on
-	span        float64 // the time that the project allows for a task; infinite if unknown
-	ahead       float64 // all that is due before a new task would be
-	own         float64 // the project's
-	ownInBuffer float64 // the same, with no task counted past the top of the buffer
-	apps        []appBacklog
-}
-
-type appBacklog struct {
-	seconds  float64
-	tasks    int
-	stranded int // tasks that exclusions leave no card for
-}
-
-func (d *devicePlanner) backlog(p *Project, l *lane) backlog {
-	b := backlog{devices: l.devices, span: math.Inf(1), apps: make([]appBacklog, len(p.Apps))}
-	if l.history.DeadlineSpan > 0 {
-		b.span = l.history.DeadlineSpan
-	}
-	r, firstApp := uint8(resourceIndex(l.Resource)), d.projects[l.Project].firstApp
-	// A task that other cards may run as well weighs on this lane only in part.
-	weight := func(j *job) float64 {
-		if r == cpu {
-			return j.cpus
-		}
-		return j.gpus * float64((j.cards & l.cards).Len()) / float64(max((j.cards&d.active).Len(), 1))
-	}
-	for i := range d.jobs {
-		j := &d.jobs[i]
-		if j.resource != r || int(j.project) != l.Project {
-			continue
-		}
-		t, w := &d.s.Tasks[j.task], weight(j)
-		b.own, b.ownInBuffer = b.own+w*j.left, b.ownInBuffer+w*min(j.left, d.high)
-		if span := t.Deadline - t.Received; l.history.DeadlineSpan == 0 && t.Received > 0 && span > 0 {
-			b.span = min(b.span, span)
-		}
-		if j.app == None {
-			continue
-		}
-		a := &b.apps[j.app-firstApp]
-		a.seconds, a.tasks = a.seconds+j.instances()*j.left, a.tasks+1
-		if r != cpu && j.cards == 0 && t.Cards&l.cards != 0 {
-			a.stranded++
-		}
-	}
-	for i := range d.jobs {
-		if j := &d.jobs[i]; j.resource == r && d.s.Tasks[j.task].Deadline <= d.s.Now+b.span {
-			b.ahead += weight(j) * j.left
-		}
-	}
-	return b
-}
-
-// boundByApps allows for the server's choosing the app. One that a limit or an
-// exclusion confines to few devices would pile up while the rest stay hungry.
-func (d *devicePlanner) boundByApps(p *Project, l *lane, b *backlog) {
-	for i, app := range candidates(p, l.Resource) {
-		held := b.apps[i]
-		if held.stranded > 0 {
-			l.refuse(Reason{Code: Stranded, App: app.Name, Count: held.stranded})
-			return
-		}
-		width, why := d.width(p, app, l)
-		if width == 0 || width >= l.devices {
-			continue
-		}
-		queued, inTime := held.seconds/width, b.span*deadlineMargin
-		spare := (min(inTime, 2*d.high) - queued) * width
-		if queued > d.high {
-			l.gluttedApps = append(l.gluttedApps, app.Name)
-		}
-		switch {
-		case spare >= l.Seconds:
-			continue
-		case spare > d.high*width/4 || held.tasks == 0:
-			l.Seconds = max(spare, 1)
-			l.ask(why)
-		case l.idleSoon > 0 && queued < min(inTime, 4*d.high+day):
-			l.fillIdle()
-		default:
-			l.refuse(Reason{Code: Surplus, App: app.Name, Queued: queued, Bound: d.high})
-			d.wake.after((l.dry-d.lastCall)*l.availability, min(d.high/4, hour))
-			return
-		}
-		l.partial = true
-		if held.tasks > 0 && !math.IsInf(inTime, 1) {
-			// Each device asked for brings a whole task.
-			each := held.seconds / float64(held.tasks)
-			l.Instances = min(l.Instances, math.Ceil((inTime-queued)*width/each)*l.grain)
-		}
-	}
-}
-
-// width returns how many devices of a lane's resource one app can keep busy.
-func (d *devicePlanner) width(p *Project, app *App, l *lane) (float64, Reason) {
-	width, why := l.devices, Reason{Code: l.Reason.Code, Bound: l.Reason.Bound}
-	if l.Class != None && app.Excluded&l.cards != 0 {
-		width = float64((l.cards &^ app.Excluded).Len())
-	}
-	each := l.grain
-	if i := slices.IndexFunc(app.Versions, func(u Usage) bool { return u.Resource == l.Resource }); i >= 0 {
-		each = app.Versions[i].instances()
-	}
-	if most := float64(app.MaxConcurrent) * each; most > 0 && most < width {
-		width, why = most, Reason{Code: LimitBound, App: app.Name, Max: app.MaxConcurrent}
-	}
-	if p.MaxConcurrent > 0 && app.MaxConcurrent >= p.MaxConcurrent {
-		return l.devices, why // the project's limit binds first, and the gauges have seen to that
-	}
-	return width, why
-}
-
-// boundByDeadlines keeps the work that is due by a new task's deadline within
-// what the devices can do by then.
-func (d *devicePlanner) boundByDeadlines(p *Project, l *lane, b *backlog) {
-	inTime, width, queued := b.span*deadlineMargin, b.devices, b.ahead/b.devices
-	if most := float64(p.MaxConcurrent) * l.grain; most > 0 && most < width && (inTime*most-b.own) < (inTime-queued)*width {
-		width, queued = most, b.own/most
-	}
-	spare := (inTime - queued) * width
-	switch {
-	case spare >= l.Seconds:
-		return
-	case queued < 0.75*inTime:
-		l.Seconds = max(spare, 1)
-		l.ask(Reason{Code: DeadlineBound, Queued: queued, Bound: b.span})
-	case l.idleSoon > 0 && b.ownInBuffer < width*inTime || l.idleSoon > 0 && d.projects[l.Project].tasks <= int(b.devices/l.grain):
-		l.fillIdle()
-	default:
-		l.refuse(Reason{Code: Deadlines, Queued: queued, Bound: b.span})
-		d.wake.after(min(queued-0.75*inTime, max(l.dry-d.lastCall, inTime/8))*l.availability, forecastFloor)
-	}
-	l.partial = true
 }

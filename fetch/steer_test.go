@@ -217,8 +217,7 @@ func TestNothingIsFetchedThatWouldBeLate(t *testing.T) {
 	if err := r.server.AddJobs(selection.Jobs{App: "app", Count: 1e5, Job: selection.Job{DelaySeconds: 2 * day}}); err != nil {
 		t.Fatal(err)
 	}
-	r.run(2 * day) // the first request knows no deadline, and the server fills to it
-	for range 5 * 24 {
+	for range 7 * 24 {
 		r.run(hour)
 		if queued := r.queued() / 4; queued > day+3*hour || queued < 12*hour {
 			t.Fatalf("%.1f hours are queued against deadlines of 48", queued/hour)

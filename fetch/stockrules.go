@@ -16,11 +16,20 @@ type stockRules struct {
 	pools [nResources]stockPool
 	// shares holds each project's part in each pool.
 	shares [][nResources]stockShare
+	// halted marks the projects that have reached a limit in this step.
+	halted []bool
 	// quirky is set when a concurrency limit makes the length of steps matter.
 	quirky bool
 	// thorough is set to play to the end, for the sake of late tasks.
 	thorough bool
 	sampled  bool
+	// The CPUs were last filled up to this project and place in its queue. If
+	// only a CPU task has ended since and no limit applies, choosing afresh would
+	// come to the same as going on from there.
+	nextProject int
+	nextLink    *int32
+	canGoOn     bool
+	crowded     bool // GPU tasks alone fill the CPUs, and one CPU task runs all the same
 }
 
 // stockPool is all the devices of a resource.
@@ -53,6 +62,7 @@ type stockShare struct {
 
 func newStockRules(s *Snapshot) *stockRules {
 	r := &stockRules{high: s.Buffer.High(), shares: make([][nResources]stockShare, len(s.Projects))}
+	r.halted = make([]bool, len(s.Projects))
 	r.pools[cpu] = stockPool{class: None, size: float64(s.CPUs)}
 	var inUse CardSet
 	for i, c := range s.Classes {
@@ -114,8 +124,13 @@ func (r *stockRules) setUpShare(project, k int) {
 }
 
 func (r *stockRules) dispatch() {
+	if r.canGoOn {
+		r.goOn()
+		return
+	}
 	r.preempt()
-	var limited CardSet // projects, of the first 64; the rest are found by their counts
+	r.nextProject = len(r.shares)
+	clear(r.halted)
 	r.pools[cpu].used = 0
 	for k := nResources - 1; k >= cpu; k-- {
 		pool := &r.pools[k]
@@ -124,6 +139,8 @@ func (r *stockRules) dispatch() {
 		}
 		if k != cpu {
 			pool.used = 0
+		} else {
+			r.crowded = pool.used >= pool.size
 		}
 		// Without CPU tasks a project's CPU use is never reset, and so piles up.
 		for p := range r.shares {
@@ -132,11 +149,7 @@ func (r *stockRules) dispatch() {
 			}
 		}
 		for p := range r.shares {
-			full, hitLimit := r.drain(p, k, limited.Has(p) || r.projects[p].full())
-			if hitLimit {
-				limited |= 1 << p
-			}
-			if full {
+			if r.drain(p, k, &r.shares[p][k].head) {
 				break
 			}
 		}
@@ -149,12 +162,28 @@ func (r *stockRules) dispatch() {
 	}
 }
 
+func (r *stockRules) goOn() {
+	first, link := r.nextProject, r.nextLink
+	if r.pools[cpu].used >= r.pools[cpu].size {
+		return
+	}
+	r.nextProject = len(r.shares)
+	for p := first; p < len(r.shares); p++ {
+		if p > first {
+			link = &r.shares[p][cpu].head
+		}
+		if r.drain(p, cpu, link) {
+			return
+		}
+	}
+}
+
 // drain starts a project's jobs in order until the pool is full, which the last
 // may overfill. Any limit that is reached ends the project's turn, and from then
 // on it gets one look at the head of each queue.
-func (r *stockRules) drain(project, k int, limited bool) (full, hitLimit bool) {
+func (r *stockRules) drain(project, k int, link *int32) (full bool) {
 	pool, share := &r.pools[k], &r.shares[project][k]
-	for link := &share.head; *link != None; {
+	for *link != None {
 		j := &r.jobs[*link]
 		if j.done {
 			*link = j.next
@@ -162,21 +191,24 @@ func (r *stockRules) drain(project, k int, limited bool) (full, hitLimit bool) {
 			r.start(*link)
 			r.occupy(j)
 			if r.quirky && r.atLimit(j) {
-				share.lastLimit, hitLimit = r.clock, true
+				share.lastLimit, r.halted[project] = r.clock, true
 			}
 			if pool.used >= pool.size {
-				return true, hitLimit
+				if k == cpu {
+					r.nextProject, r.nextLink = project, &j.next
+				}
+				return true
 			}
 			if k != cpu && share.used >= pool.size-float64(share.excluded) {
 				break
 			}
 			link = &j.next
 		}
-		if limited || hitLimit {
+		if r.halted[project] {
 			break
 		}
 	}
-	return false, hitLimit
+	return false
 }
 
 func (r *stockRules) occupy(j *job) {
@@ -245,6 +277,9 @@ func (r *stockRules) account(end float64) {
 // finished charges a task that ends within the minimum buffer of its deadline,
 // or later, to the least loaded devices.
 func (r *stockRules) finished(j *job) {
+	if r.canGoOn = !r.quirky && !r.crowded && j.resource == cpu; r.canGoOn {
+		r.pools[cpu].used -= j.cpus
+	}
 	t := &r.s.Tasks[j.task]
 	if r.s.Now+r.clock <= t.Deadline-r.s.Buffer.Low() {
 		return
@@ -300,6 +335,7 @@ func (r *stockRules) run() (complete bool) {
 	if r.play(r); len(r.running) > 0 {
 		return false
 	}
+	r.pools[cpu].used = 0
 	if r.clock < r.high {
 		r.account(r.high)
 	}

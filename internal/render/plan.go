@@ -169,6 +169,8 @@ func (v Plan) WriteText(w io.Writer) {
 	switch {
 	case len(v.Projects) == 0:
 		fmt.Fprintln(w, "No request: no project is attached.")
+	case len(v.Requests) == 0 && v.NextChange-v.Now >= 86400:
+		fmt.Fprintln(w, "No request, now or within a day, unless something changes.")
 	case len(v.Requests) == 0:
 		fmt.Fprintf(w, "No request. That could change in %s.\n", span(v.NextChange-v.Now))
 	default:

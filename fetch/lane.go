@@ -1,0 +1,136 @@
+package fetch
+
+import (
+	"slices"
+
+	"github.com/fetchagent/fetchagent/schedclient/wire"
+)
+
+// lane is the CPU or a class, as one project sees it.
+type lane struct {
+	*Ask
+	history Lane
+	cards   CardSet // that it is asked for; none for the CPU
+	grain   float64
+	open    bool // no setting rules it out
+	// due is set when the lane's need is enough to cause a request.
+	due bool
+	// partial is set when the project can fill only a part of the room.
+	partial bool
+	room
+}
+
+// room is the gauges of a lane's pools, added up.
+type room struct {
+	dry, shortfall    float64
+	idleNow, idleSoon float64
+	capped            bool
+}
+
+// pools yields the pools of a lane.
+func (d *devicePlanner) pools(l *lane) func(func(int) bool) {
+	return func(yield func(int) bool) {
+		if l.Class == None {
+			yield(d.cpuPool)
+		} else {
+			l.cards.All(yield)
+		}
+	}
+}
+
+// openLane finds the devices of a lane that settings leave to the project, and
+// sets up their gauges.
+func (d *devicePlanner) openLane(l *lane, project, class int) {
+	p := &d.s.Projects[project]
+	*l.Ask = Ask{Project: project, Resource: wire.CPU, Class: class}
+	own, paused := d.s.CPUs, d.s.CPUPaused
+	if class != None {
+		c := &d.s.Classes[class]
+		l.Resource, l.classID = c.Resource, c.ID
+		own, paused = c.Own.Len(), c.Own&d.active == 0
+		l.cards = c.Own & d.active &^ barredCards(p, c.Resource)
+	}
+	l.availability = d.s.Availability.of(l.Resource)
+	l.history = p.History.lane(l.Resource, l.classID)
+	noApps := slices.Contains(p.History.NoApps, l.Resource) && d.why != Forced && d.s.Now < p.History.NoAppsAt+day
+	switch {
+	case slices.Contains(p.Refused, l.Resource), class != None && slices.Contains(p.RefusedClasses, l.classID):
+		l.Reason = Reason{Code: Refused}
+	case paused:
+		l.Reason = Reason{Code: Paused, Count: own}
+	case class != None && l.cards == 0:
+		l.Reason = Reason{Code: Excluded, Count: own}
+	case p.OwnApps && !p.hasVersion(l.Resource):
+		l.Reason = Reason{Code: NoApps}
+	case noApps:
+		l.Reason = Reason{Code: NoApps}
+		d.wake.at(p.History.NoAppsAt + day)
+	default:
+		l.open, l.grain = true, grain(p, l.Resource)
+	}
+	if !l.open {
+		return
+	}
+	for pool := range d.pools(l) {
+		g := &d.gaugesOf(project)[pool]
+		g.grain, g.reserves = l.grain, d.why == Forced || l.history.Backoff.Interval <= firstBackoff
+		if d.projects[project].limited {
+			g.apps = limitedApps(p, l.Resource, pool)
+		}
+	}
+}
+
+// candidates yields the apps whose tasks a request for a resource may bring:
+// those known to run on it or, failing that, any.
+func candidates(p *Project, r wire.Resource) func(func(int, *App) bool) {
+	return func(yield func(int, *App) bool) {
+		known := p.hasVersion(r)
+		for i := range p.Apps {
+			if a := &p.Apps[i]; (!known || len(a.Versions) == 0 || a.runsOn(r)) && !yield(i, a) {
+				return
+			}
+		}
+	}
+}
+
+// barredCards returns the cards that none of a project's apps may use.
+func barredCards(p *Project, r wire.Resource) CardSet {
+	if len(p.Apps) == 0 {
+		return p.Excluded
+	}
+	barred := ^CardSet(0)
+	for _, a := range candidates(p, r) {
+		barred &= a.Excluded
+	}
+	return barred | p.Excluded
+}
+
+// limitedApps marks the apps that may use a pool, or none if one of them has no limit.
+func limitedApps(p *Project, r wire.Resource, pool int) (apps uint64) {
+	for i, a := range candidates(p, r) {
+		switch {
+		case r != wire.CPU && a.Excluded.Has(pool):
+		case a.MaxConcurrent == 0 || i >= 64:
+			return 0
+		default:
+			apps |= 1 << i
+		}
+	}
+	return apps
+}
+
+// grain returns the least that one of the project's tasks takes of a pool.
+func grain(p *Project, r wire.Resource) float64 {
+	least := 0.0
+	for _, a := range p.Apps {
+		for _, u := range a.Versions {
+			if n := u.instances(); u.Resource == r && n > 0 && (least == 0 || n < least) {
+				least = n
+			}
+		}
+	}
+	if least == 0 || r != wire.CPU && least > 1 {
+		return 1
+	}
+	return least
+}
