@@ -100,7 +100,10 @@ func newIndex(p *Project) (*index, error) {
 }
 
 func (x *index) checkConfig() error {
-	var bad error
+	c := &x.Config
+	bad := notNegative(figure{"max_wus_to_send", float64(c.TasksPerReply)}, figure{"gpu_multiplier", float64(c.GPUMultiplier)},
+		figure{"max_ncpus", float64(c.MaxCPUs)}, figure{"daily_result_quota", float64(c.DailyQuota)},
+		figure{"min_sendwork_interval", float64(c.MinIntervalSeconds)}, figure{"feeder_slots", float64(c.Older.FeederSlots)})
 	compile := func(tag string, patterns []string) (all []*regexp.Regexp) {
 		for _, text := range patterns {
 			re, err := regexp.Compile(text)
@@ -244,7 +247,7 @@ type figure struct {
 func notNegative(figures ...figure) error {
 	for _, f := range figures {
 		if f.value < 0 {
-			return keyErrorf(f.key, "%q is %g, and cannot be below 0", f.key, f.value)
+			return keyErrorf(f.key, "%s is %g, and cannot be below 0", f.key, f.value)
 		}
 	}
 	return nil

@@ -1,7 +1,6 @@
 package selection
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -147,7 +146,7 @@ func (l *loader) warnOfLooseEnds(x *index) {
 func (l *loader) parseXML(file excerpt, root string) (*boincxml.Element, error) {
 	doc, err := boincxml.Parse(file.source, root)
 	if err != nil {
-		return nil, FileError{File: file.file, Err: err}
+		return nil, file.errorAt(0, err)
 	}
 	if !doc.Complete {
 		return nil, file.errorAt(len(strings.TrimSpace(file.source)), fmt.Errorf("the file ends before </%s>", root))
@@ -173,15 +172,10 @@ func decode[T any](l *loader, file excerpt, list string, e *boincxml.Element, v 
 	if e == nil {
 		return nil
 	}
-	var unread []string
-	first := 0
-	screen(file, e, reflect.TypeFor[T](), func(c *boincxml.Element) {
-		unread, first = append(unread, "<"+c.Name+">"), cmp.Or(first, c.Start)
-	})
-	if unread != nil {
-		l.warn(file.errorAt(first, fmt.Errorf("not known to the model, and ignored: %.400s", strings.Join(unread, " "))))
-	}
-	if bad := boincxml.Decode(e, v); len(bad) > 0 {
+	s := screen{file: file}
+	s.visit(e, reflect.TypeFor[T]())
+	l.ignore(file, s.unknown)
+	if bad := append(s.bad, boincxml.Decode(e, v)...); len(bad) > 0 {
 		return file.errorAt(bad[0].Element.Start, bad[0])
 	}
 	file.start, file.end = e.Start, e.End
@@ -189,20 +183,45 @@ func decode[T any](l *loader, file excerpt, list string, e *boincxml.Element, v 
 	return nil
 }
 
-// screen hides damaged elements from decoding, and reports those that t has no field for.
-func screen(file excerpt, e *boincxml.Element, t reflect.Type, unknown func(*boincxml.Element)) {
+// screen looks elements over before they are decoded, and hides the damaged ones.
+type screen struct {
+	file    excerpt
+	unknown []*boincxml.Element
+	bad     []boincxml.ValueError
+}
+
+func (s *screen) visit(e *boincxml.Element, t reflect.Type) {
 	fields := reflect.VisibleFields(t)
 	for c := range e.Children() {
 		i := slices.IndexFunc(fields, func(f reflect.StructField) bool { return f.Tag.Get("boinc") == c.Name })
 		switch {
 		case i < 0:
-			unknown(c)
-		case !c.SelfClosed() && strings.TrimRight(file.source[c.InnerEnd:c.End], " >") != "</"+c.Name:
+			s.unknown = append(s.unknown, c)
+		case !c.SelfClosed() && strings.TrimRight(s.file.source[c.InnerEnd:c.End], " >") != "</"+c.Name:
 			c.Name = ""
 		case fields[i].Type.Kind() == reflect.Struct:
-			screen(file, c, fields[i].Type, unknown)
+			s.visit(c, fields[i].Type)
+		case fields[i].Type.Kind() == reflect.Int && strings.ContainsAny(c.Text(), ".,"):
+			// Such as CUDA 11.2 for 11020, which the server would drop without a word.
+			s.bad = append(s.bad, boincxml.ValueError{Element: c, Want: "a whole number"})
 		}
 	}
+}
+
+// ignore gives one warning for all the elements, since a real config.xml has dozens.
+func (l *loader) ignore(file excerpt, elements []*boincxml.Element) {
+	var names []string
+	for _, e := range elements {
+		names = append(names, "<"+e.Name+">")
+	}
+	if names != nil {
+		l.warn(file.errorAt(elements[0].Start, fmt.Errorf("not known to the model, and ignored: %.400s", strings.Join(names, " "))))
+	}
+}
+
+// ignoreAllBut is [loader.ignore] for the children of e that have none of the given names.
+func (l *loader) ignoreAllBut(file excerpt, e *boincxml.Element, names ...string) {
+	l.ignore(file, slices.DeleteFunc(slices.Collect(e.Children()), func(c *boincxml.Element) bool { return slices.Contains(names, c.Name) }))
 }
 
 func (l *loader) parseConfig(file excerpt) error {
@@ -229,7 +248,9 @@ func (l *loader) parseLimits(file excerpt) error {
 	if err != nil {
 		return err
 	}
+	l.ignoreAllBut(file, root, "max_jobs_in_progress")
 	for all := range root.All("max_jobs_in_progress") {
+		l.ignoreAllBut(file, all, "project", "app")
 		// A limit given here takes the place of config.xml's, and is not per processor unless it says so.
 		project, limits := all.Child("project"), &l.Config.Limits
 		limits.CPU.PerProcessor = limits.CPU.PerProcessor && project.Child("cpu_limit") == nil
@@ -253,6 +274,7 @@ func (l *loader) parseClasses(file excerpt) error {
 	if err != nil {
 		return err
 	}
+	l.ignoreAllBut(file, root, "plan_class")
 	l.Classes = []PlanClass{}
 	for e := range root.All("plan_class") {
 		class := NewPlanClass("")

@@ -85,11 +85,17 @@ func (e excerpt) members() iter.Seq2[string, excerpt] {
 	}
 }
 
+// maxEntries bounds each list. One entry of jobs can stand for any number.
+const maxEntries = 10_000
+
 func parseList[T any](l *loader, key string, value excerpt, list *[]T, defaults T) error {
 	if err := json.Unmarshal([]byte(value.source[value.start:value.end]), new([]json.RawMessage)); err != nil {
 		return value.jsonError(fmt.Sprintf("%q", key), err)
 	}
 	for _, entry := range value.members() {
+		if len(*list) == maxEntries {
+			return entry.errorAt(entry.start, fmt.Errorf("%q has more than %d entries", key, maxEntries))
+		}
 		item := defaults
 		if err := parseEntry(l, key, entry, &item); err != nil {
 			return err

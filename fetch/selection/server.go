@@ -104,23 +104,22 @@ func (s *Server) AddJobs(jobs Jobs) error {
 	if err := s.checkJobs(&jobs); err != nil {
 		return err
 	}
+	s.queue = slices.DeleteFunc(s.queue, func(g *group) bool { return g.left == 0 })
+	for _, g := range s.queue {
+		if g.app.Name == jobs.App && g.priority == jobs.Priority && g.Job == jobs.withDefaults() {
+			g.left += jobs.Count
+			return nil
+		}
+	}
 	s.enqueue(jobs)
 	return nil
 }
 
 func (s *Server) enqueue(jobs Jobs) {
-	added := group{Job: jobs.withDefaults(), app: s.apps[jobs.App], left: jobs.Count, priority: jobs.Priority}
-	if added.app.Deprecated {
-		return // the feeder passes these over
+	// The feeder passes over the jobs of a deprecated app.
+	if a := s.liveApp(jobs.App); a != nil {
+		s.queue = append(s.queue, &group{Job: jobs.withDefaults(), app: a, left: jobs.Count, priority: jobs.Priority})
 	}
-	s.queue = slices.DeleteFunc(s.queue, func(g *group) bool { return g.left == 0 })
-	for _, g := range s.queue {
-		if g.Job == added.Job && g.app == added.app && g.priority == added.priority {
-			g.left += added.left
-			return
-		}
-	}
-	s.queue = append(s.queue, &added)
 }
 
 // Unsent returns the number of jobs queued for an app or, given "", for all.
