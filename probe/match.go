@@ -127,14 +127,13 @@ func likeness(s *Sighting, g group) int {
 		doubted = doubted || differ(s, &g[i])
 	}
 	known := g.address()
-	switch {
-	case score >= sameUUID:
-		return score
-	case s.PCIAddress != "" && known != "":
-		if !sameSlot(s.PCIAddress, known) {
-			return 0
-		}
+	switch located := s.PCIAddress != "" && known != ""; {
+	case located && sameSlot(s.PCIAddress, known):
 		return score | sameAddress
+	case located && (score < sameUUID || s.Vendor != NVIDIA):
+		// Under WSL and in virtual machines NVIDIA's APIs can disagree on the
+		// address. Other drivers have given every card of a model one UUID.
+		return 0
 	case score >= sameStockNumber:
 		return score
 	case doubted && (s.Vendor == NVIDIA || !g.from(Sysfs)):

@@ -162,9 +162,6 @@ func (d *Device) pickMemory() {
 	d.FreeMemory = pick(d, "", func(s *Sighting) (int64, bool) { return said(int64(s.FreeMemory)) })
 }
 
-// fp64Flags is the least that OpenCL requires of a device with double precision.
-const fp64Flags = 63
-
 func (d *Device) pickAbilities() {
 	d.ComputeCapability = pick(d, "ComputeCapability", func(s *Sighting) (Version, bool) { return said(s.ComputeCapability) })
 	// Applications meet libcuda's version, which a compatibility package can raise above NVML's.
@@ -193,20 +190,32 @@ func (d *Device) pickAbilities() {
 			d.CALVersion = Fact[string]{d.CAL.CALVersion, CAL}
 		}
 	}
+	d.pickFP64()
+	peak := peakFLOPS(d)
+	d.PeakFLOPS = pick(d, "", func(s *Sighting) (float64, bool) { return said(s.PeakFLOPS) }).
+		Or(derived(peak, peak >= minPeakFLOPS && peak <= maxPeakFLOPS))
+}
+
+// fp64Flags is the least that OpenCL requires of a device with double precision.
+const fp64Flags = 63
+
+func (d *Device) pickFP64() {
 	d.FP64 = pick(d, "FP64", func(s *Sighting) (bool, bool) {
 		if s.CAL != nil && s.CAL.SIMDs > 0 {
 			return s.CAL.DoublePrecision, true
 		}
 		return pointed(s.FP64)
 	}).Or(derived(d.ComputeCapability.Value.Compare(Version{1, 3}) >= 0, d.ComputeCapability.Known()))
-	if d.OpenCL != nil && d.OpenCL.DoubleFPConfig == 0 && d.FP64.Value && d.FP64.Source != CAL {
+	switch {
+	case d.CAL != nil && d.CAL.DoublePrecision && !d.FP64.Value:
+		// The chip has it, though its OpenCL driver keeps it back, as on the HD 4800.
+		d.Conflicts = slices.DeleteFunc(d.Conflicts, func(c Conflict) bool { return c.Fact == "FP64" })
+		d.Conflicts, d.FP64 = append(d.Conflicts, Conflict{"FP64", d.FP64.Source, "false"}), Fact[bool]{true, CAL}
+	case d.OpenCL != nil && d.OpenCL.DoubleFPConfig == 0 && d.FP64.Value && d.FP64.Source != CAL:
 		// Before OpenCL 1.2 only the extension says so, yet plan classes test the flags.
 		d.OpenCL = new(*d.OpenCL)
 		d.OpenCL.DoubleFPConfig = fp64Flags
 	}
-	peak := peakFLOPS(d)
-	d.PeakFLOPS = pick(d, "", func(s *Sighting) (float64, bool) { return said(s.PeakFLOPS) }).
-		Or(derived(peak, peak >= minPeakFLOPS && peak <= maxPeakFLOPS))
 }
 
 // causeOf says why no compute API offers a card, or "" if one does.

@@ -1,11 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"os"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/fetchagent/fetchagent/internal/emulate"
 	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/probe/detect"
 )
@@ -23,21 +26,27 @@ func (f *hostFlags) addFlags(cmd *cobra.Command) {
 	flags.StringVar(&f.options.Sysroot, "sysroot", "", "look for the GPUs' sys/ and proc/driver/ under `DIR`")
 	flags.DurationVar(&f.options.Timeout, "probe-timeout", detect.DefaultTimeout, "give each GPU driver this long to answer")
 	cmd.MarkFlagsMutuallyExclusive("host", "sysroot")
+	completeHosts(cmd)
+}
+
+func completeHosts(cmd *cobra.Command) {
 	_ = cmd.RegisterFlagCompletionFunc("host", cobra.FixedCompletions(probe.BuiltinNames(), cobra.ShellCompDirectiveDefault))
 }
 
-// replayed reports whether the host is not this machine.
-func (f *hostFlags) replayed() bool { return f.replay != "" }
+// replayed reports whether the host is not this machine, or has emulated cards.
+func (f *hostFlags) replayed() bool { return f.replay != "" || os.Getenv(emulate.SysrootVar) != "" }
 
 // describe probes or replays the host, as it is told of and no more.
 func (f *hostFlags) describe(ctx context.Context) (probe.Host, error) {
-	if f.replayed() {
+	if f.replay != "" {
 		return detect.Load(f.replay)
 	}
 	if f.options.Timeout < time.Millisecond {
 		return probe.Host{}, usagef("--probe-timeout must be at least 1ms")
 	}
-	return detect.Probe(ctx, f.options)
+	options := f.options
+	options.Sysroot = cmp.Or(options.Sysroot, os.Getenv(emulate.SysrootVar))
+	return detect.Probe(ctx, options)
 }
 
 // load is describe with all that a request needs: what a replayed host does not
@@ -47,6 +56,10 @@ func (f *hostFlags) load(ctx context.Context, g *globals) (probe.Host, error) {
 	if err != nil {
 		return h, err
 	}
+	return completeHost(ctx, g, h), nil
+}
+
+func completeHost(ctx context.Context, g *globals, h probe.Host) probe.Host {
 	dir, _ := g.dataDir() // without one, the benchmark is not kept
-	return detect.Complete(ctx, h, dir), nil
+	return detect.Complete(ctx, h, dir)
 }

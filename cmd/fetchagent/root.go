@@ -36,7 +36,10 @@ func newRoot(g *globals) *cobra.Command {
 		&cobra.Group{ID: groupAlongside, Title: "Alongside the stock client:"},
 		&cobra.Group{ID: groupTesting, Title: "Explaining and reproducing:"},
 	)
-	addCommands(root, groupMain)
+	addCommands(root, groupMain,
+		newProbe(g),
+		newReport(g),
+	)
 	addCommands(root, groupAlongside,
 		newPlan(g),
 	)
@@ -44,6 +47,8 @@ func newRoot(g *globals) *cobra.Command {
 		newExplain(g),
 		newAudit(g),
 		newServe(g),
+		newHosts(g),
+		newEmulate(),
 	)
 	return root
 }

@@ -15,6 +15,7 @@ func block(c *probe.Device, memory int64) wire.Coproc {
 	}
 	if b.HaveOpenCL {
 		b.OpenCL = new(wire.OpenCL(*c.OpenCL))
+		b.OpenCL.Name = b.Name // not the chip's code name
 	}
 	switch c.Vendor {
 	case probe.NVIDIA:

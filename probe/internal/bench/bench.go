@@ -24,11 +24,25 @@ const (
 
 // Run returns p_fpops and p_iops, spending about d on each.
 func Run(d time.Duration) (flops, iops float64) {
-	return flopsPerRound * rate(d, floatRound), iopsPerRound * rate(d, integerRound)
+	return flopsPerRound * meanRate(d, floatRound), iopsPerRound * meanRate(d, integerRound)
 }
 
-// rate returns rounds a second. It times many short bursts and takes a quick
-// one, so that other programs, which interrupt some bursts, do not count.
+// meanRate keeps every CPU busy, as the stock client does and as tasks will:
+// threads of one core slow each other.
+func meanRate(d time.Duration, round func() float64) (mean float64) {
+	n := runtime.GOMAXPROCS(0)
+	rates := make(chan float64)
+	for range n {
+		go func() { rates <- rate(d, round) }()
+	}
+	for range n {
+		mean += <-rates / float64(n)
+	}
+	return mean
+}
+
+// rate returns rounds a second. It times many short bursts and takes the
+// median, so that other programs, which interrupt some bursts, do not count.
 func rate(d time.Duration, round func() float64) float64 {
 	const (
 		burst     = 200 * time.Microsecond
@@ -43,7 +57,7 @@ func rate(d time.Duration, round func() float64) float64 {
 		rates = append(rates, rounds/time.Since(start).Seconds())
 	}
 	slices.Sort(rates)
-	return rates[len(rates)*2/3]
+	return rates[len(rates)/2]
 }
 
 // floatRound runs chains of sums and products, of divisions, and of library functions.

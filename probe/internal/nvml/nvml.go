@@ -16,9 +16,11 @@ var library = dynlib.Names{
 	"windows": {"nvml.dll", `C:\Program Files\NVIDIA Corporation\NVSMI\nvml.dll`},
 }
 
+// errDriverNotLoaded is ordinary where the libraries are installed and there is no card.
+const errDriverNotLoaded = 9
+
 var meanings = map[int32]string{
 	4:  "permission denied",
-	9:  "the kernel driver is not loaded",
 	18: "the library and the kernel driver are of different versions; a restart usually cures that",
 }
 
@@ -69,7 +71,9 @@ func Observe() probe.Observation {
 }
 
 func observe[H any](a api[H], lacking []string) probe.Observation {
-	if status := a.start(); status != 0 {
+	if status := a.start(); status == errDriverNotLoaded {
+		return probe.Observation{Outcome: probe.Absent, Detail: "the kernel driver is not loaded"}
+	} else if status != 0 {
 		return dynlib.Failure("nvmlInit", status, meanings)
 	}
 	n, status := a.count()

@@ -1,0 +1,166 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/fetchagent/fetchagent/probe"
+)
+
+// Probe is the view of the probe command.
+type Probe struct {
+	Host     ProbedHost     `json:"host"`
+	GPUs     []GPU          `json:"gpus"`
+	Sources  []ProbedSource `json:"sources"`
+	Findings []Finding      `json:"findings"`
+	SavedTo  *string        `json:"saved_to"`
+
+	host    probe.Host
+	verbose bool
+}
+
+// ProbedHost is the machine apart from its GPUs.
+type ProbedHost struct {
+	About        *string     `json:"about"`
+	Platform     *string     `json:"platform"`
+	AltPlatforms []string    `json:"alt_platforms"`
+	OSName       *string     `json:"os_name"`
+	OSVersion    *string     `json:"os_version"`
+	CPUs         *int        `json:"cpus"`
+	CPUVendor    *string     `json:"cpu_vendor"`
+	CPUModel     *string     `json:"cpu_model"`
+	CPUFeatures  []string    `json:"cpu_features"`
+	Memory       *int64      `json:"memory_bytes"`
+	Swap         *int64      `json:"swap_bytes"`
+	FLOPS        *float64    `json:"p_fpops"`
+	IOPS         *float64    `json:"p_iops"`
+	OpenCLCPUs   []OpenCLCPU `json:"opencl_cpus"`
+}
+
+// OpenCLCPU is the processor as an OpenCL platform offers it.
+type OpenCLCPU struct {
+	Name           string `json:"name"`
+	PlatformVendor string `json:"platform_vendor"`
+	Version        string `json:"device_version"`
+}
+
+// ProbedSource is how asking one source went.
+type ProbedSource struct {
+	Source   probe.Source  `json:"source"`
+	Driver   *string       `json:"driver"`
+	Outcome  probe.Outcome `json:"outcome"`
+	Detail   *string       `json:"detail"`
+	Evidence *string       `json:"evidence"`
+	Devices  int           `json:"devices"`
+	Seconds  *float64      `json:"seconds"`
+}
+
+// NewProbe makes the view. savedTo is the profile that was written, or "".
+func NewProbe(h probe.Host, savedTo string, verbose bool) Probe {
+	s := h.System
+	return Probe{
+		Host: ProbedHost{
+			About: orNull(h.About), Platform: orNull(s.Platform), AltPlatforms: append([]string{}, s.AltPlatforms...),
+			OSName: orNull(s.OSName), OSVersion: orNull(s.OSVersion), CPUs: orNull(s.CPUs), CPUVendor: orNull(s.CPUVendor),
+			CPUModel: orNull(s.CPUModel), CPUFeatures: strings.Fields(s.CPUFeatures), Memory: orNull(int64(s.Memory)),
+			Swap: orNull(int64(s.Swap)), FLOPS: orNull(h.Benchmark.FLOPS), IOPS: orNull(h.Benchmark.IOPS),
+			OpenCLCPUs: mapList(h.OpenCLCPUs, func(c probe.OpenCLCPU) OpenCLCPU {
+				return OpenCLCPU{c.Info.Name, c.PlatformVendor, c.Info.DeviceVersion}
+			}),
+		},
+		GPUs: mapList(h.Devices, func(d probe.Device) GPU { return newGPU(&d) }),
+		Sources: mapList(h.Observations, func(o probe.Observation) ProbedSource {
+			return ProbedSource{o.Source, orNull(o.Driver), o.Outcome, orNull(o.Detail), orNull(o.Evidence), len(o.Cards), orNull(o.Seconds)}
+		}),
+		Findings: ProbeFindings(h), SavedTo: orNull(savedTo), host: h, verbose: verbose,
+	}
+}
+
+// WriteText implements the terminal's form.
+func (v Probe) WriteText(w io.Writer) {
+	if v.host.About != "" {
+		writeWrapped(w, "", v.host.About)
+		fmt.Fprintln(w)
+	}
+	if rows := systemRows(v.host); len(rows) > 0 {
+		writeTable(w, "", nil, rows)
+		fmt.Fprintln(w)
+	}
+	writeGPUs(w, "", v.host)
+	if v.verbose {
+		for i := range v.host.Devices {
+			d := &v.host.Devices[i]
+			fmt.Fprintf(w, "\n%s\n", d.ID)
+			writeTable(w, "  ", []string{"Fact", "Value", "Source", "Others say"}, mapList(factsOf(d), func(f gpuFact) []string {
+				return []string{f.label, cmp.Or(f.value, "unknown"), string(f.source), strings.Join(f.others, "; ")}
+			}))
+		}
+		fmt.Fprintln(w)
+		writeTable(w, "", []string{"Source", "Outcome", "Devices", "Time", "Detail"}, mapList(v.host.Observations, sourceRow))
+	}
+	if len(v.Findings) > 0 {
+		fmt.Fprintln(w)
+		writeFindings(w, "", v.Findings)
+	}
+	if v.SavedTo != nil {
+		fmt.Fprintf(w, "\nSaved the profile to %s. Replay it with --host.\n", *v.SavedTo)
+	}
+}
+
+func systemRows(h probe.Host) (rows [][]string) {
+	add := func(known bool, label, value string) {
+		if known {
+			rows = append(rows, []string{label, strings.TrimSpace(value)})
+		}
+	}
+	s, b := h.System, h.Benchmark
+	add(s.Platform != "", "Platform", strings.Join(append([]string{s.Platform}, s.AltPlatforms...), ", "))
+	add(s.OSName != "", "System", s.OSName+": "+s.OSVersion)
+	add(s.CPUs > 0, "Processor", fmt.Sprintf("%d x %s", s.CPUs, cmp.Or(s.CPUModel, "unknown")))
+	add(b.FLOPS > 0, "Benchmark", fmt.Sprintf("%s and %s billion integer operations a second, each CPU", speed(b.FLOPS), trimmed(b.IOPS/1e9, 1)))
+	add(s.Memory > 0, "Memory", size(s.Memory))
+	for _, c := range h.OpenCLCPUs {
+		add(true, "OpenCL CPU", fmt.Sprintf("%s (OpenCL %v)", c.Info.Name, probe.ParseVersion(c.Info.DeviceVersion)))
+	}
+	return rows
+}
+
+func sourceRow(o probe.Observation) []string {
+	took := ""
+	if o.Seconds > 0 {
+		took = trimmed(1000*o.Seconds, 0) + " ms"
+	}
+	return []string{strings.TrimSpace(string(o.Source) + " " + o.Driver), string(o.Outcome), fmt.Sprint(len(o.Cards)), took, cmp.Or(o.Detail, o.Evidence)}
+}
+
+// Hosts is the view of the hosts command.
+type Hosts struct {
+	Hosts []BuiltinHost `json:"hosts"`
+}
+
+// BuiltinHost is a host that --host takes by name.
+type BuiltinHost struct {
+	Name  string   `json:"name"`
+	About string   `json:"about"`
+	GPUs  []string `json:"gpus"`
+}
+
+// NewHosts lists the built-in hosts.
+func NewHosts() (Hosts, error) {
+	var v Hosts
+	for _, name := range probe.BuiltinNames() {
+		h, err := probe.Builtin(name)
+		if err != nil {
+			return v, err
+		}
+		v.Hosts = append(v.Hosts, BuiltinHost{name, h.About, mapList(h.Devices, func(d probe.Device) string { return d.Name.Value })})
+	}
+	return v, nil
+}
+
+// WriteText implements the terminal's form.
+func (v Hosts) WriteText(w io.Writer) {
+	writeTable(w, "", []string{"Name", "Host"}, mapList(v.Hosts, func(h BuiltinHost) []string { return []string{h.Name, h.About} }))
+}
