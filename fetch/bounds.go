@@ -135,7 +135,7 @@ func (d *devicePlanner) width(p *Project, app *App, l *lane) (float64, Reason) {
 // boundByDeadlines keeps the work that is due by a new task's deadline within
 // what the devices can do by then.
 func (d *devicePlanner) boundByDeadlines(p *Project, l *lane, b *backlog) {
-	if math.IsInf(b.span, 1) && !slices.ContainsFunc(p.Apps, func(a App) bool { return len(a.Versions) > 0 }) {
+	if math.IsInf(b.span, 1) && !p.hasVersions() {
 		b.span = firstSpan
 	}
 	inTime, width, queued := b.span*deadlineMargin, b.devices, b.ahead/b.devices

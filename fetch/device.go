@@ -255,7 +255,7 @@ func (d *devicePlanner) closeLanes(lanes []lane, made []Request) {
 			l.refuse(Reason{Code: OtherClass})
 		default:
 			d.claim(l, false)
-			l.refuse(Reason{Code: BufferFull, Bound: d.s.Buffer.Low()})
+			l.refuse(Reason{Code: BufferFull, Bound: d.low})
 		}
 	}
 }

@@ -12,15 +12,15 @@ import (
 // A pool is one card or, after the cards, all the CPUs.
 type deviceRules struct {
 	*lookahead
-	horizon        float64
-	high, lastCall float64
-	free           []float64 // devices, by pool
-	cpuPool        int
-	active         CardSet // in a class and not paused
-	vacant         CardSet // active, with room left
-	lines          []line
-	gauges         []gauge // by project, then by pool
-	onCPU          []int   // running CPU tasks, by project
+	horizon             float64
+	high, low, lastCall float64
+	free                []float64 // devices, by pool
+	cpuPool             int
+	active              CardSet // in a class and not paused
+	vacant              CardSet // active, with room left
+	lines               []line
+	gauges              []gauge // by project, then by pool
+	onCPU               []int   // running CPU tasks, by project
 }
 
 // line is a queue of jobs that can start under the same conditions.
@@ -49,11 +49,12 @@ type gauge struct {
 	dry               float64 // when there is first room for a task
 	shortfall         float64 // device-seconds, up to the top of the buffer
 	idleNow, idleSoon float64 // devices
+	idleLow           float64 // devices with less than the minimum queued
 	capped            bool    // a concurrency limit hid some of the room
 }
 
 func newDeviceRules(s *Snapshot) *deviceRules {
-	d := &deviceRules{high: s.Buffer.High(), lastCall: s.Buffer.lastCall(), cpuPool: len(s.Cards)}
+	d := &deviceRules{high: s.Buffer.High(), low: s.Buffer.refill(), lastCall: s.Buffer.lastCall(), cpuPool: len(s.Cards)}
 	// Seeing past the buffer tells when it will next run low.
 	d.horizon = max(d.high, s.Buffer.Low()+4*hour)
 	var classed CardSet
@@ -240,6 +241,9 @@ func (d *deviceRules) measure(project int, end float64) {
 		g.shortfall += room * max(min(end, d.high)-d.clock, 0)
 		if d.clock == 0 {
 			g.idleNow = room
+		}
+		if d.clock <= d.low {
+			g.idleLow = max(g.idleLow, room)
 		}
 		if d.clock <= d.lastCall {
 			g.idleSoon = max(g.idleSoon, room)

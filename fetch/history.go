@@ -84,8 +84,8 @@ func (h *History) lane(r wire.Resource, class string) (found Lane) {
 }
 
 func (h *History) setLane(l Lane) {
-	others := slices.DeleteFunc(slices.Clone(h.Lanes), func(o Lane) bool { return o.Resource == l.Resource && o.Class == l.Class })
-	h.Lanes = append(others, l)
+	h.Lanes = slices.DeleteFunc(slices.Clone(h.Lanes), func(o Lane) bool { return o.Resource == l.Resource && o.Class == l.Class })
+	h.Lanes = append(h.Lanes, l)
 }
 
 // Sending notes a request that is about to be sent. If no reply is noted, for

@@ -24,6 +24,7 @@ type lane struct {
 type room struct {
 	dry, shortfall    float64
 	idleNow, idleSoon float64
+	idleLow           float64
 	capped            bool
 }
 
@@ -107,6 +108,9 @@ func barredCards(p *Project, r wire.Resource) CardSet {
 
 // limitedApps marks the apps that may use a pool, or none if one of them has no limit.
 func limitedApps(p *Project, r wire.Resource, pool int) (apps uint64) {
+	if !p.hasVersion(r) && p.hasVersions() {
+		return 0 // its work may be for an app that has not been met
+	}
 	for i, a := range candidates(p, r) {
 		switch {
 		case r != wire.CPU && a.Excluded.Has(pool):
@@ -132,5 +136,5 @@ func grain(p *Project, r wire.Resource) float64 {
 	if least == 0 || r != wire.CPU && least > 1 {
 		return 1
 	}
-	return least
+	return within(least, minUsage, maxUsage)
 }

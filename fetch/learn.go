@@ -1,6 +1,7 @@
 package fetch
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/fetchagent/fetchagent/schedclient/wire"
@@ -12,13 +13,19 @@ const limitBackoff = 4 * hour
 
 // learn is the device policy's reading of a reply.
 func (h *History) learn(o *outcome) {
+	h.Lanes = slices.Clone(h.Lanes)
+	for i := range h.Lanes {
+		// New tasks must not hide from a lane that others have been done since it met a limit.
+		if b := &h.Lanes[i].Backoff; b.Held > 0 {
+			b.Held += o.tasks
+		}
+	}
+	before := *h
 	for _, a := range o.request.Asks {
 		if d := o.got[resourceIndex(a.Resource)]; d.tasks > 0 {
 			l := h.lane(a.Resource, a.classID)
 			l.TaskSeconds, l.LongestSeconds = d.seconds/float64(d.tasks), d.longest
-			if d.span > 0 {
-				l.DeadlineSpan = d.span
-			}
+			l.DeadlineSpan = cmp.Or(d.span, l.DeadlineSpan)
 			if d.useful > 0 {
 				l.Backoff = Backoff{}
 			}
@@ -31,7 +38,7 @@ func (h *History) learn(o *outcome) {
 	h.settleUnanswered(o)
 	// A server that resends sends nothing new, so neither reply shows what it has.
 	if !o.resent && !o.tooSoon {
-		h.ration(o, h.backOff(o))
+		h.ration(o, h.backOff(o, &before))
 	}
 }
 
@@ -52,47 +59,83 @@ func (h *History) settleUnanswered(o *outcome) {
 	}
 }
 
-// backOff pauses the lanes that the reply left wanting, and reports whether the
-// project gave less than it could have been expected to.
-func (h *History) backOff(o *outcome) (short bool) {
+// backOff pauses the lanes that the reply left wanting, and reports whether
+// they had to share less than they asked for.
+func (h *History) backOff(o *outcome, before *History) (short bool) {
 	servedEarlier := 0
 	// The server works through the resources from the last to the CPU.
 	for r, all := nResources-1, wire.Resources(); r >= 0; r-- {
 		a, d := o.request.Of(all[r]), o.got[r]
-		crowdedOut := servedEarlier > 0
-		servedEarlier += d.tasks
-		if a.Seconds == 0 || a.backedOff || slices.Contains(h.NoApps, a.Resource) {
+		if a.Seconds == 0 || slices.Contains(h.NoApps, a.Resource) {
 			continue
 		}
 		l := h.lane(a.Resource, a.classID)
-		futile := d.useful == 0 && (d.tasks > 0 || o.unfit[r])
-		wanting := d.seconds < 0.9*a.Seconds || d.instances < a.Instances-1
-		// A lane that was never served while others are is no sign of scarcity.
-		short = short || wanting && !futile && (d.tasks > 0 || o.tasks == 0 || l.Backoff.Interval == 0)
-		switch {
-		case futile:
-			l.Backoff = l.Backoff.grown(hour, o)
-			l.Backoff.Futile = true
-		case wanting && (o.limit || h.Ceiling > 0 && o.tasks > 0 && o.request.held+o.tasks >= h.Ceiling):
-			l.Backoff = l.Backoff.grown(limitBackoff, o)
-			l.Backoff.Held = o.request.held + o.tasks
-			l.Backoff.Busy = a.Reason.Busy + d.seconds/max(a.devices, 1)
-		case d.tasks > 0:
-			continue
-		case crowdedOut && l.Backoff.Interval == 0:
-			// Others may have taken all there was. It gets one more try, with them trimmed.
-			l.Backoff = Backoff{Since: o.now, Until: o.now, Interval: firstBackoff / 2}
-		default:
-			l.Backoff = l.Backoff.grown(firstBackoff, o)
+		v := verdict{
+			ask: &a, got: d, earlier: before.lane(a.Resource, a.classID).Backoff,
+			futile:     d.useful == 0 && (d.tasks > 0 || o.unfit[r]),
+			wanting:    d.seconds < 0.9*a.Seconds || d.instances < a.Instances-1,
+			crowdedOut: d.tasks == 0 && servedEarlier > 0,
+			atCeiling:  h.Ceiling > 0 && o.tasks > 0 && o.held() >= h.Ceiling,
 		}
+		switch {
+		case !v.wanting:
+			short = false // what held earlier lanes back did not hold this one
+		case v.futile || a.backedOff && v.earlier.Held == 0:
+		case d.tasks > 0 || o.tasks == 0 || v.earlier.Interval == 0 || v.earlier.Held > 0:
+			short = true // but not for a lane that is never served while others are
+		}
+		l.Backoff = v.backoff(l.Backoff, o)
 		h.setLane(l)
+		servedEarlier += d.tasks
 	}
 	return short
 }
 
+// verdict is how one lane fared in a reply.
+type verdict struct {
+	ask     *Ask
+	got     delivery
+	earlier Backoff // before the reply
+
+	futile, wanting bool
+	crowdedOut      bool // it got nothing, and a lane served before it got something
+	atCeiling       bool // the project has as many tasks as when it last named a limit
+}
+
+// backoff returns the lane's next backoff. b is its present one, which useful tasks have cleared.
+func (v *verdict) backoff(b Backoff, o *outcome) Backoff {
+	limited := v.wanting && (o.limit || v.atCeiling)
+	switch {
+	case v.ask.backedOff && v.got.useful == 0:
+		// Riding along makes no backoff longer, but counts as the hourly try.
+		b.Since, limited = o.now, limited || b.Held > 0
+	case v.futile:
+		b, limited = b.grown(hour, o), false
+		b.Futile = true
+	case limited:
+		b = b.grown(limitBackoff, o)
+	case v.ask.Reason.Code == Rationed && v.earlier.Held > 0 && v.earlier.Until > o.now && v.atCeiling:
+		// It got just the places that were free, so asking again would only meet the limit.
+		b, limited = v.earlier, true
+	case v.got.tasks > 0:
+	case v.crowdedOut && b.Interval == 0:
+		// Others may have taken all there was. It gets one more try, with them trimmed.
+		b = Backoff{Since: o.now, Until: o.now, Interval: firstBackoff / 2}
+	default:
+		b = b.grown(firstBackoff, o)
+	}
+	if limited && !b.Futile {
+		b.Held, b.Busy = o.held(), v.ask.Reason.Busy+v.got.seconds/max(v.ask.devices, 1)
+	}
+	return b
+}
+
+// held is how many tasks the project has after the reply.
+func (o *outcome) held() int { return o.request.held + o.tasks }
+
 // ration updates the estimate of what the project can give in one reply.
 func (h *History) ration(o *outcome, short bool) {
-	held := o.request.held + o.tasks
+	held := o.held()
 	switch {
 	case o.limit:
 		h.Ration, h.Ceiling = 1, max(held, 1)
@@ -100,10 +143,11 @@ func (h *History) ration(o *outcome, short bool) {
 		h.Ration, h.Ceiling = 1, held
 	case short:
 		h.Ration = max(o.tasks, 1)
-	case o.tasks == 0:
+	case o.tasks == 0 || held <= h.Ceiling:
+		// Nothing shows that the project has more to give.
 	case o.request.trimmed:
 		h.Ration = 2 * max(min(h.Ration, maxRunnable), o.tasks)
-	case h.Ration > 0 && held > h.Ceiling && o.tasks > h.Ration:
+	case o.tasks > h.Ration:
 		h.Ration, h.Ceiling = 0, 0
 	}
 }

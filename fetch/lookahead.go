@@ -32,6 +32,22 @@ func resourceIndex(r wire.Resource) int {
 // epsilon absorbs rounding in sums of fractional devices.
 const epsilon = 1e-6
 
+// Bounds far beyond any real task keep a damaged one from stalling the look-ahead.
+const (
+	minUsage, maxUsage = 0.01, 4096
+	maxSeconds         = 1e10
+)
+
+// within clamps x, and takes NaN for the least.
+func within(x, least, most float64) float64 {
+	if x > most {
+		return most
+	} else if x >= least {
+		return x
+	}
+	return least
+}
+
 // job is a task in the look-ahead. It holds no pointer, so that the collector
 // need not scan a long queue.
 type job struct {
@@ -142,14 +158,14 @@ func (l *lookahead) add(task int, cards CardSet) {
 	if t.Suspended || t.Stalled || p.Suspended || p.NonCPUIntensive || r == None {
 		return
 	}
-	j := job{cpus: t.CPUs, task: int32(task), project: int32(t.Project), app: None, next: None, resource: uint8(r)}
+	j := job{cpus: within(t.CPUs, 0, maxUsage), task: int32(task), project: int32(t.Project), app: None, next: None, resource: uint8(r)}
 	available := l.s.Availability.CPU
 	if r != cpu {
-		available, j.gpus, j.cards = l.s.Availability.GPU, t.GPUs, cards&^p.Excluded
-	} else if t.NeedsNetwork {
+		available, j.gpus, j.cards = l.s.Availability.GPU, within(t.GPUs, minUsage, maxUsage), cards&^p.Excluded
+	} else if j.cpus = max(j.cpus, minUsage); t.NeedsNetwork {
 		available = l.s.Availability.Online
 	}
-	j.left = max(t.Remaining, 0) / fraction(available)
+	j.left = within(t.Remaining, 0, maxSeconds) / fraction(available)
 	for i := range p.Apps {
 		if a := &p.Apps[i]; a.Name == t.App {
 			j.app = h.firstApp + int32(i)

@@ -120,6 +120,13 @@ func TestDevicePolicy(t *testing.T) {
 		}, 0, gpu, asked{40, 2, fetch.BufferLow}},
 		{"short deadlines", func(h *host) { t := h.add(0, 1, oneCPU, 4); t.Received, t.Deadline = start, start+20*hour }, 0, cpu, asked{36, 3, fetch.DeadlineBound}},
 		{"a first request takes a day at most", func(h *host) { h.Buffer.Min = 5 * day }, 0, cpu, asked{96, 4, fetch.DeadlineBound}},
+		{"no request for every task", func(h *host) { h.Buffer.Extra = 0; h.add(0, 4, oneCPU, 9.5); h.add(0, 2, oneGPU, 30) }, 0, cpu, asked{0, 0, fetch.BufferFull}},
+		{"one long task would meet the seconds", func(h *host) {
+			h.add(0, 4, oneCPU, 5)
+			h.first().History.Lanes = []fetch.Lane{{Resource: cpu, TaskSeconds: 100 * hour}}
+		}, 0, cpu, asked{60, 4, fetch.BufferLow}},
+		{"a limited app says nothing of other resources", func(h *host) { h.add(0, 1, oneCPU, 30); h.first().Apps[0].MaxConcurrent = 1 }, 0, gpu, asked{40, 2, fetch.BufferLow}},
+		{"a damaged estimate", func(h *host) { h.add(0, 1, oneCPU, math.Inf(1)); h.add(0, 1, oneCPU, math.NaN()) }, 0, cpu, asked{60, 3, fetch.BufferLow}},
 		{"a part-time host", func(h *host) { h.Availability.CPU = 0.5; h.add(0, 4, oneCPU, 4) }, 0, cpu, asked{48, 0, fetch.BufferLow}},
 		{"stalled downloads", func(h *host) { h.first().DownloadStalled = true }, 0, cpu, asked{0, 0, fetch.DownloadStalled}},
 		{"one task that is not CPU-intensive", func(h *host) { h.Projects[1].NonCPUIntensive = true }, 1, cpu, asked{second, 0, fetch.KeepOne}},

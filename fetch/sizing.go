@@ -23,6 +23,7 @@ func (d *devicePlanner) read(l *lane) {
 		}
 		l.shortfall += max(g.shortfall-seconds, 0)
 		l.idleNow += max(g.idleNow-instances, 0)
+		l.idleLow += max(g.idleLow-instances, 0)
 		l.idleSoon += max(g.idleSoon-instances, 0)
 	}
 	l.Reason.Busy, l.Reason.Beyond = l.dry, l.dry >= d.horizon
@@ -102,7 +103,7 @@ func (d *devicePlanner) cover(l *lane, lanes []lane) {
 }
 
 func (d *devicePlanner) sizeLane(p *Project, l *lane) {
-	low, held := d.s.Buffer.Low(), d.projects[l.Project].tasks
+	low, held := d.low, d.projects[l.Project].tasks
 	// Some projects are asked only at the last moment, for a task a device.
 	var sparing Reason
 	switch {
@@ -125,7 +126,7 @@ func (d *devicePlanner) sizeLane(p *Project, l *lane) {
 	case l.dry >= d.high && !l.due && l.capped:
 		l.refuse(d.limitReason(ConcurrencyLimit, p, l))
 	case l.dry >= d.high && !l.due:
-		l.refuse(Reason{Code: BufferFull, Bound: d.s.Buffer.Low()})
+		l.refuse(Reason{Code: BufferFull, Bound: d.low})
 	case sparing.Code != "" && !l.due:
 		l.refuse(sparing)
 	case l.shortfall == 0 && l.idleSoon == 0 && rival == None:
@@ -178,13 +179,17 @@ func (l *lane) ask(r Reason) {
 // demand asks for the lane's room, less what could not be done in time.
 func (d *devicePlanner) demand(p *Project, l *lane, sparing bool) {
 	l.Seconds, l.Instances, l.partial = max(l.shortfall, 1), l.idleNow, l.capped
+	if l.Seconds < l.history.TaskSeconds*l.idleLow/l.grain {
+		// One long task would meet the seconds, and leave each other device to ask in turn.
+		l.Instances = l.idleLow
+	}
 	switch {
 	case sparing:
 		l.fillIdle()
 	case l.capped:
 		l.ask(d.limitReason(LimitBound, p, l))
 	case l.due:
-		l.ask(Reason{Code: BufferLow, Bound: d.s.Buffer.Low()})
+		l.ask(Reason{Code: BufferLow, Bound: d.low})
 	default:
 		l.ask(Reason{Code: TopUp, Bound: d.high})
 	}

@@ -27,7 +27,8 @@ func (c CardSet) Len() int { return bits.OnesCount64(uint64(c)) }
 
 // All yields the index of each card in the set, lowest first.
 func (c CardSet) All(yield func(int) bool) {
-	for ; c != 0 && yield(bits.TrailingZeros64(uint64(c))); c &= c - 1 {
+	for c != 0 && yield(bits.TrailingZeros64(uint64(c))) {
+		c &= c - 1
 	}
 }
 
@@ -71,6 +72,10 @@ func (b Buffer) Low() float64 { return max(b.Min, fetchTime) }
 
 // High returns the level to which a request fills a device.
 func (b Buffer) High() float64 { return b.Low() + max(b.Extra, 0) }
+
+// refill is the level at which [Device] asks. Keeping it a tenth under the top
+// saves a request for every task where the buffer has no extra part.
+func (b Buffer) refill() float64 { return max(min(b.Low(), 0.9*b.High()), fetchTime) }
 
 // lastCall is the level at which a project with no share is asked.
 func (b Buffer) lastCall() float64 { return min(max(b.Min, 0), fetchTime) }
@@ -176,6 +181,10 @@ func (a *App) runsOn(r wire.Resource) bool {
 
 func (p *Project) hasVersion(r wire.Resource) bool {
 	return slices.ContainsFunc(p.Apps, func(a App) bool { return a.runsOn(r) })
+}
+
+func (p *Project) hasVersions() bool {
+	return slices.ContainsFunc(p.Apps, func(a App) bool { return len(a.Versions) > 0 })
 }
 
 // Usage is what a running task occupies.

@@ -127,24 +127,28 @@ func TestLostTasksComeBackForTheSameDevice(t *testing.T) {
 				}
 				r.run(9 * minute)
 				// The server picks the fastest GPU first, so like tasks of one app may swap vendors.
-				balance := map[wire.VersionID]int{}
-				for _, was := range lost {
-					now, _ := r.server.Task(was.Name)
-					balance[was.Version]--
-					balance[now.Version]++
-					if now.Resends == 0 || now.Version != was.Version && c.host != "three-vendors" || now.State != selection.Sent && now.State != selection.Valid {
-						t.Errorf("%s was sent as %v; after %d resends it is %v, %s", was.Name, was.Version, now.Resends, now.Version, now.State)
-					}
-				}
-				for v, n := range balance {
-					if n != 0 {
-						t.Errorf("%v came back with %+d tasks", v, n)
-					}
-				}
+				r.checkResent(lost, c.host == "three-vendors")
 				if h := r.Projects[0].History; len(h.Unanswered) > 0 {
 					t.Errorf("still recovering: %+v", h.Unanswered)
 				}
 			})
+		}
+	}
+}
+
+func (r *rig) checkResent(lost []selection.Task, maySwap bool) {
+	balance := map[wire.VersionID]int{}
+	for _, was := range lost {
+		now, _ := r.server.Task(was.Name)
+		balance[was.Version]--
+		balance[now.Version]++
+		if now.Resends == 0 || now.Version != was.Version && !maySwap || now.State != selection.Sent && now.State != selection.Valid {
+			r.t.Errorf("%s was sent as %v; after %d resends it is %v, %s", was.Name, was.Version, now.Resends, now.Version, now.State)
+		}
+	}
+	for v, n := range balance {
+		if n != 0 {
+			r.t.Errorf("%v came back with %+d tasks", v, n)
 		}
 	}
 }

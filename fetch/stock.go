@@ -214,11 +214,13 @@ func (st *stockPlanner) choose() *stockBid {
 			continue
 		}
 		for k := range st.resources {
-			if k == trigger {
+			switch {
+			case k == trigger:
 				st.fill(b, k, st.s.Buffer.Low())
-			} else if b.rides(k) && (claimed[k] == nil || claimed[k] == b) {
+			case !b.rides(k):
+			case claimed[k] == nil || claimed[k] == b:
 				st.fill(b, k, st.high)
-			} else if b.rides(k) && st.pools[k].saturated < st.high {
+			case st.pools[k].saturated < st.high:
 				b.asks[k].Reason = Reason{Code: Outranked, Rival: claimed[k].project}
 			}
 		}

@@ -284,7 +284,7 @@ func (r *stockRules) finished(j *job) {
 	if r.s.Now+r.clock <= t.Deadline-r.s.Buffer.Low() {
 		return
 	}
-	seconds := t.Remaining / r.s.Availability.of(t.Resource)
+	seconds := within(t.Remaining, 0, maxSeconds) / r.s.Availability.of(t.Resource)
 	r.pools[cpu].addLate(seconds, j.cpus)
 	if j.resource != cpu {
 		r.pools[j.resource].addLate(seconds, j.gpus)
