@@ -206,7 +206,8 @@ func readOptional(path string) ([]byte, error) {
 	return os.ReadFile(path)
 }
 
-func readConfig[T any](path string, read func([]byte) (T, error)) (reading T, present bool, err error) {
+// ReadConfig reads a configuration file that may be absent. Its errors name the file.
+func ReadConfig[T any](path string, read func([]byte) (T, error)) (reading T, present bool, err error) {
 	content, err := readOptional(path)
 	if err != nil {
 		return reading, false, err
@@ -218,21 +219,21 @@ func readConfig[T any](path string, read func([]byte) (T, error)) (reading T, pr
 }
 
 func (d *Dir) readSettings() (err error) {
-	if d.Config, _, err = readConfig(filepath.Join(d.Path, ConfigFile), appconfig.ReadClientConfig); err != nil {
+	if d.Config, _, err = ReadConfig(filepath.Join(d.Path, ConfigFile), appconfig.ReadClientConfig); err != nil {
 		return err
 	}
 	if err := d.readPreferences(); err != nil {
 		return err
 	}
 	for _, p := range d.Projects {
-		info, anonymous, err := readConfig(p.Files.AppInfo, appconfig.ReadAppInfo)
+		info, anonymous, err := ReadConfig(p.Files.AppInfo, appconfig.ReadAppInfo)
 		if err != nil {
 			return err
 		}
 		if anonymous {
 			p.useOwnApps(info.Stock)
 		}
-		if p.AppConfig, _, err = readConfig(p.Files.AppConfig, appconfig.ReadAppConfig); err != nil {
+		if p.AppConfig, _, err = ReadConfig(p.Files.AppConfig, appconfig.ReadAppConfig); err != nil {
 			return err
 		}
 		p.configure(d.Host.FLOPS)
@@ -246,7 +247,7 @@ func (d *Dir) readPreferences() error {
 	if err != nil {
 		return err
 	}
-	d.Preferences, _, err = readConfig(filepath.Join(d.Path, PreferencesFile), func(global []byte) (appconfig.Reading[appconfig.Preferences], error) {
+	d.Preferences, _, err = ReadConfig(filepath.Join(d.Path, PreferencesFile), func(global []byte) (appconfig.Reading[appconfig.Preferences], error) {
 		prefs, err := appconfig.ReadPreferences(global, override, d.Venue)
 		if source := d.Project(prefs.Stock.SourceProject); err == nil && source != nil && source.Venue != d.Venue {
 			d.Venue = source.Venue
@@ -263,17 +264,25 @@ func (p *Project) useOwnApps(info appconfig.AppInfo) {
 		p.Apps = append(p.Apps, wire.App{Name: name})
 	}
 	for _, v := range info.Versions {
-		own := &wire.AppVersion{
-			VersionID: wire.VersionID{App: v.App, VersionNum: v.Version, Platform: v.Platform, PlanClass: v.PlanClass},
-			Usage:     wire.Usage{CPUs: v.CPUs, FLOPS: v.FLOPS, Cmdline: v.CommandLine},
-			GPURAM:    int64(v.GPURAMBytes),
-		}
-		if v.Coproc.Count > 0 {
-			own.Coproc = &wire.CoprocUse{Type: v.Coproc.Type, Count: v.Coproc.Count}
-		}
-		p.Versions = append(p.Versions, own)
+		p.Versions = append(p.Versions, new(OwnVersion(v)))
 	}
 	p.link()
+}
+
+// OwnVersion converts a version of app_info.xml.
+func OwnVersion(v appconfig.InfoVersion) wire.AppVersion {
+	own := wire.AppVersion{
+		VersionID:  wire.VersionID{App: v.App, VersionNum: v.Version, Platform: v.Platform, PlanClass: v.PlanClass},
+		Usage:      wire.Usage{CPUs: v.CPUs, FLOPS: v.FLOPS, Cmdline: v.CommandLine},
+		APIVersion: v.APIVersion, GPURAM: int64(v.GPURAMBytes),
+	}
+	if v.Coproc.Count > 0 {
+		own.Coproc = &wire.CoprocUse{Type: v.Coproc.Type, Count: v.Coproc.Count}
+	}
+	for _, f := range v.Files {
+		own.Files = append(own.Files, wire.FileRef{Name: f.Name, OpenName: f.OpenName, MainProgram: f.MainProgram, Copy: f.Copy})
+	}
+	return own
 }
 
 // configure applies app_config.xml, and then the defaults for what a version leaves unsaid.
