@@ -15,7 +15,8 @@ import (
 )
 
 type auditFlags struct {
-	request, reply, log string
+	request, reply, project, log string
+	host                         hostFlags
 }
 
 func newAudit(g *globals) *cobra.Command {
@@ -48,6 +49,10 @@ The exit status is 3 if there is a finding of severity error.`,
 	cmd.Flags().StringVar(&f.request, "request", "", "the scheduler request, in `FILE`")
 	cmd.Flags().StringVar(&f.reply, "reply", "", "its reply, in `FILE`")
 	cmd.Flags().StringVar(&f.log, "log", "", "the stock client's event log, in `FILE`; - is standard input")
+	cmd.Flags().StringVar(&f.project, "project", "", "compare with the model of the project described in `DIR`")
+	f.host.addFlags(cmd)
+	cmd.MarkFlagsMutuallyExclusive("host", "log")
+	cmd.MarkFlagsMutuallyExclusive("project", "log")
 	cmd.MarkFlagsRequiredTogether("request", "reply")
 	cmd.MarkFlagsOneRequired("request", "log")
 	cmd.MarkFlagsMutuallyExclusive("request", "log")
@@ -73,24 +78,31 @@ func (f *auditFlags) auditLog(g *globals, cmd *cobra.Command) (err error) {
 	return g.printCheck(cmd, view, view.Findings)
 }
 
-func (f *auditFlags) auditExchange(g *globals, cmd *cobra.Command) error {
-	request, err := textfile.Read(f.request, wire.MaxBytes)
-	if err != nil {
-		return err
-	}
-	reply, err := textfile.Read(f.reply, wire.MaxBytes)
-	if err != nil {
-		return err
-	}
+func (f *auditFlags) auditExchange(g *globals, cmd *cobra.Command) (err error) {
 	var x audit.Exchange
-	if x.Reply, err = wire.ParseReply(reply); err != nil {
-		return fmt.Errorf("%s is not a scheduler reply: %w", f.reply, err)
+	if x.Reply, err = readAs(f.reply, "a scheduler reply", wire.ParseReply); err != nil {
+		return err
 	}
 	// A request that was cut off on its way is audited with the reply that says so.
-	if x.Request, err = wire.ParseRequest(request); err != nil && (!errors.Is(err, wire.ErrCutOff) || x.Reply.UserID != 0) {
-		return fmt.Errorf("%s is not a scheduler request: %w", f.request, err)
+	x.Request, err = readAs(f.request, "a scheduler request", wire.ParseRequest)
+	if err != nil && (!errors.Is(err, wire.ErrCutOff) || x.Reply.UserID != 0) {
+		return err
 	}
 	x.Ours = strings.HasPrefix(x.Request.ClientBrand, "fetchagent")
+	if f.project != "" {
+		if x.Project, err = loadProject(cmd, f.project); err != nil {
+			return err
+		}
+	}
+	if x.Request.Coprocs != (wire.Coprocs{}) || f.host.replayed() {
+		host, err := f.host.describe(cmd.Context())
+		if err != nil {
+			return err
+		}
+		if f.host.replayed() || audit.Describes(x.Request, host) {
+			x.Host = &host
+		}
+	}
 	view := render.NewAudit(x, audit.Check(x))
 	return g.printCheck(cmd, view, view.Findings)
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fetchagent/fetchagent/fetch/selection"
 	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
@@ -23,6 +24,8 @@ type Exchange struct {
 	// description and their own gpu_ram. The stock client runs a task on any
 	// card that it counts.
 	Ours bool
+	// Project is what the server knew when the request arrived.
+	Project *selection.Project
 	// Now is when the reply came. The default is the request's own clock.
 	Now     time.Time
 	History History
@@ -75,6 +78,7 @@ func Check(x Exchange) Result {
 	c := newChecker(x)
 	c.checkTasks()
 	c.checkCards()
+	c.checkVersions()
 	c.checkEstimates()
 	c.checkIdentity()
 	c.findings = append(c.findings, c.outline.check()...)
@@ -89,8 +93,11 @@ type checker struct {
 	Exchange
 	tasks []Task
 	// batches holds the sound tasks, by version.
-	batches  []batch
-	counted  map[wire.Resource][]*probe.Device
+	batches []batch
+	counted map[wire.Resource][]*probe.Device
+	// model is nil without a Project; agrees is set when the reply bears it out.
+	model    *selection.Prediction
+	agrees   bool
 	outline  *outline
 	findings []Finding
 }
@@ -137,6 +144,7 @@ func newChecker(x Exchange) *checker {
 		}
 		c.batches[index[k]].tasks = append(c.batches[index[k]].tasks, t)
 	}
+	c.consultModel()
 	c.outline = c.sketch()
 	return c
 }

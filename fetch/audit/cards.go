@@ -2,7 +2,9 @@ package audit
 
 import (
 	"cmp"
+	"math/bits"
 	"slices"
+	"strings"
 
 	"github.com/fetchagent/fetchagent/finding"
 	"github.com/fetchagent/fetchagent/probe"
@@ -25,6 +27,25 @@ func (c *checker) checkTasks() {
 	}
 }
 
+// Describes reports whether a request could be a host's: whether the host has
+// a card of each name that the request gives.
+func Describes(req *wire.Request, h probe.Host) bool {
+	for _, r := range wire.GPUs() {
+		if block := req.Coprocs.Of(r); block != nil && !slices.ContainsFunc(h.Usable(probe.Vendor(r)), func(d *probe.Device) bool { return isNamed(d, block) }) {
+			return false
+		}
+	}
+	return true
+}
+
+// isNamed allows for drivers that put the maker before the name, and for CAL, whose names are the client's own.
+func isNamed(card *probe.Device, block *wire.Coproc) bool {
+	same := func(name string) bool {
+		return name != "" && strings.TrimPrefix(name, "NVIDIA ") == strings.TrimPrefix(block.Name, "NVIDIA ")
+	}
+	return same(card.Name.Value) || card.OpenCL != nil && same(card.OpenCL.Name) || card.CAL != nil && block.HaveCAL && card.CAL.Target == block.Target
+}
+
 func (c *checker) described(r wire.Resource) coproc.Description {
 	return coproc.Describe(r, c.Request.Coprocs.Of(r))
 }
@@ -35,6 +56,7 @@ func (c *checker) checkCards() {
 			c.counted[r] = c.countedCards(r, block)
 			c.checkReport(r, block)
 		}
+		c.checkMemory(r)
 	}
 	for _, b := range c.batches {
 		switch block := c.Request.Coprocs.Of(b.resource); {
@@ -59,7 +81,7 @@ func (c *checker) countedCards(r wire.Resource, block *wire.Coproc) []*probe.Dev
 	}
 	// Others are given the benefit of the doubt: the cards nearest to the description.
 	distance := func(card *probe.Device) int {
-		if card.Name.Value == block.Name {
+		if isNamed(card, block) {
 			return len(d.Shortfalls(card))
 		}
 		return 1 + len(d.Shortfalls(card))
@@ -81,24 +103,38 @@ func (c *checker) checkReport(r wire.Resource, block *wire.Coproc) {
 			c.add(Finding{Code: Overstated, Severity: finding.Warning, Resource: r, Card: card, Shortfalls: short, Text: block.Name})
 		}
 	}
+}
+
+// checkMemory notes a report that falls well short of the board.
+func (c *checker) checkMemory(r wire.Resource) {
 	// Drivers keep 1 to 3% of a modern board, which no project's minimum falls into.
 	const noticeable = 1.05
-	if card, reported := c.leastBoard(r), c.described(r).Memory; !c.Ours && card != nil && reported > 0 &&
-		float64(card.BoardMemory.Value) > noticeable*float64(reported) && card.Name.Value == block.Name {
-		c.add(Finding{Code: MemoryUnderstated, Severity: finding.Info, Resource: r, Card: card, Expected: float64(card.BoardMemory.Value), Actual: float64(reported)})
+	board, card := c.board(r)
+	if reported := c.described(r).Memory; !c.Ours && reported > 0 && float64(board) > noticeable*float64(reported) {
+		c.add(Finding{Code: MemoryUnderstated, Severity: finding.Info, Resource: r, Card: card, Expected: float64(board), Actual: float64(reported)})
 	}
 }
 
-// leastBoard returns the counted card with the least board memory, if that of all is known.
-func (c *checker) leastBoard(r wire.Resource) *probe.Device {
-	if len(c.counted[r]) == 0 {
-		return nil
+// board returns the memory on the board of the card that the request
+// describes. Without the card, it is the usual size just above what is reported.
+func (c *checker) board(r wire.Resource) (bytes int64, card *probe.Device) {
+	for _, d := range c.counted[r] {
+		if isNamed(d, c.Request.Coprocs.Of(r)) && d.BoardMemory.Known() && (card == nil || d.BoardMemory.Value < bytes) {
+			bytes, card = d.BoardMemory.Value, d
+		}
 	}
-	card := slices.MinFunc(c.counted[r], func(a, b *probe.Device) int { return cmp.Compare(a.BoardMemory.Value, b.BoardMemory.Value) })
-	if !card.BoardMemory.Known() {
-		return nil
+	reported := c.described(r).Memory
+	if card != nil || reported <= 0 || r != wire.NVIDIA {
+		return bytes, card
 	}
-	return card
+	// Boards hold 4, 5 or 6 times a power of two, of which CUDA hides up to 7%.
+	unit := int64(1) << max(bits.Len64(uint64(reported))-3, 0)
+	for _, n := range [...]int64{4, 5, 6, 8} {
+		if size := n * unit; size >= reported && float64(reported) >= 0.93*float64(size) {
+			return size, nil
+		}
+	}
+	return reported, nil
 }
 
 // place gives a batch's tasks their cards, and holds their needs against each.
@@ -144,7 +180,11 @@ func (c *checker) checkAgainstDescription(b batch) {
 // checkIdentity notices the only sign that a server gives of having lost track of a host.
 func (c *checker) checkIdentity() {
 	sent, got := c.Request.HostID, c.Reply.HostID
-	if listed := c.Request.Held != nil && len(c.Request.Held.Tasks) > 0; sent != 0 && got != 0 && (got != sent || !listed) {
-		c.add(Finding{Code: HostReset, Severity: finding.Warning, Expected: float64(sent), Actual: float64(got)})
+	f := Finding{Code: HostReset, Severity: finding.Warning, Expected: float64(sent), Actual: float64(got)}
+	if c.agrees {
+		f.Tasks = c.model.Abandoned
+	}
+	if listed := c.Request.Held != nil && len(c.Request.Held.Tasks) > 0; got != 0 && (f.Tasks != nil || sent != 0 && (got != sent || !listed)) {
+		c.add(f)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fetchagent/fetchagent/fetch/selection"
 	"github.com/fetchagent/fetchagent/finding"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
@@ -21,7 +22,8 @@ const (
 	SwitchedOff  Reason = "switched-off"  // by the account's preferences
 	AppSelection Reason = "app-selection" // apps selected
 	NoApp        Reason = "no-app"
-	NoWork       Reason = "no-work"  // the feeder is empty; tasks that others got before it was
+	NoWork       Reason = "no-work"  // the feeder is empty
+	Taken        Reason = "taken"    // tasks that other resources got before the feeder ran empty
 	Pairing      Reason = "pairing"  // tasks are paired among devices of one type
 	Deadline     Reason = "deadline" // seconds of work queued or wanted in store
 	Unsuited     Reason = "unsuited" // no version accepts the device
@@ -36,6 +38,10 @@ const (
 	BadRequest   Reason = "bad-request"
 	OldServer    Reason = "old-server" // it reads only work_req_seconds; its version
 	UnlikeCards  Reason = "unlike-cards"
+
+	UnderstatedMemory Reason = "understated-memory" // bytes on the board
+	LesserCard        Reason = "lesser-card"        // the request describes a lesser card than this one
+	Chance            Reason = "chance"
 )
 
 func (r Reason) severity() finding.Severity {
@@ -63,9 +69,10 @@ const (
 type Cause struct {
 	Reason     Reason
 	Likelihood Likelihood
-	Resource   wire.Resource // where it concerns only one
-	Number     float64       // see the reasons; 0 is no evidence
-	Text       string        // the server's message, or what the model's would have been
+	Resource   wire.Resource       // where it concerns only one
+	Number     float64             // see the reasons; 0 is no evidence
+	Text       string              // the server's message
+	Tests      []selection.Failure // the model's
 }
 
 // phrases maps parts of servers' messages, in lower case, to reasons. The first match counts.

@@ -17,7 +17,12 @@ func (c *checker) checkEstimates() {
 	for _, b := range c.batches {
 		stated, measured := b.tasks[0].Usage().FLOPS, c.measured(b.version.VersionID)
 		if stated > 0 && measured > 0 && max(stated/measured, measured/stated) >= farFactor {
-			c.add(b.finding(Finding{Code: FLOPSOff, Severity: finding.Warning, Expected: measured, Actual: stated}))
+			f := Finding{Code: FLOPSOff, Severity: finding.Warning, Expected: measured, Actual: stated}
+			// Servers start low on purpose, and no task is at risk from that.
+			if stated < measured {
+				f.Severity = finding.Info
+			}
+			c.add(b.finding(f))
 		}
 	}
 	if !c.Now.IsZero() {
@@ -29,7 +34,10 @@ func (c *checker) checkEstimates() {
 
 // measured returns the speed that a version has shown on this host, or 0.
 func (c *checker) measured(v wire.VersionID) float64 {
-	return c.History.Speeds[v]
+	if speed := c.History.Speeds[v]; speed > 0 || c.Project == nil {
+		return speed
+	}
+	return c.recorded(v)
 }
 
 // availability is the share of the time in which a resource computes, as the server bounds it.

@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"github.com/fetchagent/fetchagent/fetch/selection"
 	"github.com/fetchagent/fetchagent/finding"
 	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/probe/coproc"
@@ -19,16 +20,21 @@ const (
 	// MemoryTight is tasks whose need lies between Card's usable and board memory.
 	MemoryTight finding.Code = "gpu-memory-tight"
 	// Overstated is a request that counts Card despite its Shortfalls. Without
-	// a Card, it counts Actual cards where there are Expected.
+	// a Card, it counts Actual cards where there are Expected. Text is the name reported.
 	Overstated finding.Code = "report-overstates-device"
 	// MemoryUnderstated is a Card with Expected bytes that is reported with Actual.
+	// Without a Card, here and for [UnderstatedMemory], the board's size is inferred.
 	MemoryUnderstated finding.Code = "report-understates-memory"
 	// CALTarget is a card of target Actual that is ranked wrongly against a
-	// version's limit of Expected, which is 0 when the limit is not known.
+	// version's limit of Expected, which is 0 when the limit is not known. With
+	// Tasks it was admitted, and without, refused. Text names the card.
 	CALTarget finding.Code = "cal-target-misnumbered"
 	// SlowerVersion is tasks of a version rated at Actual FLOPS, where Faster
 	// is rated at Expected. Causes says why.
 	SlowerVersion finding.Code = "slower-version"
+	// ChosenByHistory is a version measured at Actual FLOPS that won over Faster,
+	// which the plan classes prefer and is measured at Expected.
+	ChosenByHistory finding.Code = "version-chosen-by-history"
 	// FLOPSOff is a version estimated at Actual FLOPS and measured at Expected.
 	FLOPSOff finding.Code = "flops-far-from-measured"
 	// DeadlineUnreachable is tasks that will be late. The worst needs Actual seconds and has Expected.
@@ -39,7 +45,7 @@ const (
 const (
 	// UnrequestedResource is tasks for a resource that asked for 0 seconds, while another asked for more.
 	UnrequestedResource finding.Code = "unrequested-resource"
-	// LostExpired is lost tasks that the server expired instead of resending.
+	// LostExpired is lost tasks that the server expired instead of resending, for failing Tests.
 	LostExpired finding.Code = "lost-task-expired"
 	// LostMoved is lost tasks of the resource From that came back for another.
 	LostMoved finding.Code = "lost-task-moved"
@@ -58,7 +64,8 @@ const (
 	// HostReset is a server that looked for the host anew, and wrote off its
 	// tasks or made a second host. The id sent is Expected, and that returned Actual.
 	HostReset finding.Code = "host-record-reset"
-	// ModelDiffers is Actual tasks of a Version, or of a whole Resource, where the model has Expected.
+	// ModelDiffers is Actual tasks of a Version, or in all, where the model has
+	// Expected. Text is set instead if the project is at fault.
 	ModelDiffers finding.Code = "reply-differs-from-model"
 )
 
@@ -92,6 +99,7 @@ type Finding struct {
 
 	Card             *probe.Device
 	Shortfalls       []coproc.Shortfall
+	Tests            []selection.Failure
 	Expected, Actual float64
 	Flows            []Flow
 	From             wire.Resource

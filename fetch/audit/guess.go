@@ -23,11 +23,14 @@ func (o *outline) refusalCauses() []Cause {
 			causes = append(causes, Cause{Reason: SwitchedOff, Likelihood: Certain, Resource: r})
 		case o.noApp[r]:
 			causes = append(causes, Cause{Reason: NoApp, Likelihood: Certain, Resource: r})
+		case len(o.modelled[r]) > 0:
+			causes = append(causes, o.modelled[r]...)
 		default:
 			open = append(open, r)
 		}
 	}
 	if len(causes) > 0 && len(open) == 0 {
+		rank(causes)
 		return causes
 	}
 	// What closes one resource does not explain the others, so it comes last.
@@ -59,12 +62,22 @@ func (o *outline) guesses(resources []wire.Resource) []Cause {
 	queue := max(delay, o.bufferSeconds)
 	old := o.workSecondsZero && o.serverVersion < firstKnownServer
 
+	// A server that says "No tasks sent" goes on to name a quota, limit or deadline, as a rule.
+	if slices.ContainsFunc(o.messages, func(m string) bool { return m == "No tasks sent" || m == "No work sent" }) {
+		weigh(Unsuited, true, !served, 0)
+		weigh(AppSelection, true, o.appsSelected > 0, float64(o.appsSelected))
+		weigh(NoWork, true, false, 0)
+		weigh(Pairing, true, false, 0)
+		weigh(Quota, true, false, float64(o.failures))
+		rank(causes)
+		return causes
+	}
 	weigh(Quota, true, o.failures > 0, float64(o.failures))
 	weigh(Limit, held > 0 || o.held == nil, isRound(held), float64(held))
 	weigh(OldServer, old, old && o.serverVersion > 0 && !served, float64(o.serverVersion))
 	weigh(AppSelection, o.switchedOff == nil, o.appsSelected > 0, float64(o.appsSelected))
 	weigh(Deadline, delay > 0 || o.switchedOff == nil, queue >= longQueue, queue)
-	weigh(Unsuited, !served, false, 0)
+	weigh(Unsuited, !served || o.held != nil && held == 0, false, 0)
 	weigh(NoWork, true, false, 0)
 	weigh(Pairing, true, false, 0)
 	rank(causes)
@@ -76,6 +89,9 @@ func isRound(n int) bool { return n > 0 && (n%5 == 0 || n >= 8 && n&(n-1) == 0) 
 
 // starvationCauses ranks what could have left one resource out of a reply. It is never empty.
 func (o *outline) starvationCauses(r wire.Resource) []Cause {
+	if causes := o.modelled[r]; len(causes) > 0 {
+		return causes
+	}
 	stated := statedCauses(o.messages)
 	limited := slices.ContainsFunc(stated, func(c Cause) bool { return c.Reason == Limit })
 	if own := slices.DeleteFunc(stated, func(c Cause) bool { return c.Resource != r }); len(own) > 0 {
@@ -93,10 +109,10 @@ func (o *outline) starvationCauses(r wire.Resource) []Cause {
 	case capped:
 		causes = append(causes, Cause{Reason: SharedCap, Likelihood: Likely, Number: float64(o.tasks)})
 	case ranOut:
-		causes = append(causes, Cause{Reason: NoWork, Likelihood: Likely, Number: float64(o.tasks)})
+		causes = append(causes, Cause{Reason: Taken, Likelihood: Likely, Number: float64(o.tasks)})
 	}
 	for _, guess := range o.guesses([]wire.Resource{r}) {
-		if guess.Reason != OldServer && (len(causes) == 0 || guess.Reason != causes[0].Reason) {
+		if guess.Reason != OldServer && (!ranOut || guess.Reason != NoWork) {
 			causes = append(causes, guess)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/fetchagent/fetchagent/fetch/selection"
 	"github.com/fetchagent/fetchagent/internal/boincxml"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
@@ -24,6 +25,10 @@ type outline struct {
 	// moved holds, for each resent task, the resources that it had and has.
 	moved map[string][2]wire.Resource
 	names map[wire.Resource][]string
+
+	// modelled holds the causes that a model gives, and expiries the tests that lost tasks failed.
+	modelled map[wire.Resource][]Cause
+	expiries []selection.Failure
 
 	// The rest is evidence for causes.
 	noApp, switchedOff, served map[wire.Resource]bool
@@ -57,6 +62,14 @@ func (c *checker) sketch() *outline {
 	o.readPreferences(reply.ProjectPreferences)
 	maps.Copy(o.served, c.History.Served)
 	o.readHoldings(req)
+	if c.agrees {
+		o.modelled = c.modelCauses()
+		for _, lost := range c.model.Lost {
+			if lost.ResentTo == "" && !slices.ContainsFunc(o.expiries, func(f selection.Failure) bool { return f.Check == lost.Why.Check }) {
+				o.expiries = append(o.expiries, lost.Why)
+			}
+		}
+	}
 	return o
 }
 
@@ -86,6 +99,11 @@ func (c *checker) sketchFlow(o *outline, r wire.Resource) {
 
 // firstResource returns the resource for which a lost task was first sent, or "".
 func (c *checker) firstResource(task string) wire.Resource {
+	if c.model != nil {
+		if i := slices.IndexFunc(c.model.Lost, func(t selection.LostTask) bool { return t.Name == task }); i >= 0 {
+			return c.model.Lost[i].WasResource
+		}
+	}
 	return c.History.Lost[task]
 }
 

@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -30,16 +31,18 @@ func (o *outline) unrequested() (findings []Finding) {
 	return findings
 }
 
+const expiryPrefix = "Didn't resend lost "
+
 func (o *outline) lost() (findings []Finding) {
 	var expired []string
 	for _, m := range o.messages {
-		if rest, ok := strings.CutPrefix(m, "Didn't resend lost "); ok {
+		if rest, ok := strings.CutPrefix(m, expiryPrefix); ok {
 			_, name, _ := strings.Cut(rest, " ") // "task", or "result" from old servers
 			expired = append(expired, strings.TrimSuffix(strings.TrimSpace(name), " (expired)"))
 		}
 	}
 	if expired != nil {
-		findings = append(findings, Finding{Code: LostExpired, Severity: finding.Warning, Tasks: expired})
+		findings = append(findings, Finding{Code: LostExpired, Severity: finding.Warning, Tasks: expired, Tests: o.expiries})
 	}
 	for _, name := range slices.Sorted(maps.Keys(o.moved)) {
 		from, to := o.moved[name][0], o.moved[name][1]
@@ -69,10 +72,12 @@ func (o *outline) starved() (findings []Finding) {
 		switch top := found.Causes[0]; {
 		case top.Reason == SharedCap:
 			found.Code, found.Severity, found.Actual = SharedLimit, finding.Warning, top.Number
-		case top.Likelihood >= Certain && top.Reason != NoWork:
+		// A device that no version suits was passed over, not starved. We ask for every card, suited or not.
+		case top.Reason == Unsuited, top.Reason == Software, o.ours && !o.served[f.Resource] && top.Likelihood < Certain:
+		case top.Likelihood >= Certain:
 			found.Severity = top.Reason.severity()
-		// We ask for every card, also where a project has never had work that suits it.
-		case f.Asked.Instances > 0 && (!o.ours || o.served[f.Resource]):
+		// A guess is worth a warning only if a device stands idle that the project could have served.
+		case top.Reason == Taken && f.Asked.Instances >= 0.5 && (f.Resource == wire.CPU || o.served[f.Resource]):
 			found.Severity = finding.Warning
 		}
 		findings = append(findings, found)
@@ -104,20 +109,38 @@ func (o *outline) refusal() []Finding {
 		f.Resource = o.wanted[0]
 	}
 	if len(stated) > 0 {
-		f.Severity = stated[0].Reason.severity()
+		f.Severity, f.Causes = stated[0].Reason.severity(), o.withModel(stated)
 		return []Finding{f}
 	}
 	f.Code, f.Severity, f.Causes = UnexplainedRefusal, finding.Warning, o.refusalCauses()
 	if len(o.messages) > 0 {
-		f.Code, f.Text = VagueRefusal, strings.Join(o.messages, "; ")
+		said := slices.DeleteFunc(slices.Clone(o.messages), func(m string) bool { return strings.HasPrefix(m, expiryPrefix) })
+		f.Code, f.Text = VagueRefusal, strings.Join(slices.Compact(said), "; ")
 	}
 	if top := f.Causes[0]; top.Likelihood >= Certain && top.Reason.severity() == finding.Info && (o.ours || f.Code == VagueRefusal) {
 		f.Severity = finding.Info
 	}
-	if o.workSecondsZero {
+	if o.workSecondsZero && (f.Causes[0].Likelihood < Certain || f.Causes[0].Reason == OldServer) {
 		return []Finding{f, {Code: WorkRequestZero, Severity: finding.Info, Resource: f.Resource}}
 	}
 	return []Finding{f}
+}
+
+// withModel adds to the server's reasons, which need not cover every resource
+// and seldom have numbers, what the model knows beyond them.
+func (o *outline) withModel(stated []Cause) []Cause {
+	all := slices.Clone(stated)
+	for _, r := range o.wanted {
+		for _, c := range o.modelled[r] {
+			switch i := slices.IndexFunc(stated, func(s Cause) bool { return s.Reason == c.Reason && cmp.Or(s.Resource, r) == r }); {
+			case i < 0:
+				all = append(all, c)
+			case slices.Contains([]Reason{Quota, Limit, Deadline, Driver, Unsuited}, c.Reason):
+				all[i].Tests = c.Tests
+			}
+		}
+	}
+	return all
 }
 
 func (o *outline) wants(r wire.Resource) bool {

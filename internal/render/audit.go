@@ -137,16 +137,12 @@ func NewAudit(x audit.Exchange, result audit.Result) Audit {
 		Messages: mapList(x.Reply.Messages, func(m wire.Message) string { return strings.TrimSpace(m.Text()) }),
 	}
 	for _, r := range wire.GPUs() {
-		if block := x.Request.Coprocs.Of(r); block != nil && block.Count > 1 && !knowsCards(x.Host, r) {
+		if block := x.Request.Coprocs.Of(r); block != nil && block.Count > 1 && x.Host == nil {
 			view.unchecked = append(view.unchecked, fmt.Sprintf(
 				"The request counts %d %s cards and describes one. To check each, add --host with that computer's coproc_info.xml.", block.Count, resourceName(r)))
 		}
 	}
 	return view
-}
-
-func knowsCards(h *probe.Host, r wire.Resource) bool {
-	return h != nil && !slices.ContainsFunc(h.Usable(probe.Vendor(r)), func(d *probe.Device) bool { return !d.Memory().Known() })
 }
 
 // WriteText implements the view.

@@ -19,7 +19,8 @@ var causeWording = map[audit.Reason]struct{ name, evidence, cure string }{
 	audit.SwitchedOff:  {"your project preferences switch RESOURCE off", "", "To get that work, allow it in your preferences on the project's site."},
 	audit.AppSelection: {"your preferences, such as the choice of apps", "N selected", "Select more apps, or accept work from others, in your preferences on the project's site."},
 	audit.NoApp:        {"the project has no app for RESOURCE", "", "Attach a project that has one, if the device should work."},
-	audit.NoWork:       {"the project's feeder ran empty", "after N", "Wait, or look at the project's server status page. A second project keeps the devices busy meanwhile."},
+	audit.NoWork:       {"the project's feeder is empty", "", "Wait, or look at the project's server status page. A second project keeps the devices busy meanwhile."},
+	audit.Taken:        {"the project's work ran out, and went to whichever resource was served first", "N in all", ""},
 	audit.Pairing: {"the project pairs tasks only among devices of one type, and has none for this type now", "",
 		"Wait: tasks come when a host with a similar device needs a partner."},
 	audit.Deadline: {"new tasks would miss their deadlines", "N of work is queued or wanted in store",
@@ -57,11 +58,14 @@ func (f audited) causes() string {
 func (f audited) cause(c audit.Cause) string {
 	w := causeWording[c.Reason]
 	text := strings.ReplaceAll(w.name, "RESOURCE", f.resourceOf(c))
+	if c.Resource != "" && f.Resource == "" && text == w.name {
+		text = "for " + resourceName(c.Resource) + ", " + text
+	}
 	switch {
 	case c.Likelihood == audit.Stated:
 		return fmt.Sprintf("%s (the server says %q)", text, c.Text)
-	case c.Text != "":
-		return fmt.Sprintf("%s (%s)", text, c.Text)
+	case len(c.Tests) > 0 && c.Reason != audit.Taken && c.Reason != audit.NoApp && c.Reason != audit.SwitchedOff:
+		return fmt.Sprintf("%s (%s)", text, failedTests(c.Tests))
 	case c.Number > 0 && w.evidence != "":
 		return fmt.Sprintf("%s (%s)", text, strings.ReplaceAll(w.evidence, "N", evidenceNumber(c)))
 	}
@@ -84,7 +88,7 @@ func evidenceNumber(c audit.Cause) string {
 func (f audited) cure() string {
 	top := f.Causes[0]
 	// What others took first can be had by asking before them.
-	if top.Reason == audit.SharedCap || top.Reason == audit.NoWork && f.Code == audit.Starved {
+	if top.Reason == audit.SharedCap || top.Reason == audit.Taken {
 		return f.either("Nothing to do: the next requests favour the resource that went short.",
 			fmt.Sprintf("Shrink the work buffer, so that those served first ask for less, or allow only %s in your project preferences for one request. `fetchagent run` steers its requests by itself.", resourceName(f.Resource)))
 	}

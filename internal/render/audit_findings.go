@@ -29,6 +29,10 @@ var auditWording = map[finding.Code]func(audited) (message, fix string){
 	audit.MemoryTight:         audited.tight,
 	audit.Overstated:          audited.overstated,
 	audit.MemoryUnderstated:   audited.understated,
+	audit.CALTarget:           audited.calTarget,
+	audit.SlowerVersion:       audited.slower,
+	audit.ChosenByHistory:     audited.chosenByHistory,
+	audit.ModelDiffers:        audited.modelDiffers,
 	audit.FLOPSOff:            audited.flopsOff,
 	audit.DeadlineUnreachable: audited.unreachable,
 	audit.UnrequestedResource: audited.unrequested,
@@ -139,6 +143,11 @@ func (f audited) unfit() (string, string) {
 	case len(f.Shortfalls) > 0:
 		s := f.Shortfalls[0]
 		message = fmt.Sprintf("%s: each needs %s of video memory, and %s has %s.", f.batch(), megabytes(s.Need), f.card(), megabytes(s.Have))
+		if len(f.Tests) > 0 {
+			message += " It fails other tests too: " + failedTests(f.Tests) + "."
+		}
+	default:
+		message = fmt.Sprintf("%s: %s fails the tests of their plan class (%s).", f.batch(), f.card(), failedTests(f.Tests))
 	}
 	switch {
 	case f.Ours:
@@ -167,8 +176,15 @@ func (f audited) overstated() (string, string) {
 		"Keep apps that need the better card off it: `fetchagent doctor --fix` writes the exclusions. `fetchagent run` describes each kind of card truthfully."
 }
 
+func (f audited) board(bytes float64) string {
+	if f.Card == nil {
+		return "the board almost surely has " + megabytes(bytes)
+	}
+	return "the board has " + megabytes(bytes)
+}
+
 func (f audited) understated() (string, string) {
-	return fmt.Sprintf("The request gives %s for %s, whose board has %s. Versions whose minimum lies between are withheld.", megabytes(f.Actual), f.card(), megabytes(f.Expected)),
+	return fmt.Sprintf("The request gives %s for %s, and %s. Versions whose minimum lies between are withheld.", megabytes(f.Actual), resourceName(f.Resource), f.board(f.Expected)),
 		"`fetchagent explain` shows whether the project has such a version; `fetchagent run` reports the memory on the board."
 }
 
@@ -235,8 +251,12 @@ func (f audited) unrequested() (string, string) {
 }
 
 func (f audited) expired() (string, string) {
-	message := fmt.Sprintf("The server expired %s instead of resending: %s. It does so when a task is too near its deadline, or has no version for a resource that is still asking",
-		count(len(f.Tasks), "lost task"), f.names())
+	message := fmt.Sprintf("The server expired %s instead of resending: %s. ", count(len(f.Tasks), "lost task"), f.names())
+	if len(f.Tests) > 0 {
+		message += "Cause: " + failedTests(f.Tests)
+	} else {
+		message += "It does so when a task is too near its deadline, or has no version for a resource that is still asking"
+	}
 	if asked := demands(f.Flows); asked != "" {
 		message += "; this request was for " + asked
 	}
@@ -277,13 +297,26 @@ func (f audited) refusal() (string, string) {
 	answer := "no task and no message"
 	if f.Text != "" {
 		answer = fmt.Sprintf("no task, and only %q", f.Text)
+	} else if f.Code == audit.VagueRefusal {
+		answer = "no task and no reason"
 	}
 	return fmt.Sprintf("A request for %s got %s. %s", cmp.Or(asked, "work"), answer, f.causes()), f.cure()
 }
 
 func (f audited) refused() (string, string) {
-	said := mapList(f.Causes, func(c audit.Cause) string { return `"` + strings.TrimSuffix(c.Text, ".") + `"` })
-	return "No task came. The server says " + joinAnd(said) + ".", f.cure()
+	stated := slices.DeleteFunc(slices.Clone(f.Causes), func(c audit.Cause) bool { return c.Likelihood != audit.Stated })
+	said := mapList(stated, func(c audit.Cause) string {
+		quoted := `"` + strings.TrimSuffix(c.Text, ".") + `"`
+		if len(c.Tests) > 0 {
+			return quoted + " (" + failedTests(c.Tests) + ")"
+		}
+		return quoted
+	})
+	message := "No task came. The server says " + joinAnd(said) + "."
+	if rest := f.Causes[len(stated):]; len(rest) > 0 {
+		message += " The model adds: " + strings.Join(mapList(rest, f.cause), "; ") + "."
+	}
+	return message, f.cure()
 }
 
 func (f audited) workRequestZero() (string, string) {
@@ -293,8 +326,13 @@ func (f audited) workRequestZero() (string, string) {
 
 func (f audited) hostReset() (string, string) {
 	message := fmt.Sprintf("The server looked for host %.0f anew, as it does when rpc_seqno has gone back, and wrote off any tasks in progress.", f.Expected)
-	if f.Actual != f.Expected {
+	if f.Expected == 0 {
+		message = fmt.Sprintf("The request had no host id. The server took it for host %.0f attaching anew.", f.Actual)
+	} else if f.Actual != f.Expected {
 		message = fmt.Sprintf("The server did not accept host id %.0f, as happens when rpc_seqno has gone back, and now knows this computer as host %.0f.", f.Expected, f.Actual)
+	}
+	if len(f.Tasks) > 0 {
+		message += " Written off: " + f.names() + "."
 	}
 	return message, "Do not restore a data directory from a backup or copy it to another computer. Duplicate hosts can be merged on the project's site."
 }
@@ -338,5 +376,5 @@ func (f audited) resourceOf(c audit.Cause) string {
 	if r := cmp.Or(c.Resource, f.Resource); r != "" {
 		return resourceName(r)
 	}
-	return "this host"
+	return "these devices"
 }
