@@ -46,6 +46,7 @@ func newRoot(g *globals) *cobra.Command {
 	addCommands(root, groupTesting,
 		newExplain(g),
 		newAudit(g),
+		newFaults(g),
 		newServe(g),
 		newHosts(g),
 		newEmulate(),

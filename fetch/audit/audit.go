@@ -83,7 +83,7 @@ func Check(x Exchange) Result {
 	c.checkIdentity()
 	c.findings = append(c.findings, c.outline.check()...)
 	for i := range c.findings {
-		c.findings[i].Ours = x.Ours
+		c.findings[i].Ours, c.findings[i].Project = x.Ours, x.Reply.MasterURL
 	}
 	sortFindings(c.findings)
 	return Result{c.tasks, c.outline.flows, c.findings}

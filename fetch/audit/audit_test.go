@@ -48,6 +48,9 @@ func TestUnlikeCards(t *testing.T) {
 	if want := (coproc.Shortfall{Property: coproc.TaskMemory, Need: 5000 << 20, Have: 4096 << 20}); f.Shortfalls[0] != want || f.Card != &x.Host.Devices[1] {
 		t.Errorf("%+v", f)
 	}
+	if f := only(t, result.Findings, Overstated); f.Card != &x.Host.Devices[1] {
+		t.Errorf("%+v", f)
+	}
 	if n := len(result.Tasks[0].Devices); n != 2 {
 		t.Errorf("the stock client may use %d cards, want 2", n)
 	}

@@ -50,6 +50,16 @@ func (c *checker) described(r wire.Resource) coproc.Description {
 	return coproc.Describe(r, c.Request.Coprocs.Of(r))
 }
 
+// shortfalls returns the ways in which a card is less than its description,
+// leaving out what changes between a request and a later look at the host:
+// the driver, which all cards share, and how much of the board it leaves free.
+func (c *checker) shortfalls(r wire.Resource, card *probe.Device) []coproc.Shortfall {
+	return slices.DeleteFunc(c.described(r).Shortfalls(card), func(s coproc.Shortfall) bool {
+		return s.Property == coproc.Memory && s.Need <= card.BoardMemory.Value ||
+			slices.Contains([]coproc.Property{coproc.DriverVersion, coproc.CUDAVersion, coproc.CALVersion, coproc.OpenCLRevision}, s.Property)
+	})
+}
+
 func (c *checker) checkCards() {
 	for _, r := range wire.GPUs() {
 		if block := c.Request.Coprocs.Of(r); block != nil && block.Count > 0 && c.Host != nil {
@@ -82,9 +92,9 @@ func (c *checker) countedCards(r wire.Resource, block *wire.Coproc) []*probe.Dev
 	// Others are given the benefit of the doubt: the cards nearest to the description.
 	distance := func(card *probe.Device) int {
 		if isNamed(card, block) {
-			return len(d.Shortfalls(card))
+			return len(c.shortfalls(r, card))
 		}
-		return 1 + len(d.Shortfalls(card))
+		return 1 + len(c.shortfalls(r, card))
 	}
 	nearest := slices.SortedStableFunc(slices.Values(cards), func(a, b *probe.Device) int {
 		return cmp.Or(cmp.Compare(distance(a), distance(b)), cmp.Compare(b.Memory().Value, a.Memory().Value))
@@ -99,7 +109,7 @@ func (c *checker) checkReport(r wire.Resource, block *wire.Coproc) {
 		c.add(Finding{Code: Overstated, Severity: finding.Warning, Resource: r, Expected: float64(len(counted)), Actual: float64(block.Count), Text: block.Name})
 	}
 	for _, card := range counted {
-		if short := c.described(r).Shortfalls(card); short != nil {
+		if short := c.shortfalls(r, card); len(short) > 0 {
 			c.add(Finding{Code: Overstated, Severity: finding.Warning, Resource: r, Card: card, Shortfalls: short, Text: block.Name})
 		}
 	}

@@ -109,8 +109,8 @@ type Finding struct {
 	// Text comes from a server or a log, and may hold control codes.
 	Text string
 
-	// Project and Lines place a finding of [CheckLog]. There is a line for each
-	// time that it occurred, and the numbers are those of the last.
+	// Project is the master URL or, in a log, the name.
 	Project string
-	Lines   []int
+	// Lines has the line of each occurrence in a log. The numbers are those of the last.
+	Lines []int
 }

@@ -34,7 +34,7 @@ func (c *checker) asCard(r wire.Resource, card *probe.Device) *selection.Predict
 // checkPlanClass holds a version's plan class against each card that is less than its description.
 func (c *checker) checkPlanClass(b batch) {
 	for _, card := range b.tasks[0].Devices {
-		if len(c.described(b.resource).Shortfalls(card)) == 0 {
+		if len(c.shortfalls(b.resource, card)) == 0 {
 			continue
 		}
 		v := b.verdictIn(c.asCard(b.resource, card))

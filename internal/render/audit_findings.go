@@ -8,6 +8,7 @@ import (
 
 	"github.com/fetchagent/fetchagent/fetch/audit"
 	"github.com/fetchagent/fetchagent/finding"
+	"github.com/fetchagent/fetchagent/internal/boincxml"
 	"github.com/fetchagent/fetchagent/probe/coproc"
 )
 
@@ -127,11 +128,11 @@ func (f audited) repeated() (string, string) {
 
 // exclusion is the element of cc_config.xml that keeps the finding's app off its card.
 func (f audited) exclusion() string {
-	parts := []string{"<exclude_gpu>", "<url>PROJECT URL</url>", "<type>" + f.Resource.Type() + "</type>"}
+	parts := []string{"<exclude_gpu>", "<url>" + boincxml.Escape(cmp.Or(f.Project, "PROJECT URL")) + "</url>", "<type>" + f.Resource.Type() + "</type>"}
 	if f.Card != nil && f.Card.StockNumber.Known() {
 		parts = append(parts, fmt.Sprintf("<device_num>%d</device_num>", f.Card.StockNumber.Value))
 	}
-	return strings.Join(append(parts, "<app>"+f.Version.App+"</app>", "</exclude_gpu>"), " ")
+	return strings.Join(append(parts, "<app>"+boincxml.Escape(f.Version.App)+"</app>", "</exclude_gpu>"), " ")
 }
 
 func (f audited) unfit() (string, string) {
