@@ -6,6 +6,7 @@ import (
 
 	"github.com/fetchagent/fetchagent/fetch"
 	"github.com/fetchagent/fetchagent/internal/state"
+	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
 // reportTime returns when a task that is done should be reported. Results wait
@@ -21,6 +22,9 @@ func (e *Engine) reportTime(t *Task, now float64) float64 {
 
 // due returns when a project is to be contacted even if no work is wanted.
 func (p *Project) due() float64 {
+	if p.abandoned {
+		return never
+	}
 	at := p.reportAt
 	if p.ContactBy > 0 && !p.Paused && !p.Ended {
 		at = min(at, p.ContactBy)
@@ -90,11 +94,19 @@ func (e *Engine) Idle() bool { return len(e.tasks) == 0 && e.call == nil && !e.d
 // until a task finishes or [Engine.ClearPasses].
 func (e *Engine) Pass(c *Call) { c.Project.passed = append(c.Project.passed, c.asked...) }
 
+// PassProject is [Engine.Pass] for every way of asking a project.
+func (e *Engine) PassProject(p *Project) {
+	for _, r := range wire.Resources() {
+		p.passed = append(p.passed, way{resource: r})
+	}
+}
+
 // ClearPasses undoes [Engine.Pass].
 func (e *Engine) ClearPasses() {
 	for _, p := range e.projects {
 		p.passed = nil
 	}
+	e.planAt = 0
 }
 
 // CallFailure is a request that got no usable reply.
@@ -111,7 +123,7 @@ func (e *Engine) Failed(c *Call, f CallFailure, now float64) {
 	p := c.Project
 	e.endCall(c, now)
 	if !f.Delivered {
-		p.History, p.NotBefore = p.History.NotSent(&c.plan), c.waitBefore
+		p.History, p.NotBefore = p.History.NotSent(&c.Plan), c.waitBefore
 	}
 	if !f.Ours {
 		e.backOff(p, now)

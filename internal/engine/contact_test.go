@@ -105,7 +105,7 @@ func TestDetachGivesEverythingBack(t *testing.T) {
 	w := newWorld(t, "demo", testproject.Demo(), testConfig())
 	w.pass(1)
 	held := len(w.tasks)
-	w.Detach(w.projects[0], w.now)
+	w.Detach(w.projects[0], false, w.now)
 	w.pass(1)
 	if w.count(selection.Failed) != held || len(w.server.Tasks()) != held || len(w.projects)+len(w.tasks)+len(w.running) > 0 {
 		t.Errorf("%d of %d given back; %d sent; %d held", w.count(selection.Failed), held, len(w.server.Tasks()), len(w.tasks))

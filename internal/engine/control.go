@@ -18,6 +18,7 @@ func (e *Engine) Attach(url string, now float64) *Project {
 		// Stored changes put removals last, so one that is still pending would undo this.
 		e.changes.RemovedProjects = slices.DeleteFunc(e.changes.RemovedProjects, func(u string) bool { return u == url })
 	}
+	p.abandoned = false
 	e.EditProject(p, now, func(p *state.Project) { p.Detaching = false })
 	return p
 }
@@ -25,9 +26,33 @@ func (e *Engine) Attach(url string, now float64) *Project {
 // EditProject changes the volunteer's settings of a project.
 func (e *Engine) EditProject(p *Project, now float64, edit func(*state.Project)) {
 	edit(&p.Project)
-	p.readPreferences()
 	e.saveProject(p)
 	e.arrange(now)
+}
+
+// SetWork allows or refuses new work for a resource, or with "" for all.
+// Allowing it also forgives the failures that have stopped it.
+func (e *Engine) SetWork(p *Project, r wire.Resource, allowed bool, now float64) {
+	concerns := func(other wire.Resource) bool { return r == "" || other == r }
+	e.EditProject(p, now, func(s *state.Project) {
+		if all := wire.Resources(); r == "" {
+			s.NoNewWork = !allowed
+		} else if s.NoNewWork {
+			s.NoNewWork, s.NoWorkFor = false, all[:]
+		}
+		s.NoWorkFor = slices.DeleteFunc(s.NoWorkFor, concerns)
+		if !allowed {
+			if r != "" {
+				s.NoWorkFor = append(s.NoWorkFor, r)
+			}
+			return
+		}
+		s.Closures = slices.DeleteFunc(s.Closures, func(c state.Closure) bool { return concerns(c.Resource) })
+		s.Troubles = slices.DeleteFunc(s.Troubles, func(tr state.Trouble) bool {
+			v := p.version(tr.Version)
+			return v == nil || concerns(v.Usage.Resource)
+		})
+	})
 }
 
 // SetSchedulers notes where a project's schedulers are.
@@ -64,41 +89,33 @@ func (e *Engine) Abort(t *Task, now float64) {
 const whyDetached = "the volunteer detached from the project"
 
 // Detach gives a project's tasks back, and forgets it once they have been
-// acknowledged. Results that are computed are uploaded first.
-func (e *Engine) Detach(p *Project, now float64) {
-	p.Detaching, p.Trickles = true, nil
+// acknowledged. Results that are computed are uploaded first. With abandon, it
+// is forgotten as soon as nothing of it is under way, and is not told.
+func (e *Engine) Detach(p *Project, abandon bool, now float64) {
+	p.Detaching, p.Trickles, p.abandoned = true, nil, abandon
 	e.saveProject(p)
 	for _, t := range e.tasks {
-		if t.project == p && t.lane != nil {
+		if t.project == p && (t.lane != nil || abandon) {
 			e.abort(t, wire.Aborted, runner.ExitAbortedByUser, whyDetached, now)
 		}
 	}
 	e.rescheduleReport(p, now)
-	e.finishDetach(p)
 }
 
-// Abandon is [Engine.Detach] without telling the project. It reports false, and
-// can be called again, while processes, transfers or a call have yet to end.
-func (e *Engine) Abandon(p *Project, now float64) bool {
-	e.Detach(p, now)
-	p.reportAt = never
-	settled := e.call == nil || e.call.Project != p
-	for _, t := range p.tasks {
-		e.abort(t, wire.Aborted, runner.ExitAbortedByUser, whyDetached, now)
-		settled = settled && t.reportable()
-	}
-	if settled {
-		e.drop(func(t *Task) bool { return t.project == p })
-		e.finishDetach(p)
-	}
-	return settled
-}
-
-func (e *Engine) finishDetach(p *Project) {
-	if !p.Detaching || len(p.tasks) > 0 || e.call != nil && e.call.Project == p || !slices.Contains(e.projects, p) {
-		return
-	}
-	e.projects = slices.DeleteFunc(e.projects, func(o *Project) bool { return o == p })
-	e.changes.RemovedProjects = append(e.changes.RemovedProjects, p.URL)
-	e.actions = append(e.actions, Action{Kind: Forget, Project: p})
+// finishDetaches forgets the projects that are leaving and have nothing left here.
+func (e *Engine) finishDetaches() {
+	e.projects = slices.DeleteFunc(e.projects, func(p *Project) bool {
+		if !p.Detaching || e.call != nil && e.call.Project == p {
+			return false
+		}
+		if p.abandoned {
+			e.drop(func(t *Task) bool { return t.project == p && t.reportable() })
+		}
+		if len(p.tasks) > 0 {
+			return false
+		}
+		e.changes.RemovedProjects = append(e.changes.RemovedProjects, p.URL)
+		e.actions = append(e.actions, Action{Kind: Forget, Project: p})
+		return true
+	})
 }

@@ -163,6 +163,7 @@ func (e *Engine) emit(kind Kind, t *Task) {
 // Step returns what to do now, and when to call again if nothing happens first.
 // The slice is valid until the next call of any method.
 func (e *Engine) Step(now float64) (actions []Action, wake float64) {
+	e.finishDetaches()
 	if now >= e.reviewAt {
 		e.review(now)
 	}
@@ -180,6 +181,7 @@ func (e *Engine) Step(now float64) (actions []Action, wake float64) {
 // Pending returns the actions that events have called for, and starts nothing
 // new. It is for a driver that runs no tasks, or is shutting down.
 func (e *Engine) Pending() []Action {
+	e.finishDetaches()
 	for _, p := range e.projects {
 		e.collectGarbage(p)
 	}
@@ -211,6 +213,12 @@ func (e *Engine) stock() bool { return e.cfg.Policy == fetch.Stock }
 
 // Host returns the host as last probed.
 func (e *Engine) Host() probe.Host { return e.host }
+
+// Cards returns the cards that are in use, or would be but for a pause.
+func (e *Engine) Cards() []*probe.Device { return e.Devices(1<<len(e.cards) - 1) }
+
+// ClassCards returns the cards that a class is asked for.
+func (e *Engine) ClassCards(class string) []*probe.Device { return e.Devices(e.ownCards(class)) }
 
 // Settings returns the settings of the machine and its cards.
 func (e *Engine) Settings() state.Host { return e.settings }

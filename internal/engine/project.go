@@ -23,6 +23,7 @@ type Project struct {
 	downloads, uploads transferQueue
 	uploading          int
 	reportAt           float64
+	abandoned          bool
 	discarding         bool
 
 	running   int
@@ -77,6 +78,9 @@ func (p *Project) Task(name string) *Task { return p.tasks[name] }
 
 // Held returns the number of tasks held.
 func (p *Project) Held() int { return len(p.tasks) }
+
+// HasReports reports whether tasks or messages wait to be reported.
+func (p *Project) HasReports() bool { return p.reportAt != never }
 
 // Uploading returns the number of results that wait to be uploaded.
 func (p *Project) Uploading() int { return p.uploading }

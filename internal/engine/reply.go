@@ -31,7 +31,7 @@ func (e *Engine) Replied(c *Call, reply *wire.Reply, now float64) Receipt {
 	e.endCall(c, now)
 	tasks := reply.Tasks(c.Request)
 	failures := p.History.Failures
-	p.History = p.History.Replied(e.cfg.Policy, &c.plan, reply, tasks, now, e.cfg.Random())
+	p.History = p.History.Replied(e.cfg.Policy, &c.Plan, reply, tasks, now, e.cfg.Random())
 
 	r := Receipt{NewPreferences: p.takeAccount(reply, now)}
 	p.CodeSignKey, r.KeyError = codesign.Pin(p.CodeSignKey, reply.CodeSignKey, reply.CodeSignKeySignature)
@@ -54,7 +54,6 @@ func (e *Engine) Replied(c *Call, reply *wire.Reply, now float64) Receipt {
 	if e.cfg.UntilIdle && !slices.ContainsFunc(r.New, func(t *Task) bool { return t.End == nil }) {
 		e.Pass(c)
 	}
-	e.finishDetach(p)
 	return r
 }
 

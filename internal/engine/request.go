@@ -16,9 +16,12 @@ import (
 type Call struct {
 	Project *Project
 	// Request lacks only the account key.
-	Request *wire.Request
+	Request    *wire.Request
+	Schedulers []string
+	// Plan is why it asks what it does; its indexes are those of Snapshot, which holds no tasks.
+	Plan     fetch.Request
+	Snapshot fetch.Snapshot
 
-	plan       fetch.Request
 	described  map[wire.Resource]described
 	asked      []way
 	reported   []*Task
@@ -34,14 +37,15 @@ type described struct {
 // maxReports keeps a request, with up to 63 KB of stderr a task, within what servers accept.
 const maxReports = 256
 
-// Busy reports whether a call is under way.
-func (e *Engine) Busy() bool { return e.call != nil }
+// Call returns the call that is under way, or nil.
+func (e *Engine) Call() *Call { return e.call }
 
 // Begin turns a request of the last [Engine.Plan] into a call, which must be
 // answered by Replied or Failed before the next. Store the changes before sending it.
 func (e *Engine) Begin(plan *fetch.Request, now float64) *Call {
 	p := e.projects[plan.Project]
-	c := &Call{Project: p, Request: e.newRequest(p, now), plan: *plan, waitBefore: p.NotBefore}
+	c := &Call{Project: p, Request: e.newRequest(p, now), Schedulers: p.Schedulers, Plan: *plan, Snapshot: e.snapshot, waitBefore: p.NotBefore}
+	c.Snapshot.Projects, c.Snapshot.Tasks = slices.Clone(e.snapshot.Projects), nil
 	c.described = make(map[wire.Resource]described, len(plan.Asks))
 	for _, a := range plan.Asks {
 		if a.Seconds > 0 {
@@ -76,8 +80,15 @@ func (e *Engine) wayOf(a fetch.Ask) way {
 	return way{a.Resource, e.snapshot.Classes[a.Class].ID}
 }
 
-// Class returns a class of the last [Engine.Plan]'s snapshot.
-func (e *Engine) Class(index int) *coproc.Class { return &e.classes[index] }
+// CoprocsFor describes the GPUs to a task's application: for its own vendor, the class of its card.
+func (e *Engine) CoprocsFor(t *Task) (blocks wire.Coprocs) {
+	for i, class := range e.snapshot.Classes {
+		if blocks.Of(class.Resource) == nil || t.run != nil && class.Own&t.run.on != 0 {
+			blocks.Set(class.Resource, &e.classes[i].Block)
+		}
+	}
+	return blocks
+}
 
 var (
 	clientBrand   = "fetchagent " + version.String()
@@ -93,8 +104,19 @@ func (e *Engine) HostInfo(now float64) wire.HostInfo {
 	return info
 }
 
+// Preferences returns those in force, as servers and applications are told them.
+func (e *Engine) Preferences() *wire.Preferences {
+	prefs := &e.cfg.Prefs
+	return &wire.Preferences{
+		SourceProject: prefs.SourceProject, ModifiedAt: prefs.ModTime,
+		BufferMinDays: prefs.WorkBufMinDays, BufferExtraDays: prefs.WorkBufAdditionalDays, MaxCPUsPercent: cmp.Or(prefs.MaxCPUsPct, 100),
+		DiskMaxUsedGB: prefs.DiskMaxUsedGB, DiskMaxUsedPct: prefs.DiskMaxUsedPct, DiskMinFreeGB: prefs.DiskMinFreeGB,
+		RAMMaxBusyPercent: prefs.RAMMaxUsedBusyPct, RAMMaxIdlePercent: prefs.RAMMaxUsedIdlePct,
+	}
+}
+
 func (e *Engine) newRequest(p *Project, now float64) *wire.Request {
-	prefs, system := &e.cfg.Prefs, &e.host.System
+	system := &e.host.System
 	share := e.shareFraction(p)
 	r := &wire.Request{
 		HostID: p.HostID, Seqno: p.Seqno, CodeSignKey: p.CodeSignKey,
@@ -105,16 +127,11 @@ func (e *Engine) newRequest(p *Project, now float64) *wire.Request {
 		KnowsPlanClasses:     true, DontUseDocker: true,
 		Platform: system.Platform,
 		// The account's own preferences are never sent back, since the server would store them.
-		Preferences: &wire.Preferences{
-			SourceProject: prefs.SourceProject, ModifiedAt: prefs.ModTime,
-			BufferMinDays: prefs.WorkBufMinDays, BufferExtraDays: prefs.WorkBufAdditionalDays, MaxCPUsPercent: cmp.Or(prefs.MaxCPUsPct, 100),
-			DiskMaxUsedGB: prefs.DiskMaxUsedGB, DiskMaxUsedPct: prefs.DiskMaxUsedPct, DiskMinFreeGB: prefs.DiskMinFreeGB,
-			RAMMaxBusyPercent: prefs.RAMMaxUsedBusyPct, RAMMaxIdlePercent: prefs.RAMMaxUsedIdlePct,
-		},
-		TimeStats: wire.TimeStats{OnFraction: e.availability(), ConnectedFraction: -1, ActiveFraction: 1, GPUActiveFraction: 1, Now: now},
-		Host:      e.HostInfo(now),
-		DiskUsage: wire.DiskUsage{UsedTotal: e.conditions.DiskUsed},
-		Trickles:  slices.Clone(p.Trickles),
+		Preferences: e.Preferences(),
+		TimeStats:   wire.TimeStats{OnFraction: e.availability(), ConnectedFraction: -1, ActiveFraction: 1, GPUActiveFraction: 1, Now: now},
+		Host:        e.HostInfo(now),
+		DiskUsage:   wire.DiskUsage{UsedTotal: e.conditions.DiskUsed},
+		Trickles:    slices.Clone(p.Trickles),
 	}
 	if !e.stock() {
 		r.ClientBrand = clientBrand

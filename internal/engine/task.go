@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -54,13 +55,12 @@ func (t *Task) Cards() []*probe.Device {
 	return t.run.cards
 }
 
-// Occupies returns what the task takes while it runs, and any arguments to add,
-// by the volunteer's configuration.
-func (t *Task) Occupies() (usage fetch.Usage, cmdline string) {
-	if t.lane == nil {
-		return t.Usage, ""
-	}
-	return t.lane.usage, t.lane.cmdline
+// Occupies returns what a task that is still to be computed takes while it
+// runs, by the volunteer's configuration, which may also replace its arguments.
+func (t *Task) Occupies(cmdline string) wire.Usage {
+	u := wireUsage(t.lane.usage, t.FLOPS)
+	u.Cmdline = cmp.Or(t.lane.cmdline, cmdline)
+	return u
 }
 
 // ElapsedAt returns how long the task has run.

@@ -21,18 +21,34 @@ type Changes struct {
 	Specs    []Spec
 	Runs     []Run
 	// These three are by project URL.
-	Keys      map[string]wire.Secret
-	Exchanges map[string]*Exchange
-	Summaries map[string]*Summary
+	keys      map[string]wire.Secret
+	exchanges map[string]*Exchange
+	summaries map[string]*Summary
 
 	RemovedTasks    []uint64 // serials
 	RemovedProjects []string
 }
 
+// PutKey adds a project's account key.
+func (c *Changes) PutKey(url string, key wire.Secret) { set(&c.keys, url, key) }
+
+// PutExchange adds a project's last exchange.
+func (c *Changes) PutExchange(url string, x *Exchange) { set(&c.exchanges, url, x) }
+
+// PutSummary adds the outcome of a project's last exchange.
+func (c *Changes) PutSummary(url string, s *Summary) { set(&c.summaries, url, s) }
+
+func set[V any](m *map[string]V, key string, value V) {
+	if *m == nil {
+		*m = map[string]V{}
+	}
+	(*m)[key] = value
+}
+
 // Empty reports whether there is nothing to store.
 func (c *Changes) Empty() bool {
-	return c.Host == nil && len(c.Projects)+len(c.Tasks)+len(c.Specs)+len(c.Runs)+len(c.Keys)+
-		len(c.Exchanges)+len(c.Summaries)+len(c.RemovedTasks)+len(c.RemovedProjects) == 0
+	return c.Host == nil && len(c.Projects)+len(c.Tasks)+len(c.Specs)+len(c.Runs)+len(c.keys)+
+		len(c.exchanges)+len(c.summaries)+len(c.RemovedTasks)+len(c.RemovedProjects) == 0
 }
 
 // Commit stores all of the changes, on the disk, or none.
@@ -66,20 +82,20 @@ func (c *Changes) putProjects(tx *bbolt.Tx) (err error) {
 	for _, p := range c.Projects {
 		err = errors.Join(err, put(projects.in(tx), []byte(p.URL), p))
 	}
-	for url, key := range c.Keys {
+	for url, key := range c.keys {
 		err = errors.Join(err, keys.in(tx).Put([]byte(url), []byte(key)))
 	}
-	for url, x := range c.Exchanges {
+	for url, x := range c.exchanges {
 		err = errors.Join(err, put(exchanges.in(tx), []byte(url), x))
 	}
-	for url, s := range c.Summaries {
+	for url, s := range c.summaries {
 		err = errors.Join(err, put(summaries.in(tx), []byte(url), s))
 	}
 	return err
 }
 
 func (c *Changes) putTasks(tx *bbolt.Tx) (err error) {
-	// Keys only rise, so pages need no room for insertions.
+	// keys only rise, so pages need no room for insertions.
 	tasks.in(tx).FillPercent, specs.in(tx).FillPercent = 0.9, 1
 	for _, t := range c.Tasks {
 		err = errors.Join(err, put(tasks.in(tx), number(t.Serial), t))
