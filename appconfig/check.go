@@ -28,6 +28,19 @@ type Report struct {
 	meant, stock *setting
 }
 
+// Setting is a value of a file, named as in a [Difference].
+type Setting struct{ Name, Value string }
+
+// Settings lists all that the file's author meant, in the file's order.
+func (r *Report) Settings() []Setting {
+	f := flatten(r.meant)
+	settings := make([]Setting, len(f.names))
+	for i, name := range f.names {
+		settings[i] = Setting{name, f.values[name]}
+	}
+	return settings
+}
+
 const (
 	maxFindings = 100
 	// effectBudget bounds the bytes reread to learn each finding's own effect.

@@ -15,7 +15,7 @@ import (
 
 // ErrDamaged refuses an edit to a file whose tags do not nest, where there is
 // no telling what an edit would mean.
-var ErrDamaged = errors.New("the file's tags are damaged")
+var ErrDamaged = errors.New("the file has faults that would keep the edit from taking effect")
 
 // Editor changes settings and leaves every other byte as it is: comments,
 // indentation, line ends and encoding. An edit that is already in effect
@@ -141,6 +141,14 @@ func (ed *Editor) remove(parent *boincxml.Element, name string, unwanted func(*b
 		}
 	}
 	ed.apply(cuts...)
+}
+
+// KindWith returns the kind of file that has a setting: cc_config.xml, unless it is a preference.
+func KindWith(name string) Kind {
+	if schemas[KindPreferences].children[name] != nil {
+		return KindPreferences
+	}
+	return KindClientConfig
 }
 
 // Set gives a value to an option of cc_config.xml, a log flag, a preference or

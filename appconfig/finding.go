@@ -23,11 +23,13 @@ const (
 	OutOfRange      finding.Code = "config-out-of-range"  // the value; the range
 	ClockTime       finding.Code = "config-clock-time"    // the value; the hours that it would be as a time of day
 	MissingTag      finding.Code = "config-missing-tag"   // the block; the value that a repair adds, if any
+	NoEffect        finding.Code = "config-no-effect"     // the version, which uses no GPU
 	UnknownProject  finding.Code = "config-unknown-project"
 	UnknownApp      finding.Code = "config-unknown-app"
 	UnknownClass    finding.Code = "config-unknown-plan-class"
 	UnknownDevice   finding.Code = "config-unknown-device"
-	Undeclared      finding.Code = "config-undeclared" // the app or file that app_info.xml does not declare above
+	Undeclared      finding.Code = "config-undeclared"      // the app or file that app_info.xml does not declare above
+	URLInAppInfo    finding.Code = "config-url-in-app-info" // the file
 	MissingFile     finding.Code = "config-missing-file"
 )
 

@@ -114,7 +114,7 @@ var clientSchema = tag{name: "cc_config", onUnknown: skipOver}.of(
 
 var infoFile = tag{repeats: true, atomic: true, key: "name", onText: skipOver, onUnknown: skipOver}.of(
 	leaves(word, "name md5_cksum url* download_url* file_signature"),
-	leaves(decimal, "nbytes max_nbytes"), leaves(whole, "status"), leaves(flag, "executable sticky signature_required"),
+	leaves(decimal, "nbytes max_nbytes"), leaves(whole, "status"), leaves(flag, "executable sticky signature_required no_delete generated_locally"),
 )[0]
 
 func (t tag) named(name, same string) []*tag {

@@ -1,9 +1,11 @@
 package appconfig
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/fetchagent/fetchagent/finding"
 	"github.com/fetchagent/fetchagent/internal/boincxml"
@@ -97,8 +99,17 @@ func (c *checker) checkUsage(e *boincxml.Element) {
 	}
 }
 
+// onlyCPU reports whether some versions match, and none of them uses a GPU.
+func (p *Project) onlyCPU(match func(AppVersion) bool) bool {
+	return p != nil && slices.ContainsFunc(p.Versions, match) &&
+		!slices.ContainsFunc(p.Versions, func(v AppVersion) bool { return match(v) && v.GPUs > 0 })
+}
+
 func (c *checker) checkVersion(e *boincxml.Element) {
 	p, app, class := c.project(c.host.Project), e.Child("app_name"), e.Child("plan_class")
+	if gpus, _ := e.Child("ngpus").Float(); gpus > 0 && (class.Text() == "mt" || p.onlyCPU(func(v AppVersion) bool { return v.App == app.Text() && v.PlanClass == class.Text() })) {
+		c.report(e.Child("ngpus").Start, Finding{Code: NoEffect, Tag: "ngpus", Found: strings.TrimSpace(app.Text() + " " + class.Text())})
+	}
 	if !c.checkApp(app, p) {
 		return
 	}
@@ -170,6 +181,9 @@ func (c *checker) checkInfo(e *boincxml.Element, t *tag, declared map[string][]s
 		declared["app"] = append(declared["app"], key.Text())
 	case "file", "file_info":
 		declared["file_info"] = append(declared["file_info"], key.Text())
+		if url := cmp.Or(e.Child("url"), e.Child("download_url")); url != nil {
+			c.report(url.Start, Finding{Code: URLInAppInfo, Severity: finding.Error, Tag: url.Name, Found: key.Text()})
+		}
 		if c.host.HasFile != nil && !c.host.HasFile(key.Text()) {
 			c.report(key.Start, Finding{Code: MissingFile, Severity: finding.Error, Tag: t.name, Found: key.Text()})
 		}

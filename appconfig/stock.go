@@ -193,10 +193,14 @@ func dropHalfUsages(root *setting) {
 	}
 }
 
-// dropBrokenVersions: a version may refer only to apps and files declared above it.
+// dropBrokenVersions: a version may refer only to apps and files declared above it,
+// and a file with a URL is not taken.
 func dropBrokenVersions(root *setting) {
 	declared := map[[2]string]bool{}
 	root.drop(func(s *setting) bool {
+		if s.child("url") != nil || s.child("download_url") != nil {
+			return true
+		}
 		if s.name != "app_version" {
 			declared[[2]string{s.name, s.get("name")}] = true
 			return false

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/fetchagent/fetchagent/internal/bundle"
 	"github.com/fetchagent/fetchagent/internal/stock"
 )
 
@@ -12,14 +13,19 @@ import (
 type boincDirFlag struct {
 	// named is empty unless the flag was given.
 	named string
+	// packed is set once named has turned out to be a bundle.
+	packed bool
 }
 
 func (b *boincDirFlag) add(cmd *cobra.Command) {
-	cmd.PersistentFlags().StringVar(&b.named, "boinc-dir", "", "the stock client's data `DIR` (default: where this platform keeps it)")
+	cmd.PersistentFlags().StringVar(&b.named, "boinc-dir", "", "the stock client's data `DIR`, a copy of it or a bundle (default: where this platform keeps it)")
 	_ = cmd.MarkPersistentFlagDirname("boinc-dir") // fails only for a flag that does not exist
 }
 
 func (b *boincDirFlag) path() (string, error) {
+	if b.packed = bundle.Is(b.named); b.packed {
+		return unpackBundle(b.named)
+	}
 	if b.named != "" {
 		return b.named, nil
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/fetchagent/fetchagent/internal/bundle"
 	"github.com/fetchagent/fetchagent/internal/emulate"
 	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/probe/detect"
@@ -38,6 +39,9 @@ func (f *hostFlags) replayed() bool { return f.replay != "" || os.Getenv(emulate
 
 // describe probes or replays the host, as it is told of and no more.
 func (f *hostFlags) describe(ctx context.Context) (probe.Host, error) {
+	if bundle.Is(f.replay) {
+		return bundledHost(f.replay)
+	}
 	if f.replay != "" {
 		return detect.Load(f.replay)
 	}

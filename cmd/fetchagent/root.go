@@ -41,6 +41,11 @@ func newRoot(g *globals) *cobra.Command {
 		newReport(g),
 	)
 	addCommands(root, groupAlongside,
+		newDoctor(g),
+		newWatch(g),
+		newConfig(g),
+		newAppConfig(g),
+		newBundle(g),
 		newPlan(g),
 	)
 	addCommands(root, groupTesting,

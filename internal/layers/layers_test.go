@@ -28,7 +28,7 @@ var layers = [][]string{
 	{"fetch", "fetch/audit"},
 	{"internal/demoapp", "internal/explain", "internal/stockplan", "internal/store"},
 	{"internal/doctor", "internal/emulate", "internal/runner", "internal/state", "internal/testproject", "internal/transfer"},
-	{"internal/engine", "internal/watch"},
+	{"internal/bundle", "internal/engine", "internal/watch"},
 	{"internal/faults", "internal/sim"},
 	{"internal/render"},
 	{"internal/agent"},

@@ -82,7 +82,7 @@ func configMarkupFault(f appconfig.Finding) (cause, fix string) {
 	case appconfig.UnknownTag:
 		return unknownTagFault(f)
 	case appconfig.MisplacedTag:
-		return fmt.Sprintf("<%s> is outside <%s>, where it belongs.", f.Tag, f.Want), fmt.Sprintf("Move it between <%s> and </%[1]s>, and keep one value.", f.Want)
+		return fmt.Sprintf("<%s> is outside <%s>, where it belongs.", f.Tag, f.Want), fmt.Sprintf("Move it between <%s> and </%[1]s>, unless it is there too.", f.Want)
 	}
 	return "", ""
 }
@@ -135,6 +135,10 @@ func configSettingFault(f appconfig.Finding) (cause, fix string) {
 	case appconfig.Undeclared:
 		return fmt.Sprintf("No <%s> above declares %s, so the stock client drops this version and its tasks.", f.Tag, typed(f.Found)),
 			cmp.Or(didYouMean(f), fmt.Sprintf("Add <%s><name>%s</name></%[1]s> before the version.", f.Tag, f.Found))
+	case appconfig.NoEffect:
+		return fmt.Sprintf("<%s> has no effect, as %s is not a GPU version.", f.Tag, typed(f.Found)), "Remove it, or name a GPU version."
+	case appconfig.URLInAppInfo:
+		return fmt.Sprintf("%s has a URL, so the stock client drops it and every version that uses it.", typed(f.Found)), "Remove the URLs, and put the file in the project's directory."
 	case appconfig.MissingFile:
 		return fmt.Sprintf("%s is not in the project's directory, so the stock client drops every version that uses it.", typed(f.Found)), "Put the file there, or correct the name."
 	}
@@ -168,6 +172,17 @@ func badValueFault(f appconfig.Finding) (cause, fix string) {
 	return cause + " The stock client ignores it.", "Write " + expectations[f.Expects] + "."
 }
 
+// settingInWords turns "app pulsar: gpu_usage" into "pulsar's gpu_usage".
+func settingInWords(name string) string {
+	if strings.HasPrefix(name, "exclude_gpu ") {
+		return "an exclusion"
+	}
+	if owner, tag, ok := strings.Cut(name, ": "); ok {
+		return strings.TrimPrefix(owner, "app ") + "'s " + tag
+	}
+	return name
+}
+
 // configEffect words what the stock client does because of one fault.
 func configEffect(f appconfig.Finding) string {
 	const shown = 3
@@ -184,11 +199,11 @@ func configEffect(f appconfig.Finding) string {
 	for _, d := range f.Effect {
 		switch {
 		case d.Stock == "":
-			dropped = append(dropped, d.Setting)
+			dropped = append(dropped, settingInWords(d.Setting))
 		case d.Stock == appconfig.EveryDevice && d.Meant != "":
 			everyCard = true
 		case d.Meant != "":
-			misread = append(misread, fmt.Sprintf("reads %s as %s", d.Setting, d.Stock))
+			misread = append(misread, fmt.Sprintf("reads %s as %s", settingInWords(d.Setting), d.Stock))
 		}
 	}
 	if len(dropped) > shown {

@@ -167,3 +167,6 @@ func (c *Conn) Reread(ctx context.Context) ([]Message, error) {
 	}
 	return c.Messages(ctx, before)
 }
+
+// State returns the client's present state, in the form of its state file.
+func (c *Conn) State(ctx context.Context) (string, error) { return c.exchange(ctx, "<get_state/>") }

@@ -1,0 +1,174 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/fetchagent/fetchagent/appconfig"
+	"github.com/fetchagent/fetchagent/internal/doctor"
+)
+
+// ConfigCheck is the view of `config check FILE`. Its values are what the file's author meant.
+type ConfigCheck struct {
+	File                 string             `json:"file"`
+	Kind                 appconfig.Kind     `json:"kind"`
+	Apps                 []ConfiguredApp    `json:"apps"`
+	AppVersions          []ConfiguredClass  `json:"app_versions"`
+	ProjectMaxConcurrent *int               `json:"project_max_concurrent"`
+	UseAllGPUs           *bool              `json:"use_all_gpus"`
+	Exclusions           []ConfigExclusion  `json:"exclude_gpu"`
+	Settings             []ConfigSetting    `json:"settings"`
+	Discarded            bool               `json:"stock_discards_file"`
+	Differences          []ConfigDifference `json:"stock_differences"`
+	Findings             []ConfigFinding    `json:"findings"`
+
+	namesChecked bool
+}
+
+// ConfiguredApp is an <app> of app_config.xml or app_info.xml.
+type ConfiguredApp struct {
+	Name          string   `json:"name"`
+	MaxConcurrent *int     `json:"max_concurrent"`
+	GPUUsage      *float64 `json:"gpu_usage"`
+	CPUUsage      *float64 `json:"cpu_usage"`
+}
+
+// ConfiguredClass is an <app_version> of either.
+type ConfiguredClass struct {
+	App       string   `json:"app_name"`
+	PlanClass *string  `json:"plan_class"`
+	CPUs      *float64 `json:"avg_ncpus"`
+	GPUs      *float64 `json:"ngpus"`
+	GPUType   *string  `json:"type"`
+	Cmdline   *string  `json:"cmdline"`
+}
+
+// ConfigExclusion is an <exclude_gpu>. Null stands for all.
+type ConfigExclusion struct {
+	URL    string  `json:"url"`
+	Type   *string `json:"type"`
+	App    *string `json:"app"`
+	Device *int    `json:"device_num"`
+}
+
+// ConfigSetting is any value of a file.
+type ConfigSetting struct {
+	Name  string `json:"name"`
+	Value string `json:"value"`
+}
+
+// ConfigDifference is a setting that the stock client reads otherwise than it was meant.
+type ConfigDifference struct {
+	Setting string  `json:"setting"`
+	Meant   *string `json:"meant"`
+	Stock   *string `json:"stock"`
+}
+
+// NewConfigCheck describes a checked file. namesChecked says that a client's projects were known.
+func NewConfigCheck(file doctor.ConfigFile, r *appconfig.Report, namesChecked bool) ConfigCheck {
+	v := ConfigCheck{
+		File: file.Path, Kind: file.Kind, Discarded: r.Discarded, namesChecked: namesChecked,
+		Apps: []ConfiguredApp{}, AppVersions: []ConfiguredClass{}, Exclusions: []ConfigExclusion{},
+		Settings: mapList(r.Settings(), func(s appconfig.Setting) ConfigSetting { return ConfigSetting(s) }),
+		Differences: mapList(r.Differences, func(d appconfig.Difference) ConfigDifference {
+			return ConfigDifference{d.Setting, orNull(d.Meant), orNull(d.Stock)}
+		}),
+		Findings: mapList(r.Findings, func(f appconfig.Finding) ConfigFinding { return configFinding(file.Path, f) }),
+	}
+	// The check has read the file within its limits, so these cannot fail.
+	switch file.Kind {
+	case appconfig.KindAppConfig:
+		config, _ := appconfig.ReadAppConfig(file.Content)
+		v.ProjectMaxConcurrent = orNull(config.Meant.ProjectMaxConcurrent)
+		v.Apps = mapList(config.Meant.Apps, func(a appconfig.App) ConfiguredApp {
+			return ConfiguredApp{a.Name, orNull(a.MaxConcurrent), orNull(a.GPUs), orNull(a.CPUs)}
+		})
+		v.AppVersions = mapList(config.Meant.Versions, func(a appconfig.AppVersion) ConfiguredClass {
+			return ConfiguredClass{a.App, orNull(a.PlanClass), orNull(a.CPUs), orNull(a.GPUs), nil, orNull(a.CommandLine)}
+		})
+	case appconfig.KindAppInfo:
+		info, _ := appconfig.ReadAppInfo(file.Content)
+		v.Apps = mapList(info.Meant.Apps, func(name string) ConfiguredApp { return ConfiguredApp{Name: name} })
+		v.AppVersions = mapList(info.Meant.Versions, func(a appconfig.InfoVersion) ConfiguredClass {
+			return ConfiguredClass{a.App, orNull(a.PlanClass), orNull(a.CPUs), orNull(a.Coproc.Count), orNull(a.Coproc.Type), orNull(a.CommandLine)}
+		})
+	case appconfig.KindClientConfig:
+		config, _ := appconfig.ReadClientConfig(file.Content)
+		v.UseAllGPUs = &config.Meant.UseAllGPUs
+		v.Exclusions = mapList(config.Meant.Exclusions, func(x appconfig.Exclusion) ConfigExclusion {
+			return ConfigExclusion{x.URL, orNull(x.Type), orNull(x.App), x.Device}
+		})
+	}
+	return v
+}
+
+// WriteText implements a view.
+func (v ConfigCheck) WriteText(w io.Writer) {
+	fmt.Fprintln(w, v.File)
+	header := []string{"Setting", "Value"}
+	stock := map[string]string{}
+	rows := mapList(v.Settings, func(s ConfigSetting) []string { return []string{s.Name, s.Value} })
+	for _, d := range v.Differences {
+		if stock[d.Setting] = *cmp.Or(d.Stock, new("not set")); d.Meant == nil {
+			rows = append(rows, []string{d.Setting, "unclear"})
+		}
+	}
+	if len(stock) > 0 && !v.Discarded {
+		header = []string{"Setting", "Meant", "The stock client reads"}
+		for i, row := range rows {
+			rows[i] = append(row, cmp.Or(stock[row[0]], "the same"))
+		}
+	}
+	if len(rows) > 0 {
+		writeTable(w, "  ", header, rows)
+	}
+	fmt.Fprintln(w)
+	writeFindings(w, "", v.Plain())
+	switch {
+	case v.Discarded:
+		fmt.Fprintln(w, "The stock client takes nothing from this file.")
+	case len(v.Findings) == 0:
+		fmt.Fprintln(w, "Nothing is wrong, and the stock client reads it the same way.")
+	}
+	if slices.ContainsFunc(v.Findings, func(f ConfigFinding) bool { return f.Repairable }) {
+		fmt.Fprintf(w, "To mend what is clear: fetchagent config repair %s\n", shellWord(v.File))
+	}
+	if !v.namesChecked && len(v.Apps)+len(v.AppVersions)+len(v.Exclusions) > 0 && v.Kind != appconfig.KindAppInfo {
+		fmt.Fprintln(w, "App names and URLs were not checked; --boinc-dir names a client to check them against.")
+	}
+}
+
+// Plain returns the findings without their places.
+func (v ConfigCheck) Plain() []Finding {
+	return mapList(v.Findings, func(f ConfigFinding) Finding { return f.Finding })
+}
+
+// ConfigChecks is the view of a check of several files.
+type ConfigChecks struct {
+	Files    []ConfigCheck `json:"files"`
+	Findings []Finding     `json:"findings"`
+}
+
+// NewConfigChecks gathers the checks.
+func NewConfigChecks(checks []ConfigCheck) ConfigChecks {
+	v := ConfigChecks{Files: append([]ConfigCheck{}, checks...), Findings: []Finding{}}
+	for _, c := range checks {
+		v.Findings = append(v.Findings, c.Plain()...)
+	}
+	return v
+}
+
+// WriteText implements a view.
+func (v ConfigChecks) WriteText(w io.Writer) {
+	if len(v.Files) == 0 {
+		fmt.Fprintln(w, "There is no such configuration file, so the defaults apply.")
+	}
+	for i, c := range v.Files {
+		if i > 0 {
+			fmt.Fprintln(w)
+		}
+		c.WriteText(w)
+	}
+}

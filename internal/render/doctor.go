@@ -1,0 +1,255 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/fetchagent/fetchagent/finding"
+	"github.com/fetchagent/fetchagent/internal/doctor"
+	"github.com/fetchagent/fetchagent/internal/stock"
+	"github.com/fetchagent/fetchagent/schedclient/wire"
+)
+
+// Doctor is the view of `doctor`.
+type Doctor struct {
+	Directory string `json:"directory"`
+	Version   string `json:"client_version"`
+	// Running is null for a copy.
+	Running  *bool           `json:"client_running"`
+	Cards    []DoctorCard    `json:"cards"`
+	Findings []DoctorFinding `json:"findings"`
+	// With --fix, Findings are those that remain, and Fixed those that were cured.
+	Fixed  []DoctorFinding `json:"fixed"`
+	Change *Change         `json:"change"`
+
+	projects int
+	verbose  bool
+}
+
+// DoctorCard is a card against each project and app.
+type DoctorCard struct {
+	ID         string        `json:"id"`
+	Name       *string       `json:"name"`
+	Resource   wire.Resource `json:"resource"`
+	PCIAddress *string       `json:"pci_address"`
+	DeviceNum  *int          `json:"device_num"`
+	VRAM       *int64        `json:"vram_bytes"`
+	State      doctor.State  `json:"state"`
+	Apps       []DoctorUse   `json:"apps"`
+
+	title string
+}
+
+// DoctorUse is one app on one card.
+type DoctorUse struct {
+	Project  string        `json:"project"`
+	App      *string       `json:"app"`
+	State    doctor.State  `json:"state"`
+	Reason   doctor.Reason `json:"reason"`
+	Message  string        `json:"message"`
+	GPURAM   *int64        `json:"gpu_ram_bytes"`
+	Queued   int           `json:"queued"`
+	Failed   int           `json:"failed"`
+	Finished int           `json:"finished"`
+
+	projectName string
+}
+
+// DoctorFinding is a finding with what it concerns.
+type DoctorFinding struct {
+	Finding
+	Project *string `json:"project"`
+	App     *string `json:"app"`
+	Device  *string `json:"device"`
+	Fixable bool    `json:"fixable"`
+}
+
+// NewDoctor describes a diagnosis of the directory that the user knows as dir.
+func NewDoctor(dir string, e *doctor.Evidence, d *doctor.Diagnosis, verbose bool) *Doctor {
+	w := diagnosed{e, d}
+	v := &Doctor{
+		Directory: dir, Version: e.Dir.Version(), projects: len(e.Dir.Projects), verbose: verbose,
+		Cards: mapList(d.Cards, w.card), Findings: mapList(d.Findings, w.finding), Fixed: []DoctorFinding{},
+	}
+	if e.Local {
+		v.Running = &e.Running
+	}
+	return v
+}
+
+// diagnosed words the parts of a diagnosis.
+type diagnosed struct {
+	e *doctor.Evidence
+	d *doctor.Diagnosis
+}
+
+func stockProjectName(p *stock.Project) string { return cmp.Or(p.Name, p.URL) }
+
+func (w diagnosed) card(c *doctor.Card) DoctorCard {
+	v := DoctorCard{
+		ID: c.ID, Name: c.Name.Ptr(), Resource: c.Resource(), PCIAddress: c.PCIAddress.Ptr(), DeviceNum: c.StockNumber.Ptr(),
+		VRAM: c.Memory().Ptr(), State: c.State, title: auditedCard(c.Device),
+		Apps: mapList(c.Uses, func(u doctor.Use) DoctorUse {
+			return DoctorUse{u.Project.URL, orNull(u.App), u.State, u.Reason, w.why(c, u), orNull(u.Need), u.Queued, u.Failed, u.Finished, stockProjectName(u.Project)}
+		}),
+	}
+	if c.StockNumber.Known() {
+		v.title = fmt.Sprintf("%s %d: %s", resourceName(c.Resource()), c.Number(), strings.TrimSuffix(v.title, fmt.Sprintf(" (device %d)", c.Number())))
+	}
+	if v.VRAM != nil {
+		v.title += ", " + size(*v.VRAM)
+	}
+	return v
+}
+
+var idleReasons = map[doctor.Reason]string{
+	doctor.NotSeen:          "the client does not use this card",
+	doctor.NoGPUs:           "cc_config.xml has <no_gpus>",
+	doctor.Ignored:          "cc_config.xml has the card ignored",
+	doctor.Lesser:           "the client uses only its best kind of card",
+	doctor.AwaitsRestart:    "it is used from the client's next start",
+	doctor.Stopped:          "the client is not running",
+	doctor.Paused:           "GPU computing is suspended",
+	doctor.Excluded:         "cc_config.xml excludes it from this card",
+	doctor.Forbidden:        "your preferences for the project rule out this kind of GPU",
+	doctor.ProjectSuspended: "the project is suspended",
+	doctor.NoApps:           "the project has no app for this kind of GPU",
+	doctor.TasksSuspended:   "its tasks are suspended, which also stops the client asking for more",
+	doctor.Downloading:      "its tasks are still downloading",
+	doctor.Limited:          "as many tasks run as app_config.xml allows",
+	doctor.Elsewhere:        "its tasks run on other cards",
+	doctor.NoGain:           "a task makes no progress",
+	doctor.TooMany:          "gpu_usage puts more tasks on the card than its memory holds",
+}
+
+// why is a clause without a capital or a full stop.
+func (w diagnosed) why(c *doctor.Card, u doctor.Use) string {
+	switch u.Reason {
+	case doctor.Running:
+		return fmt.Sprintf("%s running here, of %d held", count(u.Running, "task"), max(u.Queued, u.Running))
+	case doctor.Queued:
+		return count(u.Queued, "task") + " held"
+	case doctor.TooSmall:
+		return fmt.Sprintf("a task needs %s, and the card has %s", size(u.Need), size(c.Memory().Value))
+	case doctor.Failures:
+		if u.Finished == 0 {
+			return "its tasks fail, on a card that is not known"
+		}
+		return fmt.Sprintf("%d of its last %s here failed", u.Failed, count(u.Finished, "task"))
+	case doctor.Waiting:
+		if c.State != doctor.StateIdle {
+			return count(u.Queued, "task") + " held, waiting for a turn"
+		}
+		return count(u.Queued, "task") + " held and not started here, as when CPUs or memory are short"
+	case doctor.NoTasks:
+		what := "no task"
+		if u.Queued > 0 {
+			what = "no task to spare"
+		}
+		switch {
+		case u.Ask == nil:
+			return what
+		case u.Ask.Seconds > 0:
+			return what + "; the client asks for more"
+		}
+		return what + "; the client is not asking: " + Reason(w.d.Plan, *u.Ask)
+	}
+	return idleReasons[u.Reason]
+}
+
+// Plain returns the findings alone.
+func (v *Doctor) Plain() []Finding {
+	return mapList(v.Findings, func(f DoctorFinding) Finding { return f.Finding })
+}
+
+// shown leaves out what is merely worth knowing, unless asked for.
+func (v *Doctor) shown() []Finding {
+	return slices.DeleteFunc(v.Plain(), func(f Finding) bool { return f.Severity == finding.Info && !v.verbose })
+}
+
+// After makes v the view of a client that was as before until a change was made.
+func (v *Doctor) After(before *Doctor, c *Change) {
+	v.Change = c
+	for _, f := range before.Findings {
+		if f.Fixable && !slices.ContainsFunc(v.Findings, func(now DoctorFinding) bool { return now.Finding == f.Finding }) {
+			v.Fixed = append(v.Fixed, f)
+		}
+	}
+}
+
+// WriteText implements a view. After a change it writes only the outcome, as
+// the diagnosis and the diff came before the question.
+func (v *Doctor) WriteText(w io.Writer) {
+	if v.Change == nil {
+		v.writeDiagnosis(w)
+		return
+	}
+	if len(v.Change.Files) == 0 {
+		v.writeDiagnosis(w)
+		fmt.Fprintln(w, "There is nothing that --fix would change.")
+		return
+	}
+	v.Change.writeOutcome(w, "fetchagent doctor --undo")
+	if left := v.shown(); v.Change.Applied && len(left) > 0 {
+		fmt.Fprintln(w, "\nWhat remains:")
+		writeFindings(w, "", left)
+	}
+}
+
+func (v *Doctor) writeDiagnosis(w io.Writer) {
+	state := "not seen running, so judged by its files"
+	if v.Running != nil {
+		state = map[bool]string{true: "running", false: "not running"}[*v.Running]
+	}
+	fmt.Fprintf(w, "BOINC %s in %s (%s)\n", v.Version, v.Directory, state)
+	findings := v.shown()
+	if len(findings) > 0 {
+		fmt.Fprintln(w)
+		writeFindings(w, "", findings)
+	}
+	if len(findings) > 0 || v.verbose {
+		for _, c := range v.Cards {
+			fmt.Fprintf(w, "\n%s: %s\n", c.title, c.State)
+			writeTable(w, "  ", nil, mapList(c.Apps, func(u DoctorUse) []string {
+				return []string{u.projectName, *cmp.Or(u.App, new("-")), string(u.State), u.Message}
+			}))
+		}
+	}
+	if len(findings) > 0 {
+		return
+	}
+	working := len(slices.DeleteFunc(slices.Clone(v.Cards), func(c DoctorCard) bool { return c.State != doctor.StateWorking }))
+	switch {
+	case len(v.Cards) == 0:
+		fmt.Fprintf(w, "All clear: %s, and no GPU.\n", count(v.projects, "project"))
+	case working < len(v.Cards):
+		fmt.Fprintf(w, "All clear: %d of %s at work, %s. -v says why not all.\n", working, count(len(v.Cards), "GPU"), count(v.projects, "project"))
+	default:
+		fmt.Fprintf(w, "All clear: %s at work, %s.\n", count(working, "GPU"), count(v.projects, "project"))
+	}
+}
+
+// Bundle is the view of `bundle`.
+type Bundle struct {
+	Path    string   `json:"path"`
+	Files   []string `json:"files"`
+	LeftOut []string `json:"left_out"`
+}
+
+// NewBundle describes a bundle that was written.
+func NewBundle(path string, files []string, leftOut []error) Bundle {
+	return Bundle{path, files, mapList(leftOut, error.Error)}
+}
+
+// WriteText implements a view.
+func (v Bundle) WriteText(w io.Writer) {
+	fmt.Fprintf(w, "Wrote %s, with:\n  %s\n", v.Path, strings.Join(v.Files, "\n  "))
+	for _, why := range v.LeftOut {
+		writeWrapped(w, "left out: ", why)
+	}
+	writeWrapped(w, "", "Keys, ids, names, addresses, comments and the tasks' output are removed. The projects' URLs, task names and the hardware remain.")
+	fmt.Fprintf(w, "To see what its reader will: fetchagent doctor --boinc-dir %s\n", shellWord(v.Path))
+}

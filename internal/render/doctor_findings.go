@@ -1,0 +1,215 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/fetchagent/fetchagent/appconfig"
+	"github.com/fetchagent/fetchagent/fetch/audit"
+	"github.com/fetchagent/fetchagent/internal/doctor"
+	"github.com/fetchagent/fetchagent/internal/stock/guirpc"
+)
+
+const doctorFix = "`fetchagent doctor --fix`"
+
+func (w diagnosed) finding(f doctor.Finding) DoctorFinding {
+	v := DoctorFinding{Finding: Finding{Code: f.Code, Severity: f.Severity}, App: orNull(f.App), Fixable: f.Remedy.Exists()}
+	if f.Project != nil {
+		v.Project = &f.Project.URL
+	}
+	if f.Card != nil {
+		v.Device = &f.Card.ID
+	}
+	switch {
+	case f.Config != nil:
+		path, err := filepath.Rel(w.e.Dir.Path, f.Path)
+		if err != nil {
+			path = f.Path
+		}
+		if v.Finding = configFinding(path, *f.Config).Finding; v.Fixable {
+			v.Fix += " " + doctorFix + " does so."
+		}
+	case f.Audit != nil:
+		if v.Finding = AuditFindings([]audit.Finding{*f.Audit})[0]; f.Project != nil {
+			v.Message = stockProjectName(f.Project) + ", last request: " + v.Message
+		} else {
+			v.Fix = "Leave `fetchagent watch` running. It learns what each app needs, and sees whether one fails on this card."
+		}
+	default:
+		for _, word := range []func(doctor.Finding) (string, string){taskTrouble, w.cardTrouble, clientTrouble} {
+			if v.Message == "" {
+				v.Message, v.Fix = word(f)
+			}
+		}
+	}
+	return v
+}
+
+func troubledApp(f doctor.Finding) string {
+	if f.App == "" {
+		return stockProjectName(f.Project)
+	}
+	return stockProjectName(f.Project) + "'s app " + f.App
+}
+
+func exitWords(status int) string {
+	if status == 0 {
+		return ""
+	}
+	meaning := map[int]string{196: " (disk limit exceeded)", 197: " (time limit exceeded)", 198: " (memory limit exceeded)", 193: " (a signal)"}[status]
+	return fmt.Sprintf(", the last with exit status %d%s", status, meaning)
+}
+
+func taskTrouble(f doctor.Finding) (message, fix string) {
+	exclude := func() string {
+		return fmt.Sprintf("Keep %s off that card, so that it runs on the %s: %s adds the <exclude_gpu>.", f.App, auditedCard(f.Other.Device), doctorFix)
+	}
+	switch f.Code {
+	case doctor.Unfit:
+		message = fmt.Sprintf("%s needs %s of GPU memory, and the client starts it on the %s, which has %s.", troubledApp(f), megabytes(f.Need), auditedCard(f.Card.Device), megabytes(f.Have))
+		if f.Count > 0 {
+			message += fmt.Sprintf(" %d of its last %s failed.", f.Count, count(f.Total, "task"))
+		}
+		if f.Other == nil {
+			return message, fmt.Sprintf("No card that it may use has enough. Deselect %s in your preferences on the project's site, and abort its tasks.", f.App)
+		}
+		return message, exclude()
+	case doctor.MemoryTight:
+		return fmt.Sprintf("%s needs %s of GPU memory. The %s has that on its board, but its driver leaves only %s.", troubledApp(f), megabytes(f.Need), auditedCard(f.Card.Device), megabytes(f.Have)),
+			fmt.Sprintf("If its tasks fail there: fetchagent config exclude %s:%d --app %s", f.Card.Vendor, f.Card.Number(), shellWord(f.App))
+	case doctor.Overcommitted:
+		return fmt.Sprintf("%s runs %d tasks at once on a card. Each needs %s, and the %s has %s.", troubledApp(f), f.Count, megabytes(f.Need), auditedCard(f.Card.Device), megabytes(f.Have)),
+			fmt.Sprintf("Run %d at a time, with a gpu_usage of %g in app_config.xml: %s sets it.", appconfig.TasksPerGPU(f.Remedy.Usage.GPUs), f.Remedy.Usage.GPUs, doctorFix)
+	case doctor.FailsOnCard:
+		return fmt.Sprintf("%s failed %d of its last %s on the %s%s. It succeeds on the %s.",
+			troubledApp(f), f.Count, count(f.Total, "task"), auditedCard(f.Card.Device), exitWords(f.ExitStatus), auditedCard(f.Other.Device)), exclude()
+	case doctor.Failing:
+		return fmt.Sprintf("%s failed %d of its last %s%s. Failures cut the number of tasks that a project sends a day.", troubledApp(f), f.Count, count(f.Total, "task"), exitWords(f.ExitStatus)),
+			"Read a failed task's output on the project's site. Leave `fetchagent watch` running to learn whether one card is to blame."
+	case doctor.Stuck:
+		return fmt.Sprintf("Task %s of %s has run %s against an estimate of %s, and made no progress in the last %s.", f.Task, troubledApp(f), span(f.Elapsed), span(f.Estimate), span(f.Stalled)),
+			"Suspend and resume it in the Manager. If that does not move it, abort it."
+	case doctor.GPUMissing:
+		if f.Reason == doctor.Excluded {
+			return fmt.Sprintf("%s has %s, and is excluded from every %s card.", troubledApp(f), count(f.Count, "task"), resourceName(f.Resource)),
+				"Let it onto a card with `fetchagent config include` and restart the client, or abort the tasks."
+		}
+		return fmt.Sprintf("%s has %s for %s, and the client uses no such card.", troubledApp(f), count(f.Count, "task"), resourceName(f.Resource)),
+			"Run `fetchagent probe` to see why, then restart the client. If the card is gone for good, abort the tasks."
+	}
+	return "", ""
+}
+
+func (w diagnosed) cardTrouble(f doctor.Finding) (message, fix string) {
+	if f.Card == nil {
+		return "", ""
+	}
+	card := "The " + auditedCard(f.Card.Device)
+	switch f.Code {
+	case doctor.Unused:
+		return unusedCard(f, card)
+	case doctor.Idle:
+		return w.idleCard(f.Card, card)
+	case doctor.Missed:
+		return card + " works, and the client has not found it.",
+			"Restart the client: it looks for cards only then, and may have started before the driver. If that does not help, add its user to the groups video and render; on Windows, do not install it as a service."
+	case doctor.Unusable:
+		cause, cure := causeWords(f.Card.Device)
+		return fmt.Sprintf("%s cannot compute: %s.", card, cause), cure + " Then restart the client."
+	case doctor.Doubled:
+		return fmt.Sprintf("The client counts %s where there is %d. %s is there twice, as when two OpenCL drivers offer one card, and gets twice the tasks.",
+				count(f.Count, resourceName(f.Card.Resource())+" card"), f.Total, card),
+			"Remove the second OpenCL driver (`fetchagent probe -v` lists them), or have the client ignore the second device with `fetchagent config exclude`. Then restart it."
+	case doctor.Gone:
+		return card + " was there when the client started, and no driver offers it now.", "Run `fetchagent probe -v`. If the driver was updated or has crashed, restart the computer; if the card is gone, the client."
+	case doctor.RestartNeeded:
+		verb := map[bool]string{true: "is still in use", false: "is not yet in use"}[f.Card.Unused == doctor.Ignored]
+		return fmt.Sprintf("%s %s: cc_config.xml has changed, and the client chooses its cards only when it starts.", card, verb), "Restart the client."
+	}
+	return "", ""
+}
+
+func unusedCard(f doctor.Finding, card string) (message, fix string) {
+	include := fmt.Sprintf("If that is not what you want: fetchagent config include %s:%d", f.Card.Vendor, f.Card.Number())
+	switch f.Reason {
+	case doctor.Ignored:
+		return card + " is never used, because cc_config.xml has it ignored.", include
+	case doctor.Forbidden:
+		return card + " is never used, because your preferences rule out its kind at each project that has an app for it.",
+			"Allow it in your project preferences on a project's site, then update the project."
+	case doctor.Excluded:
+		if slices.ContainsFunc(f.Card.Uses, func(u doctor.Use) bool { return u.Reason == doctor.Excluded && u.App != "" }) {
+			include = "Select an app, or attach a project, that suits the card. " + include
+		}
+		return card + " gets no work, because cc_config.xml excludes every app that it could get.", include
+	case doctor.NotSeen:
+		return card + " is never used, because it lacks the OpenCL that the best card has.", "Install an OpenCL driver that covers it, and restart the client."
+	}
+	message = card + " is never used: without <use_all_gpus>, the client takes only cards that are like its best."
+	switch {
+	case !f.Remedy.Exists():
+		return message + " It could run none of your present apps.", "Select an app, or attach a project, that suits the card. Then run " + doctorFix + "."
+	case f.Remedy.Exclusions != nil:
+		fix = fmt.Sprintf("%s sets <use_all_gpus>, with %s for what a lesser card cannot run.", doctorFix, count(len(f.Remedy.Exclusions), "exclusion"))
+	default:
+		fix = doctorFix + " sets <use_all_gpus>."
+	}
+	if f.Unknown != nil {
+		fix += fmt.Sprintf(" The memory needed by %s is not known; `fetchagent watch` sees whether it fails there.", joinAnd(f.Unknown))
+	}
+	return message, fix
+}
+
+var idleCures = map[doctor.Reason]string{
+	doctor.ProjectSuspended: "Resume the project in the Manager.",
+	doctor.TasksSuspended:   "Resume or abort the suspended tasks.",
+	doctor.Downloading:      "See the Manager's Transfers tab, and retry any that are stalled.",
+	doctor.Limited:          "Raise the limit with `fetchagent appconfig limit`.",
+	doctor.Waiting:          "Allow the client more CPUs or memory in your computing preferences. If a task says \"GPU missing\", restart the client.",
+	doctor.NoApps:           "Attach a project that has apps for it.",
+	doctor.NoTasks:          "`fetchagent plan --policy stock` shows when the client will ask whom. A second project covers for one that has no work.",
+}
+
+func (w diagnosed) idleCard(c *doctor.Card, card string) (message, fix string) {
+	var causes, cures []string
+	for _, u := range c.Uses {
+		if cause := stockProjectName(u.Project) + ": " + w.why(c, u); !slices.Contains(causes, cause) {
+			causes = append(causes, cause)
+		}
+		if cure := idleCures[u.Reason]; cure != "" && !slices.Contains(cures, cure) {
+			cures = append(cures, cure)
+		}
+	}
+	return fmt.Sprintf("%s is idle. %s.", card, strings.Join(causes, ". ")), strings.Join(cures, " ")
+}
+
+var suspensions = map[guirpc.Suspension][2]string{
+	guirpc.UserRequest:   {"you have suspended it", "In the Manager's Activity menu, choose to run and to use the GPU."},
+	guirpc.OnBatteries:   {"the computer is on batteries", "Plug it in, or: fetchagent config set run_on_batteries 1"},
+	guirpc.UserActive:    {"the computer is in use", "To compute regardless, set run_gpu_if_user_active and run_if_user_active to 1 with `fetchagent config set`."},
+	guirpc.TimeOfDay:     {"your preferences rule out this time of day", "Change start_hour and end_hour with `fetchagent config set`."},
+	guirpc.Benchmarks:    {"the client is measuring the CPU", "Wait a minute."},
+	guirpc.StartDelay:    {"the client's start_delay has not passed", "Wait for it."},
+	guirpc.DiskFull:      {"BOINC has used its share of the disk", "Free some space, or allow more in your computing preferences."},
+	guirpc.NoRecentInput: {"there has been no input for a while", "fetchagent config set suspend_if_no_recent_input 0"},
+	guirpc.ExclusiveApp:  {"a program runs that cc_config.xml lists as exclusive", "Close it, or remove it from the list."},
+	guirpc.CPUBusy:       {"other programs are using the CPU", "To compute regardless: fetchagent config set suspend_cpu_usage 0"},
+}
+
+func clientTrouble(f doctor.Finding) (message, fix string) {
+	switch f.Code {
+	case doctor.Unused:
+		return "No GPU is ever used, because cc_config.xml has <no_gpus>.", "If that is not what you want, run `fetchagent config unset no_gpus` and restart the client."
+	case doctor.NotRunning:
+		return "The client is not running.", "Start it: with systemd, `sudo systemctl start boinc-client`; elsewhere, open the Manager."
+	case doctor.NoProjects:
+		return "The client is attached to no project.", "Add one in the Manager."
+	case doctor.Suspended:
+		words := suspensions[f.Suspension]
+		return fmt.Sprintf("No GPU computes, because %s.", cmp.Or(words[0], fmt.Sprint("of the client's reason ", f.Suspension))), cmp.Or(words[1], "See the client's event log.")
+	}
+	return fmt.Sprintf("The diagnosis is incomplete: %v.", f.Err), "Give access as it says, or name the client's port with --gui-rpc-port."
+}

@@ -1,0 +1,107 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/fetchagent/fetchagent/internal/stock/history"
+	"github.com/fetchagent/fetchagent/internal/watch"
+)
+
+// Watch is the view of `watch`, which is printed when it ends.
+type Watch struct {
+	// Findings holds the latest of all that were told, in order.
+	Findings  []WatchedFinding `json:"findings"`
+	Exchanges int              `json:"exchanges"`
+	Failures  int              `json:"failed_tasks"`
+	Changes   []*Change        `json:"changes"`
+	Needs     []history.Need   `json:"needs"`
+	Runs      []history.Run    `json:"runs"`
+}
+
+// WatchedFinding is a finding with its times.
+type WatchedFinding struct {
+	DoctorFinding
+	Time    int64  `json:"time"`
+	Cleared *int64 `json:"cleared"`
+
+	key watch.FindingKey
+}
+
+const maxWatched = 200
+
+// NewWatch starts a view to which events are added.
+func NewWatch() *Watch { return &Watch{Findings: []WatchedFinding{}, Changes: []*Change{}} }
+
+func (v *Watch) keep(f DoctorFinding, e watch.Event) {
+	// Copies, so that the client's state is not kept in memory with them.
+	for _, s := range []**string{&f.Project, &f.App, &f.Device} {
+		if *s != nil {
+			*s = new(strings.Clone(**s))
+		}
+	}
+	v.Findings = append(slices.Delete(v.Findings, 0, max(len(v.Findings)+1-maxWatched, 0)), WatchedFinding{f, e.Time.Unix(), nil, e.Key})
+}
+
+// Add records an event and writes it for people.
+func (v *Watch) Add(w io.Writer, e watch.Event) {
+	stamp := e.Time.Format(time.DateTime) + " "
+	say := func(format string, args ...any) { writeWrapped(w, stamp, fmt.Sprintf(format, args...)) }
+	switch e.Kind {
+	case watch.Connected:
+		say("Following the client.")
+	case watch.Disconnected:
+		say("The client has stopped. Waiting for it.")
+	case watch.Troubled:
+		say("Trouble: %v", e.Err)
+	case watch.Exchanged:
+		v.Exchanges++
+		say("%s answered a request with %s.", e.Project, count(len(e.Audit.Tasks), "task"))
+		findings := AuditFindings(e.Audit.Findings)
+		writeFindings(w, "  ", findings)
+		for _, f := range findings {
+			f.Message = e.Project + ": " + f.Message
+			v.keep(DoctorFinding{Finding: f}, e)
+		}
+	case watch.TaskFailed:
+		v.Failures++
+		where := ""
+		if e.Card != nil {
+			where = " on the " + auditedCard(e.Card.Device)
+		}
+		say("%s: task %s of %s failed%s%s.", e.Project, e.Run.Task, e.Run.App, where, strings.Replace(exitWords(e.Run.ExitStatus), ", the last", "", 1))
+	case watch.Raised:
+		f := diagnosed{e.Evidence, e.Diagnosis}.finding(e.Finding)
+		v.keep(f, e)
+		say("Found:")
+		writeFindings(w, "  ", []Finding{f.Finding})
+	case watch.Cleared:
+		for i, f := range v.Findings {
+			if f.key == e.Key && f.Cleared == nil {
+				v.Findings[i].Cleared = new(e.Time.Unix())
+			}
+		}
+		say("No longer found: %s %s %s", e.Key.Code, cmp.Or(e.Key.Task, e.Key.App, e.Key.Path), e.Key.Card)
+	case watch.Fixed:
+		c := NewChange(e.Changes)
+		c.Made(e.Backup, e.Outcome)
+		v.Changes = append(v.Changes, c)
+		say("Fixing:")
+		c.WriteText(w)
+	}
+}
+
+// End adds what the watcher knows at last.
+func (v *Watch) End(s *watch.Snapshot) {
+	v.Needs, v.Runs = append([]history.Need{}, s.History.Needs...), append([]history.Run{}, s.History.Runs...)
+}
+
+// WriteText implements a view.
+func (v *Watch) WriteText(w io.Writer) {
+	fmt.Fprintf(w, "Saw %s and %s. The history has the needs of %s, and %s.\n",
+		count(v.Exchanges, "exchange"), count(v.Failures, "failed task"), count(len(v.Needs), "app version"), count(len(v.Runs), "task"))
+}
