@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -66,13 +65,7 @@ func (g *globals) logger(cmd *cobra.Command) *slog.Logger {
 	return slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: level}))
 }
 
-// view is a command's result: its exported fields are the JSON, and WriteText
-// is the same for people.
-type view interface {
-	WriteText(w io.Writer)
-}
-
-func (g *globals) print(cmd *cobra.Command, v view) error {
+func (g *globals) print(cmd *cobra.Command, v render.View) error {
 	if g.json {
 		return render.JSON(cmd.OutOrStdout(), v)
 	}
@@ -80,7 +73,7 @@ func (g *globals) print(cmd *cobra.Command, v view) error {
 }
 
 // printCheck is print for a check, which fails when it has found an error.
-func (g *globals) printCheck(cmd *cobra.Command, v view, findings []render.Finding) error {
+func (g *globals) printCheck(cmd *cobra.Command, v render.View, findings []render.Finding) error {
 	if err := g.print(cmd, v); err != nil {
 		return err
 	}

@@ -37,6 +37,17 @@ func newRoot(g *globals) *cobra.Command {
 		&cobra.Group{ID: groupTesting, Title: "Explaining and reproducing:"},
 	)
 	addCommands(root, groupMain,
+		newFetch(g),
+		newRun(g),
+		newAttach(g),
+		newDetach(g),
+		newStatus(g),
+		newHistory(g),
+		newPause(g, true),
+		newPause(g, false),
+		newWork(g),
+		newCard(g),
+		newAbort(g),
 		newProbe(g),
 		newReport(g),
 	)

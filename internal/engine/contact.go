@@ -91,7 +91,7 @@ func (e *Engine) worthWaitingFor(a fetch.Ask) bool {
 func (e *Engine) Idle() bool { return len(e.tasks) == 0 && e.call == nil && !e.delayed }
 
 // Pass keeps the ways in which a call asked for work from being asked again,
-// until a task finishes or [Engine.ClearPasses].
+// until a task for the same resource is done, or [Engine.ClearPasses].
 func (e *Engine) Pass(c *Call) { c.Project.passed = append(c.Project.passed, c.asked...) }
 
 // PassProject is [Engine.Pass] for every way of asking a project.

@@ -147,3 +147,16 @@ func (e *Engine) MissingCards() bool {
 func (t *Task) WaitsForCard() bool {
 	return t.Stage != state.Done && t.lane != nil && t.lane.fit.Len() < t.lane.width()
 }
+
+// WaitingForCards counts a project's tasks that need a card that is not there.
+func (e *Engine) WaitingForCards(p *Project) (n int) {
+	if !e.MissingCards() {
+		return 0
+	}
+	for _, t := range p.tasks {
+		if t.WaitsForCard() {
+			n++
+		}
+	}
+	return n
+}

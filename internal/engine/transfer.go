@@ -2,6 +2,7 @@ package engine
 
 import (
 	"math"
+	"slices"
 
 	"github.com/fetchagent/fetchagent/internal/runner"
 	"github.com/fetchagent/fetchagent/internal/state"
@@ -126,6 +127,9 @@ func (e *Engine) Uploaded(t *Task, f *TransferFailure, now float64) {
 }
 
 func (e *Engine) uploaded(t *Task, now float64) {
-	t.project.History = t.project.History.Finished(e.cfg.Policy, t.Usage.Resource)
+	p := t.project
+	p.History = p.History.Finished(e.cfg.Policy, t.Usage.Resource)
+	// Under a limit on tasks in progress, its report makes room for another.
+	p.passed = slices.DeleteFunc(p.passed, func(w way) bool { return w.resource == t.Usage.Resource })
 	e.advance(t, state.Done, now)
 }

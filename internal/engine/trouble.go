@@ -49,7 +49,6 @@ func (e *Engine) succeeded(t *Task, cards []*probe.Device) {
 	if e.stock() {
 		return
 	}
-	p.passed = nil
 	p.Troubles = slices.DeleteFunc(p.Troubles, func(tr state.Trouble) bool {
 		return tr.Version == t.Version && slices.Contains(deviceIDs(t, cards), tr.Card)
 	})

@@ -93,9 +93,14 @@ func (t FetchedTask) place() string {
 	return resourceName(t.Resource)
 }
 
+var brandless = strings.NewReplacer("NVIDIA GeForce ", "", "GeForce ", "", "(R)", "", "(TM)", "")
+
+// shortName drops the words of a card's name that tell nothing.
+func shortName(name string) string { return brandless.Replace(name) }
+
 // auditedCard names a card so that it can be told from its twin.
 func auditedCard(d *probe.Device) string {
-	name := strings.TrimPrefix(strings.TrimPrefix(d.Name.Value, "NVIDIA "), "GeForce ")
+	name := shortName(d.Name.Value)
 	switch {
 	case name == "":
 		return d.ID
@@ -158,10 +163,9 @@ func (a Audit) WriteText(w io.Writer) {
 		fmt.Fprintln(w)
 		writeFetchedTasks(w, "", a.Tasks)
 	}
-	// Those about lost tasks come one a task, and the table and findings cover them.
-	if said := slices.DeleteFunc(slices.Clone(a.Messages), func(m string) bool { return strings.Contains(m, " lost task ") }); len(said) > 0 {
+	if said := telling(a.Messages); len(said) > 0 {
 		fmt.Fprintln(w)
-		for _, m := range slices.Compact(said) {
+		for _, m := range said {
 			writeWrapped(w, "server: ", m)
 		}
 	}

@@ -18,17 +18,28 @@ type ConfigFinding struct {
 	Repairable bool    `json:"repairable"`
 }
 
-func configFinding(path string, f appconfig.Finding) ConfigFinding {
+// configFault returns a fault with its file and line, and the fix.
+func configFault(path string, f appconfig.Finding) (fault, fix string) {
 	cause, fix := configMarkupFault(f)
 	if cause == "" {
 		cause, fix = configSettingFault(f)
 	}
-	place := path
 	if f.Line > 0 {
-		place = fmt.Sprintf("%s:%d", path, f.Line)
+		path = fmt.Sprintf("%s:%d", path, f.Line)
 	}
+	return path + ": " + cause, fix
+}
+
+// OwnConfigFault words a fault in a file of fetchagent's own, which the stock client never reads.
+func OwnConfigFault(path string, f appconfig.Finding) string {
+	fault, fix := configFault(path, f)
+	return fault + " " + fix
+}
+
+func configFinding(path string, f appconfig.Finding) ConfigFinding {
+	fault, fix := configFault(path, f)
 	out := ConfigFinding{
-		Finding: Finding{f.Code, f.Severity, strings.TrimSpace(place + ": " + cause + " " + configEffect(f)), fix},
+		Finding: Finding{f.Code, f.Severity, strings.TrimSpace(fault + " " + configEffect(f)), fix},
 		File:    path, Line: orNull(f.Line), Tag: orNull(f.Tag), Repairable: f.Repairable,
 	}
 	if f.Code != appconfig.UnknownTag && f.Code != appconfig.OutOfRange && f.Code != appconfig.RepeatedTag {

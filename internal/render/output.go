@@ -17,8 +17,14 @@ import (
 // Schema is the version of all JSON output.
 const Schema = 1
 
+// View is a command's result: its exported fields are the JSON, and WriteText
+// is the same for people.
+type View interface {
+	WriteText(w io.Writer)
+}
+
 // JSON writes a view as one object, with "schema" as its first key.
-func JSON[V any](w io.Writer, view V) error {
+func JSON(w io.Writer, view View) error {
 	var body bytes.Buffer
 	enc := json.NewEncoder(&body)
 	enc.SetEscapeHTML(false)

@@ -1,0 +1,89 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fetchagent/fetchagent/internal/agent"
+	"github.com/fetchagent/fetchagent/probe"
+	"github.com/fetchagent/fetchagent/probe/coproc"
+)
+
+// agentFlags are the flags of the commands that work on our own state.
+type agentFlags struct {
+	host        hostFlags
+	probes      bool
+	allowRemote bool
+	policy      string
+	report      coproc.Options
+	stall       time.Duration
+}
+
+// addHost is for a command that needs to know the cards.
+func (f *agentFlags) addHost(cmd *cobra.Command) {
+	f.probes = true
+	f.host.addFlags(cmd)
+}
+
+func (f *agentFlags) addTimeout(cmd *cobra.Command) {
+	cmd.Flags().DurationVar(&f.stall, "timeout", 0, "give up on a server that sends nothing for this long (default 2m for requests, 5m for files)")
+}
+
+// addRequests is for a command that makes scheduler requests.
+func (f *agentFlags) addRequests(cmd *cobra.Command) {
+	f.addHost(cmd)
+	f.addTimeout(cmd)
+	flags := cmd.Flags()
+	flags.BoolVar(&f.allowRemote, "allow-remote", false, "let a replayed host talk to projects beyond loopback")
+	flags.StringVar(&f.policy, "report", string(coproc.ByClass), "describe unlike cards by this `POLICY`: class, floor or stock")
+	flags.BoolVar(&f.report.UsableMemory, "usable-memory", false, "report the memory that the driver leaves, not that on the board")
+}
+
+func (f *agentFlags) options(g *globals, cmd *cobra.Command) (o agent.Options, err error) {
+	if f.policy != "" {
+		if f.report.Policy, err = coproc.ParsePolicy(f.policy); err != nil {
+			return o, usageError{err}
+		}
+	}
+	if f.stall < 0 {
+		return o, usagef("--timeout cannot be negative")
+	}
+	o = agent.Options{Log: g.logger(cmd), Report: f.report, Stall: f.stall, LoopbackOnly: f.host.replayed() && !f.allowRemote}
+	if f.probes {
+		o.Probe = func(ctx context.Context) (probe.Host, error) { return f.host.load(ctx, g) }
+	}
+	return o, nil
+}
+
+// order has the running agent, or else this process, carry out an order, and prints the result.
+func (f *agentFlags) order(g *globals, cmd *cobra.Command, order agent.Order) error {
+	o, err := f.options(g, cmd)
+	if err != nil {
+		return err
+	}
+	if o.Dir, err = g.dataDir(); err != nil {
+		return err
+	}
+	out, err := agent.Do(cmd.Context(), o, order)
+	if g.json {
+		fmt.Fprint(cmd.OutOrStdout(), out.JSON)
+	} else {
+		fmt.Fprint(cmd.OutOrStdout(), out.Text)
+	}
+	if err == nil && out.Error != "" {
+		return errors.New(out.Error)
+	}
+	return err
+}
+
+// optional returns the one argument, or "".
+func optional(args []string) string {
+	if len(args) == 0 {
+		return ""
+	}
+	return args[0]
+}

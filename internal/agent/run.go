@@ -1,0 +1,183 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/fetchagent/fetchagent/internal/render"
+	"github.com/fetchagent/fetchagent/internal/runner"
+	"github.com/fetchagent/fetchagent/probe"
+	"github.com/fetchagent/fetchagent/schedclient"
+)
+
+// CanRun says why tasks cannot be run on this system, if so.
+func CanRun() error {
+	if runtime.GOOS != "linux" {
+		return fmt.Errorf("%w; on this system, use `fetchagent doctor` and `fetchagent watch` beside the stock client", runner.ErrLinuxOnly)
+	}
+	return nil
+}
+
+// Run fetches, runs, uploads and reports until ctx ends or, with UntilIdle,
+// until nothing is left. It lets tasks checkpoint before it returns. Meanwhile
+// it takes orders from other processes.
+func (a *Agent) Run(ctx context.Context) error {
+	if err := errors.Join(CanRun(), a.checkProjects()); err != nil {
+		return err
+	}
+	if err := a.recoverSlots(ctx); err != nil {
+		a.Log.Warn("cannot read a slot", "error", err)
+	}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	stopListening, err := a.listen(ctx)
+	if err != nil {
+		return explainFull(err)
+	}
+	conditions, timer := a.measure(), time.NewTimer(time.Hour)
+	a.event(func(float64) {
+		a.running, a.timer = ctx, timer
+		a.engine.SetConditions(conditions)
+	})
+	a.work.Go(func() { a.watchMachine(ctx) })
+	if a.UntilIdle {
+		a.work.Go(func() {
+			_ = a.await(ctx, func() bool { return a.engine.Idle() && a.storeErr == nil })
+			stop()
+		})
+	}
+	for ctx.Err() == nil {
+		select {
+		case <-timer.C:
+			a.event(func(float64) {})
+		case <-a.Reload:
+			a.event(a.reload)
+		case <-ctx.Done():
+		}
+	}
+	return a.shutDown(stopListening)
+}
+
+func (a *Agent) shutDown(stopListening func()) error {
+	a.read(func(float64) {
+		if n := len(a.processes); n > 0 {
+			a.Log.Info("stopping; tasks will go on from their checkpoints", "tasks", n)
+		}
+	})
+	stopListening()
+	a.work.Wait()
+	err := a.update(func(float64) {
+		// What was never begun because the disk was full must not begin now.
+		a.backlog = nil
+	})
+	if err != nil || !a.UntilIdle {
+		return err
+	}
+	for _, p := range a.engine.Projects() {
+		if last, _ := a.db.Summary(p.URL); last != nil && a.engine.Idle() && p.History.Failures > 0 && last.Error != "" {
+			err = errors.Join(err, errors.New(last.Error))
+		}
+	}
+	return err
+}
+
+func (a *Agent) checkProjects() error {
+	projects := a.engine.Projects()
+	if len(projects) == 0 && a.UntilIdle {
+		return errNoProjects
+	} else if len(projects) == 0 {
+		a.Log.Info("no project is attached yet; `fetchagent attach URL` takes effect at once")
+	}
+	for _, p := range projects {
+		if a.LoopbackOnly && !schedclient.IsLoopback(p.URL) {
+			return replayedError(p.URL)
+		}
+	}
+	return nil
+}
+
+func replayedError(url string) error {
+	return fmt.Errorf("a replayed host talks only to loopback, and %s is elsewhere; add --allow-remote if the project should hear of cards that are not here", url)
+}
+
+// How often the machine is looked at.
+const (
+	measurePeriod = time.Minute
+	firstReprobe  = 5 * time.Second
+	lastReprobe   = 30 * time.Minute
+)
+
+// watchMachine follows the disk and the battery, and probes again when a card
+// is missing, after sleep, and when a GPU task has failed.
+func (a *Agent) watchMachine(ctx context.Context) {
+	pause := firstReprobe
+	for probed := time.Now(); ; {
+		wait, before := measurePeriod, time.Now()
+		if a.lacksCards() {
+			wait = min(wait, pause)
+		} else {
+			pause = firstReprobe
+		}
+		due := false
+		select {
+		case <-ctx.Done():
+			return
+		case <-a.suspect:
+			due = true
+		case <-time.After(wait):
+			// Only the wall clock goes on during sleep.
+			slept := time.Now().Round(0).Sub(before.Round(0)) > wait+30*time.Second
+			due = slept || a.lacksCards() && time.Since(probed) >= pause
+			conditions := a.measure()
+			a.event(func(float64) { a.engine.SetConditions(conditions) })
+		}
+		if due {
+			a.reprobe(ctx)
+			probed, pause = time.Now(), min(2*pause, lastReprobe)
+		}
+	}
+}
+
+// lacksCards reports whether a task waits for a card, or a card for its driver.
+func (a *Agent) lacksCards() (lacks bool) {
+	a.read(func(float64) {
+		lacks = a.engine.MissingCards() || slices.ContainsFunc(a.engine.Host().Devices, func(d probe.Device) bool {
+			return !d.Usable() && d.Unusable != probe.Unsupported && d.Unusable != probe.PassedOn
+		})
+	})
+	return lacks
+}
+
+func (a *Agent) reprobe(ctx context.Context) {
+	host, err := a.Probe(ctx)
+	if ctx.Err() != nil {
+		return
+	} else if err != nil {
+		a.Log.Warn("cannot probe the host again", "error", err)
+		return
+	}
+	a.event(func(now float64) {
+		render.LogCardChanges(a.Log, a.engine.Host(), host)
+		a.engine.SetHost(host, now)
+	})
+}
+
+func (a *Agent) reload(now float64) {
+	if err := a.reconfigure(now); err != nil {
+		a.Log.Error("the old settings stay", "error", err)
+	} else {
+		a.Log.Info("the configuration was read again")
+	}
+}
+
+// Cards returns the usable cards that are not paused.
+func (a *Agent) Cards() (host probe.Host) {
+	a.read(func(float64) {
+		host = a.engine.Host().Keep(func(d *probe.Device) bool { return d.Usable() && !a.engine.Settings().Cards[d.ID].Paused })
+	})
+	return host
+}
