@@ -195,7 +195,7 @@ func (x *exchange) asking() bool {
 		slices.ContainsFunc(x.machine.cards[:], func(card *wire.Coproc) bool { return card != nil && card.Seconds != 0 })
 }
 
-func (x *exchange) noJobs() bool { return x.feederEmpty() || x.Unsent("") == 0 }
+func (x *exchange) noJobs() bool { return x.Config.SendNothing || x.feederEmpty() || x.Unsent("") == 0 }
 
 func (x *exchange) offerWork() {
 	x.checkSigningKey()

@@ -180,7 +180,6 @@ func (x *index) addVersion(v *Version, specs map[string]*spec, classes map[strin
 		return errors.New(`an app version needs a "platform"`)
 	}
 	added := &version{Version: *v, id: v.ID(), app: a, class: classes[v.PlanClass]}
-	added.MinClient, added.MaxClient = fullClientVersion(v.MinClient), fullClientVersion(v.MaxClient)
 	if added.class == nil && v.PlanClass != "" {
 		added.class = x.addClass(v.PlanClass, specs[v.PlanClass])
 		classes[v.PlanClass] = added.class
@@ -215,7 +214,8 @@ func (x *index) addClass(name string, s *spec) *class {
 	return c
 }
 
-// retireVersions leaves the highest version of each app, platform and class in use.
+// retireVersions leaves the highest version of each app, platform and class in
+// use or, for an app with a minimum, all that meet it.
 func (x *index) retireVersions() {
 	line := func(v *version) wire.VersionID {
 		return wire.VersionID{App: v.App, Platform: v.Platform, PlanClass: v.PlanClass}
@@ -223,11 +223,11 @@ func (x *index) retireVersions() {
 	highest := map[wire.VersionID]int{}
 	for _, v := range x.versions {
 		if !v.Deprecated {
-			highest[line(v)] = max(highest[line(v)], v.id.VersionNum, v.app.MinVersion)
+			highest[line(v)] = max(highest[line(v)], v.id.VersionNum)
 		}
 	}
 	for _, v := range x.versions {
-		switch need := highest[line(v)]; {
+		switch need := cmp.Or(v.app.MinVersion, highest[line(v)]); {
 		case v.Deprecated || v.app.Deprecated:
 			v.retired = &Failure{Check: CheckCurrent, Have: float64(v.id.VersionNum)}
 		case v.id.VersionNum < need:

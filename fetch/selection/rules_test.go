@@ -32,6 +32,11 @@ func TestRulesOfTheRequest(t *testing.T) {
 		"|0|No tasks sent; The App needs 9000.00 MB RAM but only 8192.00 MB is available for use.": func(p *selection.Project, _ *wire.Request) {
 			p.Apps[0].Title, p.Jobs[0].MemoryMB = "The App", 9000
 		},
+		"1 cpu|0|": func(p *selection.Project, _ *wire.Request) {
+			// A minimum keeps older versions in use, here beside one that the client is too old for.
+			p.Apps[0].MinVersion = 100
+			p.Versions = append(p.Versions, selection.Version{App: "app", Platform: linux, VersionNum: 200, MinClient: 90000})
+		},
 		"|0|Project has no tasks available":             func(p *selection.Project, _ *wire.Request) { p.Apps[0].Deprecated = true },
 		"1 cpu resent|0|Resent lost task a_0":           func(p *selection.Project, _ *wire.Request) { lost(p, 3601) },
 		"1 cpu|0|Didn't resend lost task a_0 (expired)": func(p *selection.Project, _ *wire.Request) { lost(p, 3600) },

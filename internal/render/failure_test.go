@@ -1,0 +1,26 @@
+package render
+
+import (
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/fetchagent/fetchagent/fetch/selection"
+	"github.com/fetchagent/fetchagent/internal/sharedtest"
+)
+
+func TestEveryCheckHasWordsOfItsOwn(t *testing.T) {
+	source := sharedtest.Read(t, sharedtest.Root(t), filepath.FromSlash("fetch/selection/check.go"))
+	checks := regexp.MustCompile(`Check = "([a-z0-9-]+)"`).FindAllStringSubmatch(source, -1)
+	unknown := failureText(selection.Failure{Check: "unheard-of", Need: 3 << 20, Have: 2 << 20})
+	for _, match := range checks {
+		f := selection.Failure{Check: selection.Check(match[1]), Need: 3 << 20, Have: 2 << 20}
+		if text := failureText(f) + failureChange(f); failureText(f) == unknown || strings.Contains(text, "%!") {
+			t.Errorf("%s: %s", f.Check, text)
+		}
+	}
+	if len(checks) < 50 {
+		t.Errorf("found only %d checks", len(checks))
+	}
+}
