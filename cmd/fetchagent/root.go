@@ -64,6 +64,7 @@ func newRoot(g *globals) *cobra.Command {
 		newAudit(g),
 		newFaults(g),
 		newServe(g),
+		newSimulate(g),
 		newHosts(g),
 		newEmulate(),
 	)
