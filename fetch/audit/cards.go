@@ -106,11 +106,11 @@ func (c *checker) countedCards(r wire.Resource, block *wire.Coproc) []*probe.Dev
 func (c *checker) checkReport(r wire.Resource, block *wire.Coproc) {
 	counted := c.counted[r]
 	if len(counted) < block.Count {
-		c.add(Finding{Code: Overstated, Severity: finding.Warning, Resource: r, Expected: float64(len(counted)), Actual: float64(block.Count), Text: block.Name})
+		c.add(Finding{Code: Overstated, Severity: finding.Warning, Resource: r, Expected: float64(len(counted)), Actual: float64(block.Count)})
 	}
 	for _, card := range counted {
 		if short := c.shortfalls(r, card); len(short) > 0 {
-			c.add(Finding{Code: Overstated, Severity: finding.Warning, Resource: r, Card: card, Shortfalls: short, Text: block.Name})
+			c.add(Finding{Code: Overstated, Severity: finding.Warning, Resource: r, Card: card, Shortfalls: short, Text: cmp.Or(block.Name, block.Model)})
 		}
 	}
 }

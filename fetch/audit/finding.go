@@ -19,8 +19,8 @@ const (
 	TaskUnfit finding.Code = "task-unfit-for-device"
 	// MemoryTight is tasks whose need lies between Card's usable and board memory.
 	MemoryTight finding.Code = "gpu-memory-tight"
-	// Overstated is a request that counts Card despite its Shortfalls. Without
-	// a Card, it counts Actual cards where there are Expected. Text is the name reported.
+	// Overstated is a request that counts Card as a Text despite its Shortfalls.
+	// Without a Card, it counts Actual cards where there are Expected.
 	Overstated finding.Code = "report-overstates-device"
 	// MemoryUnderstated is a Card with Expected bytes that is reported with Actual.
 	// Without a Card, here and for [UnderstatedMemory], the board's size is inferred.

@@ -83,7 +83,9 @@ func (l *logChecker) add(project string, line int, f Finding) {
 	if i < 0 {
 		i, l.Findings = len(l.Findings), append(l.Findings, Finding{})
 	}
-	f.Lines, f.Tasks = append(l.Findings[i].Lines, line), append(l.Findings[i].Tasks, f.Tasks...)
+	old := l.Findings[i]
+	old.Lines, old.Tasks = append(old.Lines, line), append(old.Tasks, f.Tasks...)
+	f.Lines, f.Tasks = old.Lines, old.Tasks
 	l.Findings[i] = f
 }
 
@@ -126,11 +128,14 @@ func (l *logChecker) checkExchanges(exchanges []eventlog.Exchange, tasks []event
 	slices.SortFunc(failed, func(a, b eventlog.Task) int { return cmp.Compare(a.Line, b.Line) })
 	served := map[wire.Resource]bool{}
 	var recent []eventlog.Task
+	var unanswered []wire.Resource // what requests asked for since the last reply
 	for _, e := range exchanges {
 		p := l.project(name)
 		p.Requests++
 		l.Detailed = l.Detailed || e.Demands != nil
+		o := sketchLogged(e)
 		if !e.Answered {
+			unanswered = slices.Compact(append(unanswered, o.wanted...))
 			continue
 		}
 		for len(failed) > 0 && failed[0].Line < e.Line {
@@ -140,8 +145,9 @@ func (l *logChecker) checkExchanges(exchanges []eventlog.Exchange, tasks []event
 		for len(recent) > 0 && !recent[0].Finished.IsZero() && e.Time.Sub(recent[0].Finished) > 24*time.Hour {
 			recent = recent[1:]
 		}
-		o := sketchLogged(e)
 		o.served, o.failures = served, len(recent)
+		o.traceResends(unanswered)
+		unanswered = nil
 		for _, f := range o.check() {
 			l.add(name, e.Line, f)
 		}
@@ -153,8 +159,12 @@ func (l *logChecker) checkExchanges(exchanges []eventlog.Exchange, tasks []event
 			served[r] = served[r] || e.Received[r] > 0 || e.Tasks > 0 && slices.Equal(o.wanted, []wire.Resource{r})
 		}
 	}
-	// These two pass by themselves, so only the latest state matters.
-	switch last := exchanges[len(exchanges)-1]; {
+	l.checkLast(exchanges[len(exchanges)-1])
+}
+
+// checkLast looks for troubles that pass by themselves, so that only the latest state matters.
+func (l *logChecker) checkLast(last eventlog.Exchange) {
+	switch name := last.Project; {
 	case last.Failure != "":
 		l.add(name, last.Line, Finding{Code: RequestFailed, Severity: finding.Warning, Text: last.Failure})
 	case last.NotWanted != "" && !strings.HasPrefix(last.NotWanted, "don't need"):
@@ -183,6 +193,29 @@ func sketchLogged(e eventlog.Exchange) *outline {
 	// The stock client puts the CPU's figure in work_req_seconds.
 	o.workSecondsZero = !o.wants(wire.CPU)
 	return o
+}
+
+// traceResends notes resent tasks as moved where a log leaves no doubt: the
+// lost request was for one resource, and the tasks came for one other.
+func (o *outline) traceResends(lost []wire.Resource) {
+	came := o.wanted
+	if o.flows != nil {
+		came = nil
+		for _, f := range o.flows {
+			if f.served() {
+				came = append(came, f.Resource)
+			}
+		}
+	}
+	if len(lost) != 1 || len(came) != 1 || lost[0] == came[0] {
+		return
+	}
+	o.moved = map[string][2]wire.Resource{}
+	for _, m := range o.messages {
+		if name, ok := strings.CutPrefix(m, wire.ResentPrefix); ok {
+			o.moved[name] = [2]wire.Resource{lost[0], came[0]}
+		}
+	}
 }
 
 // checkTasks audits one project's tasks.

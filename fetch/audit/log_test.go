@@ -34,6 +34,8 @@ func TestLogs(t *testing.T) {
 		{asks("7000.00", "7000.00", "0.00") + came("4", "NVIDIA", "4800"), "resource-starved/taken"},
 		{asks("0.00", "86400.00", "86400.00") + came("150", "NVIDIA", "40000"), "shared-limit-used-up/shared-cap"},
 		{asks("0.00", "500.00", "0.00") + came("1", "NVIDIA", "600"), ""},
+		{"Requesting new tasks for CPU\nScheduler request failed: Timeout was reached\n" + askGPU + came("1", "NVIDIA", "9") + "Resent lost task a\n", "lost-task-moved"},
+		{askGPU + "Scheduler request failed: Timeout was reached\n" + askGPU + came("1", "NVIDIA", "9") + "Resent lost task a\n", ""},
 		{failure, "tasks-failing"},
 		{"Aborting task a: exceeded elapsed time limit 15.00 (1.00G/474.70G)\n" + failure, "time-limit-exceeded"},
 		{"Aborting task a; not started and deadline has passed\n", "deadline-missed"},

@@ -202,6 +202,7 @@ func TestFieldFiles(t *testing.T) {
 	for _, c := range [][3]string{
 		{"seti-client-6.10", "seti-611-no-tasks", "0 [no-work]"},
 		{"seti-client-7.2", "seti-too-recent", "0 [too-soon]"},
+		{"seti-client-7.2", "seti-with-work", "4 []"}, // its own request was not published
 		{"casathome-client-7.2", "casathome-701-no-gpu-apps", "0 [no-work]"},
 		{"milkyway-client-7.2", "milkyway-705-too-recent", "0 [too-soon]"},
 	} {

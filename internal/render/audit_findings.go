@@ -170,10 +170,10 @@ func (f audited) tight() (string, string) {
 
 func (f audited) overstated() (string, string) {
 	if f.Card == nil {
-		return fmt.Sprintf("The request counts %s (%s), and the host has %g that can compute.", count(int(f.Actual), resourceName(f.Resource)+" card"), f.Text, f.Expected),
+		return fmt.Sprintf("The request counts %s, and the host has %g that can compute.", count(int(f.Actual), resourceName(f.Resource)+" card"), f.Expected),
 			"Run `fetchagent probe` to see which cards work, and check that the request is this host's."
 	}
-	return fmt.Sprintf("The project is told that %s is another %s, but it has %s.", f.card(), f.Text, lacks(f.Shortfalls)),
+	return fmt.Sprintf("The project is told that %s is another %s, but it has %s.", f.card(), cmp.Or(f.Text, "like the best"), lacks(f.Shortfalls)),
 		"Keep apps that need the better card off it: `fetchagent doctor --fix` writes the exclusions. `fetchagent run` describes each kind of card truthfully."
 }
 
@@ -254,7 +254,7 @@ func (f audited) unrequested() (string, string) {
 func (f audited) expired() (string, string) {
 	message := fmt.Sprintf("The server expired %s instead of resending: %s. ", count(len(f.Tasks), "lost task"), f.names())
 	if len(f.Tests) > 0 {
-		message += "Cause: " + failedTests(f.Tests)
+		message += "Cause: " + strings.Join(slices.Compact(mapList(f.Tests, expiryCause)), "; ")
 	} else {
 		message += "It does so when a task is too near its deadline, or has no version for a resource that is still asking"
 	}

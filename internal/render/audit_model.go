@@ -13,6 +13,13 @@ func failedTests(tests []selection.Failure) string {
 	return strings.Join(mapList(tests, failureText), "; ")
 }
 
+func expiryCause(test selection.Failure) string {
+	if test.Check == selection.CheckAsked || test.Check == selection.CheckHasVersion {
+		return "they have no version for a resource that was still asking when their turn came"
+	}
+	return failureText(test)
+}
+
 func (f audited) slower() (string, string) {
 	message := fmt.Sprintf("%s came, rated at %s, where %s is rated at %s.", f.batch(), speed(f.Actual), versionName(f.Faster), speed(f.Expected))
 	switch cause := f.Causes[0]; cause.Reason {

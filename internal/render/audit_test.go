@@ -12,6 +12,7 @@ import (
 	"github.com/fetchagent/fetchagent/fetch/selection"
 	"github.com/fetchagent/fetchagent/finding"
 	"github.com/fetchagent/fetchagent/internal/sharedtest"
+	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
@@ -52,6 +53,10 @@ func TestEveryAuditCodeIsWordedAndDocumented(t *testing.T) {
 }
 
 func TestRecordedFindingsAreWorded(t *testing.T) {
+	host, err := probe.Builtin("three-vendors")
+	if err != nil {
+		t.Fatal(err)
+	}
 	check := func(t *testing.T, dir string) {
 		request, _ := wire.ParseRequest(sharedtest.Read(t, dir, "request.xml"))
 		reply, err := wire.ParseReply(sharedtest.Read(t, dir, "reply.xml"))
@@ -62,8 +67,10 @@ func TestRecordedFindingsAreWorded(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		for _, p := range []*selection.Project{nil, project} {
-			for _, f := range AuditFindings(audit.Check(audit.Exchange{Request: request, Reply: reply, Project: p}).Findings) {
+		// A host that is not the request's brings out the findings about cards.
+		for _, x := range []audit.Exchange{{}, {Project: project}, {Project: project, Host: &host}, {Project: project, Host: &host, Ours: true}} {
+			x.Request, x.Reply = request, reply
+			for _, f := range AuditFindings(audit.Check(x).Findings) {
 				if !strings.HasSuffix(f.Message, ".") || f.Fix == "" || strings.Contains(f.Message+f.Fix, "%!") || strings.Contains(f.Message, "()") {
 					t.Errorf("%+v", f)
 				}

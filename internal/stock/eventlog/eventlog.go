@@ -61,8 +61,13 @@ func Parse(text string, zone *time.Location) *Log {
 	return log
 }
 
-// unquote removes what forums and mail put around a pasted line.
+var colourCode = regexp.MustCompile("\x1b\\[[0-9;]*m")
+
+// unquote removes what terminals, forums and mail put around a pasted line.
 func unquote(line string) string {
+	if strings.Contains(line, "\x1b") {
+		line = colourCode.ReplaceAllString(line, "")
+	}
 	line = strings.TrimLeft(strings.ReplaceAll(line, "\u00a0", " "), "> \t")
 	line = strings.TrimSpace(line)
 	for _, tag := range [...][2]string{{"[code]", "[/code]"}, {"[pre]", "[/pre]"}, {"[quote]", "[/quote]"}} {

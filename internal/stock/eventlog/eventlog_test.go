@@ -43,6 +43,7 @@ func TestLayouts(t *testing.T) {
 		"2013-12-25T13:07:18+0100 tower boinc[812]: [%s] %s",
 		"41: 25-Dec-2013 13:07:18 (low) [%s] %s",
 		"41\t%s\t12/25/2013 1:07:18 PM\t%s\t",
+		"Dec 25 13:07:18 tower boinc[812]: \x1b[0;1;39m25-Dec-2013 13:07:18 [%s] %s\x1b[0m",
 		"> > [code]25-Dec-2013 13:07:18 [%s] %s[/code]",
 	} {
 		want := []Line{{1, when, "World Grid", event}}
