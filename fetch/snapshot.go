@@ -68,17 +68,17 @@ type Buffer struct {
 const fetchTime = 180
 
 // Low returns the level below which work is asked for.
-func (b Buffer) Low() float64 { return max(b.Min, fetchTime) }
+func (b Buffer) Low() float64 { return within(b.Min, fetchTime, maxSeconds) }
 
 // High returns the level to which a request fills a device.
-func (b Buffer) High() float64 { return b.Low() + max(b.Extra, 0) }
+func (b Buffer) High() float64 { return b.Low() + within(b.Extra, 0, maxSeconds) }
 
 // refill is the level at which [Device] asks. Keeping it a tenth under the top
 // saves a request for every task where the buffer has no extra part.
 func (b Buffer) refill() float64 { return max(min(b.Low(), 0.9*b.High()), fetchTime) }
 
 // lastCall is the level at which a project with no share is asked.
-func (b Buffer) lastCall() float64 { return min(max(b.Min, 0), fetchTime) }
+func (b Buffer) lastCall() float64 { return within(b.Min, 0, fetchTime) }
 
 // Availability holds the fractions of the time that the host computes. Zero means always.
 type Availability struct {
@@ -94,10 +94,10 @@ func (a Availability) of(r wire.Resource) float64 {
 }
 
 func fraction(f float64) float64 {
-	if f <= 0 || f > 1 {
-		return 1
+	if f > 0 {
+		return within(f, 0.01, 1)
 	}
-	return max(f, 0.01)
+	return 1
 }
 
 // Card is one GPU.

@@ -36,7 +36,8 @@ func TestScarceTasksAreSplitToEndSoonest(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			r := newRig(t, c.policy, "gtx460", 1, project(version{"app", "", 60}, version{"app", "opencl_nvidia", 20}))
 			r.batch("app", c.first)
-			if got := r.batch("app", c.n); got < c.wantAbout-1 || got > c.wantAbout+2 {
+			got := r.batch("app", c.n)
+			if t.Logf("%.1f minutes", got); got < c.wantAbout-1 || got > c.wantAbout+2 {
 				t.Errorf("%d tasks took %.1f minutes, want about %g", c.n, got, c.wantAbout)
 			}
 		})

@@ -14,6 +14,7 @@ import (
 
 	"github.com/fetchagent/fetchagent/appconfig"
 	"github.com/fetchagent/fetchagent/internal/boincxml"
+	"github.com/fetchagent/fetchagent/internal/store"
 	"github.com/fetchagent/fetchagent/internal/textfile"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
@@ -51,7 +52,7 @@ type Files struct {
 
 // FilesOf returns where a data directory keeps the files of a project.
 func FilesOf(dir, url string) Files {
-	name := fileName(url)
+	name := store.ProjectDirName(url)
 	own := filepath.Join(dir, "projects", name)
 	return Files{
 		Dir: own, AppConfig: filepath.Join(own, "app_config.xml"), AppInfo: filepath.Join(own, "app_info.xml"),
@@ -61,28 +62,15 @@ func FilesOf(dir, url string) Files {
 	}
 }
 
-// fileName is the client's name for a project in paths.
-func fileName(url string) string {
-	if _, rest, ok := strings.Cut(url, "://"); ok {
-		url = rest
-	}
-	name := []byte(url)
-	for i, c := range name {
-		if letter := c|0x20 >= 'a' && c|0x20 <= 'z'; !letter && (c < '0' || c > '9') && c != '.' && c != '-' {
-			name[i] = '_'
-		}
-	}
-	if trimmed := strings.TrimSuffix(string(name), "_"); strings.Trim(trimmed, ".") != "" {
-		return trimmed
-	}
-	return "_" // never the directory itself, or its parent
-}
-
 // Read reads a data directory. A refusal by the system still matches
 // [fs.ErrPermission], and says how to get access.
 func Read(path string) (*Dir, error) {
+	entries, err := os.ReadDir(path)
+	if err != nil {
+		return nil, Explain(err)
+	}
 	d := &Dir{Path: path}
-	for _, step := range []func() error{d.readState, d.readAccounts, d.readSettings} {
+	for _, step := range []func() error{d.readState, func() error { return d.readAccounts(entries) }, d.readSettings} {
 		if err := step(); err != nil {
 			return nil, Explain(err)
 		}
@@ -113,18 +101,11 @@ func (d *Dir) readState() error {
 	if first != nil {
 		return first
 	}
-	if _, err := os.Stat(d.Path); err != nil {
-		return err
-	}
 	return fmt.Errorf("%s is not a BOINC data directory: it has no %s", d.Path, StateFile)
 }
 
 // readAccounts keeps the projects that have an account file, and adds those that have nothing else yet.
-func (d *Dir) readAccounts() error {
-	entries, err := os.ReadDir(d.Path)
-	if err != nil {
-		return err
-	}
+func (d *Dir) readAccounts(entries []os.DirEntry) error {
 	for _, entry := range entries {
 		if name := entry.Name(); strings.HasPrefix(name, "account_") && strings.HasSuffix(name, ".xml") {
 			if err := d.readAccount(filepath.Join(d.Path, name)); err != nil {
