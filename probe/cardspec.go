@@ -136,7 +136,7 @@ func (e *expansion) sight(c *cardSpec) {
 		e.put(OpenCL, c, c.openCLSighting(usable))
 	}
 	if c.CALTarget != nil {
-		e.put(CAL, c, Sighting{FP64: c.FP64, CAL: c.calInfo()})
+		e.put(CAL, c, Sighting{Name: c.Name, FP64: c.FP64, CAL: c.calInfo()})
 	}
 }
 

@@ -131,10 +131,13 @@ func peakFLOPS(d *Device) float64 {
 	unitCycles := float64(cl.ComputeUnits) * float64(cl.MaxClockMHz) * 1e6
 	switch {
 	case d.Vendor == NVIDIA:
-		if d.CUDA != nil && d.CUDA.ClockKHz > 0 {
-			unitCycles = float64(d.CUDA.Multiprocessors) * float64(d.CUDA.ClockKHz) * 1e3
+		perCycle := flopsPerSMCycle(d.ComputeCapability.Value)
+		if a := d.CUDA; a != nil {
+			if peak := float64(a.Multiprocessors) * float64(a.ClockKHz) * 1e3 * perCycle; sanePeak(peak) {
+				return peak
+			}
 		}
-		return unitCycles * flopsPerSMCycle(d.ComputeCapability.Value)
+		return unitCycles * perCycle
 	case d.CAL != nil && d.CAL.SIMDs > 0:
 		return float64(d.CAL.SIMDs) * float64(d.CAL.WavefrontSize) * 5 * float64(d.CAL.EngineClockMHz) * 1e6
 	case d.Vendor == AMD && cl.AMDSIMDPerComputeUnit > 0:
@@ -145,6 +148,8 @@ func peakFLOPS(d *Device) float64 {
 		return unitCycles * 8
 	}
 }
+
+func sanePeak(flops float64) bool { return flops >= minPeakFLOPS && flops <= maxPeakFLOPS }
 
 // flopsPerSMCycle is cores times operations a core, or 0 if the capability is unknown.
 func flopsPerSMCycle(cc Version) float64 {

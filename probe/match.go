@@ -45,9 +45,7 @@ func gather(observations []Observation) []group {
 			}
 		}
 	}
-	return slices.DeleteFunc(splitSlicedCards(groups), func(g group) bool {
-		return len(g) == 1 && g[0].Source == Sysfs && isConsoleChip(&g[0])
-	})
+	return splitSlicedCards(groups)
 }
 
 // lists splits an observation's GPUs by OpenCL platform. No list has a card twice.
@@ -58,7 +56,7 @@ func lists(cards []Sighting) [][]Sighting {
 			return l[0].Platform == s.Platform && l[0].PlatformNumber == s.PlatformNumber
 		})
 		switch {
-		case s.CPU:
+		case s.CPU, s.Source == Sysfs && isConsoleChip(&s):
 		case i < 0:
 			all = append(all, []Sighting{s})
 		default:

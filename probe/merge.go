@@ -193,7 +193,7 @@ func (d *Device) pickAbilities() {
 	d.pickFP64()
 	peak := peakFLOPS(d)
 	d.PeakFLOPS = pick(d, "", func(s *Sighting) (float64, bool) { return said(s.PeakFLOPS) }).
-		Or(derived(peak, peak >= minPeakFLOPS && peak <= maxPeakFLOPS))
+		Or(derived(peak, sanePeak(peak)))
 }
 
 // fp64Flags is the least that OpenCL requires of a device with double precision.

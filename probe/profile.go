@@ -5,6 +5,7 @@ import (
 	"encoding"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"reflect"
 	"slices"
@@ -66,14 +67,10 @@ func ParseProfile(text string) (Host, error) {
 	if len(text) > MaxProfileBytes {
 		return Host{}, fmt.Errorf("a profile may have at most %d MB", MaxProfileBytes/mib)
 	}
-	var doc yaml.Node
-	if err := yaml.Unmarshal([]byte(text), &doc); err != nil {
-		return Host{}, syntaxError(text, err)
+	root, err := document(text)
+	if err != nil {
+		return Host{}, err
 	}
-	if len(doc.Content) == 0 {
-		return Host{}, errors.New("the profile is empty")
-	}
-	root := doc.Content[0]
 	var p profile
 	if v := valueOf(root, "profile"); v != nil && v.Decode(&p.Version) == nil && p.Version != ProfileVersion {
 		return Host{}, at(v, "this is a profile of version %d, and this fetchagent reads version %d", p.Version, ProfileVersion)
@@ -91,6 +88,20 @@ func ParseProfile(text string) (Host, error) {
 	h := Merge(observations)
 	h.About, h.System, h.Benchmark = p.About, p.System, p.Benchmark
 	return h, nil
+}
+
+func document(text string) (*yaml.Node, error) {
+	var doc, second yaml.Node
+	dec := yaml.NewDecoder(strings.NewReader(text))
+	if err := dec.Decode(&doc); errors.Is(err, io.EOF) {
+		return nil, errors.New("the profile is empty")
+	} else if err != nil {
+		return nil, syntaxError(text, err)
+	}
+	if dec.Decode(&second) == nil && second.Content[0].Tag != "!!null" {
+		return nil, at(&second, "a second profile starts here, and a file holds one")
+	}
+	return doc.Content[0], nil
 }
 
 func (p *profile) observations(root *yaml.Node) ([]Observation, error) {

@@ -9,7 +9,10 @@ import (
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
-const mib = 1 << 20
+const (
+	mib           = 1 << 20
+	firstWithFP64 = 103 // compute capability
+)
 
 // Description is what a block promises of each card that it counts, in the
 // numbers that plan classes compare. Zero promises nothing. It is comparable,
@@ -52,7 +55,7 @@ func Describe(r wire.Resource, b *wire.Coproc) Description {
 	d.Memory = max(b.TotalGlobalMem, int64(b.LocalRAMMB)*mib)
 	d.ComputeCapability = hundreds(probe.Version{Major: b.Major, Minor: b.Minor})
 	d.DriverVersion = b.DriverVersion
-	d.FP64 = b.DoublePrecision || d.ComputeCapability >= 103
+	d.FP64 = b.DoublePrecision || d.ComputeCapability >= firstWithFP64
 	if cl := b.OpenCL; b.HaveOpenCL && cl != nil {
 		d.OpenCL, d.OpenCLMemory, d.FP64 = true, cl.GlobalMemSize, cl.DoubleFPConfig != 0
 		d.OpenCLVersion, d.OpenCLRevision = hundreds(probe.ParseVersion(cl.DeviceVersion)), revision(cl.DeviceVersion)

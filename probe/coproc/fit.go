@@ -112,7 +112,7 @@ func (d Description) compare(c *probe.Device, short func(s Shortfall, known bool
 		atLeast(CALVersion, d.CALVersion, calNumber(c.CAL.CALVersion), c.CALVersion.Known())
 		atLeast(CALTarget, d.CALTarget, c.CALTarget.Value, c.CALTarget.Known())
 	}
-	fp64 := c.FP64.Value
+	fp64 := c.FP64.Value || hundreds(c.ComputeCapability.Value) >= firstWithFP64
 	if offers(OpenCL, d.OpenCL, c.OpenCL != nil, true) {
 		atLeast(OpenCLVersion, d.OpenCLVersion, hundreds(c.OpenCLVersion.Value), c.OpenCLVersion.Known())
 		atLeast(OpenCLRevision, d.OpenCLRevision, revision(c.OpenCL.DeviceVersion), true)

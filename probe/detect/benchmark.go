@@ -15,7 +15,7 @@ import (
 
 const (
 	benchmarkFile = "benchmark.json"
-	benchmarkTime = 25 * time.Millisecond // for each of the two
+	benchmarkTime = 50 * time.Millisecond
 	benchmarkLife = 30 * 24 * time.Hour
 )
 

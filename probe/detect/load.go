@@ -49,7 +49,7 @@ func Parse(text string) (probe.Host, error) {
 		return probe.Host{}, errors.New("it is empty")
 	case !strings.HasPrefix(strings.TrimSpace(head), "<") && profileKey.MatchString(head):
 		return probe.ParseProfile(text)
-	case has("<host_info>", "<coprocs>", "<coprocs/>", "<scheduler_request>"):
+	case has("<host_info>", "<coprocs>", "<coprocs/>", "<scheduler_request>", "<client_state>"):
 		return parseStock(text)
 	case has("<nvidia_smi_log"):
 		return parseSMI(text)

@@ -52,6 +52,12 @@ func parseStock(text string) (probe.Host, error) {
 	if err != nil {
 		return probe.Host{}, err
 	}
+	for _, root := range []string{"scheduler_request", "client_state"} {
+		// The end may have held the GPUs.
+		if coprocs == nil && (hostInfo == nil || root == "scheduler_request") && strings.Contains(text, "<"+root+">") && !strings.Contains(text, "</"+root+">") {
+			return probe.Host{}, fmt.Errorf("it is cut off inside <%s>", root)
+		}
+	}
 	all, about := sightings{}, ""
 	byVendor := hostInfo != nil || strings.Contains(text, "<scheduler_request>")
 	for _, v := range stockVendors {

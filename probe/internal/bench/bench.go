@@ -14,50 +14,54 @@ import (
 )
 
 // Method goes up whenever a change here makes kept figures stale.
-const Method = 1
+const Method = 2
 
-// The stock client's figure for each round a second of a kernel.
+// What the stock client reports for each round a second of a kernel. These were
+// fitted to Debian's build of it: its Dhrystone figure depends on its compiler.
 const (
-	flopsPerRound = 1e5
-	iopsPerRound  = 1e5
+	flopsPerRound = 1.65e5
+	iopsPerRound  = 1.78e6
 )
 
-// Run returns p_fpops and p_iops, spending about d on each.
+// Run returns p_fpops and p_iops after about d. It keeps every CPU busy, as the
+// stock client does and as tasks will: threads of one core slow each other.
 func Run(d time.Duration) (flops, iops float64) {
-	return flopsPerRound * meanRate(d, floatRound), iopsPerRound * meanRate(d, integerRound)
-}
-
-// meanRate keeps every CPU busy, as the stock client does and as tasks will:
-// threads of one core slow each other.
-func meanRate(d time.Duration, round func() float64) (mean float64) {
 	n := runtime.GOMAXPROCS(0)
-	rates := make(chan float64)
+	results := make(chan [2]float64)
 	for range n {
-		go func() { rates <- rate(d, round) }()
+		go func() { results <- rates(d) }()
 	}
 	for range n {
-		mean += <-rates / float64(n)
+		r := <-results
+		flops, iops = flops+flopsPerRound*r[0]/float64(n), iops+iopsPerRound*r[1]/float64(n)
 	}
-	return mean
+	return flops, iops
 }
 
-// rate returns rounds a second. It times many short bursts and takes the
-// median, so that other programs, which interrupt some bursts, do not count.
-func rate(d time.Duration, round func() float64) float64 {
-	const (
-		burst     = 200 * time.Microsecond
-		minBursts = 20
-	)
-	var rates []float64
-	for begin := time.Now(); time.Since(begin) < d || len(rates) < minBursts; {
-		start, rounds := time.Now(), 0.0
-		for ; time.Since(start) < burst; rounds++ {
-			runtime.KeepAlive(round())
-		}
-		rates = append(rates, rounds/time.Since(start).Seconds())
+// rates returns each kernel's rounds a second. It times many short bursts and
+// takes a quick one, so that other programs, which interrupt some, do not count.
+func rates(d time.Duration) [2]float64 {
+	const minBursts = 20
+	var floats, integers []float64
+	for begin := time.Now(); time.Since(begin) < d || len(floats) < minBursts; {
+		floats, integers = append(floats, burst(floatRound)), append(integers, burst(integerRound))
 	}
-	slices.Sort(rates)
-	return rates[len(rates)/2]
+	slices.Sort(floats)
+	slices.Sort(integers)
+	quick := len(floats) * 19 / 20
+	return [2]float64{floats[quick], integers[quick]}
+}
+
+func burst(round func() float64) float64 {
+	length := 200 * time.Microsecond
+	if runtime.GOOS == "windows" {
+		length = 20 * time.Millisecond // its clock may tick only every 15 ms
+	}
+	start, rounds := time.Now(), 0.0
+	for ; time.Since(start) < length; rounds++ {
+		runtime.KeepAlive(round())
+	}
+	return rounds / time.Since(start).Seconds()
 }
 
 // floatRound runs chains of sums and products, of divisions, and of library functions.

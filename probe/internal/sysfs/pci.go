@@ -36,18 +36,24 @@ func PCI(root string) probe.Observation {
 	}
 	var o probe.Observation
 	for _, entry := range entries {
-		// Asked for one by one, since a single device without a modalias empties ghw's list.
 		device := filepath.Join(dir, entry.Name())
-		class, id := strings.TrimPrefix(read(device, "class"), "0x"), fmt.Sprintf("%04x:%04x", number(device, "vendor"), number(device, "device"))
-		if d := info.GetDevice(entry.Name()); d != nil {
-			class, id = d.Class.ID, strings.ToLower(d.Vendor.ID+":"+d.Product.ID)
-		}
+		class, id := identify(info, device)
 		// AMD's Instinct cards are "processing accelerators".
 		if strings.HasPrefix(class, displayClass) || strings.HasPrefix(class, "12") && strings.HasPrefix(id, "1002:") {
 			o.Cards = append(o.Cards, describe(root, device, id))
 		}
 	}
 	return o
+}
+
+func identify(info *ghw.PCIInfo, device string) (class, id string) {
+	for _, d := range info.Devices {
+		if d.Address == filepath.Base(device) {
+			return d.Class.ID, strings.ToLower(d.Vendor.ID + ":" + d.Product.ID)
+		}
+	}
+	// A single device without a modalias empties ghw's list.
+	return strings.TrimPrefix(read(device, "class"), "0x"), fmt.Sprintf("%04x:%04x", number(device, "vendor"), number(device, "device"))
 }
 
 func describe(root, device, id string) probe.Sighting {
