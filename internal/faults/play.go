@@ -21,6 +21,7 @@ const (
 	projectURL   = "http://project.invalid/"
 	rivalURL     = "http://rival.invalid/"
 	crashSeconds = 20
+	olderVersion = 701 // what an older server says that it is
 )
 
 // player carries out the engine's actions at once, on a clock of its own.
@@ -80,17 +81,12 @@ func (f Fault) play(host probe.Host, project *selection.Project, policy fetch.Po
 	return p.run, err
 }
 
-// attach starts as a host that the project knows, and that knows the account's preferences.
+// attach starts as a host that the project knows.
 func (p *player) attach(url string, project *selection.Project) (err error) {
 	if p.servers[url], err = selection.NewServer(project, nil); err != nil {
 		return err
 	}
-	p.engine.EditProject(p.engine.Attach(url, p.now), p.now, func(s *state.Project) {
-		s.HostID, s.Seqno = 1, 1
-		if project.User.Preferences.NoCPU {
-			s.Account.ProjectPreferences = "<no_cpu>1</no_cpu>"
-		}
-	})
+	p.engine.EditProject(p.engine.Attach(url, p.now), p.now, func(s *state.Project) { s.HostID, s.Seqno = 1, 1 })
 	return nil
 }
 
@@ -156,6 +152,9 @@ func (p *player) contact(call *engine.Call) {
 		_ = server.AddJobs(p.model.Jobs[0]) // the server was made with these jobs
 	}
 	x := audit.Exchange{Request: &req, Reply: server.Handle(&req, p.now), Host: &p.host, Ours: p.ours, History: p.history}
+	if p.model.Config.Older != (selection.Older{}) {
+		x.Reply.SchedulerVersion = olderVersion
+	}
 	// The project's description holds until the first reply has changed its database.
 	if p.run.Requests++; p.run.Requests == 1 {
 		x.Project = p.model

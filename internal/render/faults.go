@@ -53,7 +53,7 @@ var faultStories = map[faults.Name]struct{ reported, staged, remedy string }{
 	},
 	faults.GPUOnlyRequest: {
 		"An Intel-only host with CPU work turned off got nothing, since its work_req_seconds was 0.",
-		"The server is an older one that reads only work_req_seconds.",
+		"The server is an older one that reads only work_req_seconds. The first request gets work, as the client has yet to learn that CPU work is off.",
 		"fetchagent sets work_req_seconds whenever it wants any work.",
 	},
 	faults.CALTargets: {
