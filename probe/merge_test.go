@@ -205,7 +205,7 @@ func TestProfileKeepsSecrets(t *testing.T) {
 func TestShortProfile(t *testing.T) {
 	h := parse(t, `
 cards:
-  - &gtx {name: GeForce GTX 1650, memory: 4GB, compute_capability: 7.5, cuda: 11.10, opencl: 3, count: 2, pci_address: "09:00.0"}
+  - &gtx {name: GeForce GTX 1650, memory: 4GB, compute_capability: 7.5, cuda: 11.10, opencl: 3, count: "2", pci_address: "09:00.0"}
   - {<<: *gtx, count: 1, memory: 1.5 GiB, pci_address: "0000:0B:00.0"}
   - {name: Tahiti, vendor: AMD, memory: 3072 MiB, cal: 1.4.1848, cal_target: 20, fp64: yes}`)
 	if diff := cmp.Diff([]string{
@@ -221,7 +221,7 @@ cards:
 func TestMistakesGetTheirLine(t *testing.T) {
 	const card = "profile: 1\ncards:\n  - name: GeForce\n    cuda: 12.4\n"
 	for text, want := range map[string]string{
-		"profile: 2\nnew: x":                     "line 1: this is a profile of version 2",
+		"profile: 2\nnew: x":                     "line 1: this is a profile of version \"2\"",
 		card + "    memroy: 6 GiB":               `line 5: unknown key "memroy" in an item of cards; the keys are cal, `,
 		card + "    memory: 6,5 GB":              `line 5: memory: "6,5 GB" is not a size`,
 		card + "    memory: 6144":                "line 3: a memory size without a unit",

@@ -136,7 +136,7 @@ func (c *cleaner) text(what string, limit int, texts ...*string) {
 
 func within[N ~int | ~int64 | ~float64](c *cleaner, what string, low, high N, numbers ...*N) {
 	for _, n := range numbers {
-		if *n != 0 && !(*n >= low && *n <= high) {
+		if sane := *n >= low && *n <= high; *n != 0 && !sane {
 			*n = 0
 			c.note(what)
 		}

@@ -71,13 +71,13 @@ func ParseProfile(text string) (Host, error) {
 	if err != nil {
 		return Host{}, err
 	}
-	var p profile
-	if v := valueOf(root, "profile"); v != nil && v.Decode(&p.Version) == nil && p.Version != ProfileVersion {
-		return Host{}, at(v, "this is a profile of version %d, and this fetchagent reads version %d", p.Version, ProfileVersion)
+	if v := valueOf(root, "profile"); v != nil && v.Value != fmt.Sprint(ProfileVersion) {
+		return Host{}, at(v, "this is a profile of version %q, and this fetchagent reads version %d", v.Value, ProfileVersion)
 	}
 	if err := check(root, "a profile", reflect.TypeFor[profile]()); err != nil {
 		return Host{}, err
 	}
+	var p profile
 	if err := root.Decode(&p); err != nil {
 		return Host{}, syntaxError(text, err)
 	}
@@ -159,7 +159,7 @@ func check(n *yaml.Node, key string, t reflect.Type) error {
 	if t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
-	text, isText := reflect.New(t).Interface().(encoding.TextUnmarshaler)
+	text, isText := reflect.TypeAssert[encoding.TextUnmarshaler](reflect.New(t))
 	switch isList := t.Kind() == reflect.Slice || t.Kind() == reflect.Array; {
 	case n.Kind == yaml.AliasNode, n.Tag == "!!null":
 		return nil
@@ -222,6 +222,9 @@ func checkScalar(n *yaml.Node, key string, t reflect.Type) error {
 			return at(n, "%s: %q is not one of %s", key, n.Value, strings.Join(allowed, ", "))
 		}
 	}
+	if t.Kind() != reflect.String {
+		n.Tag, n.Style = "", 0 // a number in quotes is still that number
+	}
 	value := reflect.New(t)
 	err := n.Decode(value.Interface())
 	switch v := value.Elem(); {
@@ -229,7 +232,7 @@ func checkScalar(n *yaml.Node, key string, t reflect.Type) error {
 		return at(n, "%s: %q is not an address such as 0000:01:00.0", key, n.Value)
 	case t.Kind() == reflect.Bool && err != nil:
 		return at(n, "%s: %q is not true or false", key, n.Value)
-	case v.CanInt() && (err != nil || n.Tag != "!!int"):
+	case v.CanInt() && (err != nil || n.ShortTag() != "!!int"):
 		return at(n, "%s: %q is not a whole number", key, n.Value)
 	case v.CanFloat() && (err != nil || !(v.Float() >= 0 && v.Float() < 1e30)):
 		return at(n, "%s: %q is not a number such as 4.5e9", key, n.Value)

@@ -170,25 +170,30 @@ func TestEveryReportIsTrue(t *testing.T) {
 		members := 0
 		for r, classes := range Report(h, o) {
 			for _, c := range classes {
-				b := c.Block
-				if members += len(c.Members); b.Count != len(c.Counted) || !b.HaveCUDA && !b.HaveCAL && !b.HaveOpenCL {
-					t.Fatalf("%+v counts %d", b, len(c.Counted))
-				}
-				for _, d := range h.Usable(probe.Vendor(r)) {
-					counted := slices.Contains(c.Counted, d)
-					if counted != c.Description.MetBy(d) || slices.Contains(c.Members, d) && !counted {
-						t.Fatalf("%s: counted %v, short in %v", d.ID, counted, c.Description.Shortfalls(d))
-					}
-					if counted && overstates(&b, d) {
-						t.Fatalf("%+v is untrue of %+v", b, d)
-					}
-				}
+				members += len(c.Members)
+				checkClass(t, c, h.Usable(probe.Vendor(r)))
 			}
 		}
 		if o.Policy == ByClass && members != len(h.Devices) {
 			t.Fatalf("%d of %d cards have a class", members, len(h.Devices))
 		}
 	})
+}
+
+func checkClass(t *rapid.T, c Class, cards []*probe.Device) {
+	b := c.Block
+	if b.Count != len(c.Counted) || !b.HaveCUDA && !b.HaveCAL && !b.HaveOpenCL {
+		t.Fatalf("%+v counts %d", b, len(c.Counted))
+	}
+	for _, d := range cards {
+		counted := slices.Contains(c.Counted, d)
+		if counted != c.Description.MetBy(d) || slices.Contains(c.Members, d) && !counted {
+			t.Fatalf("%s: counted %v, short in %v", d.ID, counted, c.Description.Shortfalls(d))
+		}
+		if counted && overstates(&b, d) {
+			t.Fatalf("%+v is untrue of %+v", b, d)
+		}
+	}
 }
 
 func overstates(b *wire.Coproc, d *probe.Device) bool {

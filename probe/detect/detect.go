@@ -126,7 +126,7 @@ func numberPlatforms(observations []probe.Observation) {
 			continue
 		}
 		if slices.ContainsFunc(seen, func(cards []probe.Sighting) bool { return reflect.DeepEqual(cards, o.Cards) }) {
-			o.Cards, o.Detail = nil, "the same devices as another driver"
+			o.Cards, o.Evidence = nil, "the same devices as another driver"
 			continue
 		}
 		seen, o.Cards = append(seen, o.Cards), slices.Clone(o.Cards)

@@ -34,6 +34,9 @@ func Load(nameOrPath string) (probe.Host, error) {
 	return h, nil
 }
 
+// unpaste undoes what a forum or a bug tracker does to a text.
+var unpaste = strings.NewReplacer("\u00a0", " ", "\r\n", "\n", "\r", "\n", "```yaml", "", "```yml", "", "```", "")
+
 var profileKey = regexp.MustCompile(`(?m)^\{?\s*"?(profile|cards|observations|system)"?:`)
 
 // Parse returns the host that a text describes: a profile, the stock client's
@@ -43,11 +46,14 @@ func Parse(text string) (probe.Host, error) {
 	has := func(marks ...string) bool {
 		return slices.ContainsFunc(marks, func(mark string) bool { return strings.Contains(text, mark) })
 	}
-	head := text[:min(len(text), 4096)]
+	isXML := strings.HasPrefix(strings.TrimSpace(text), "<")
+	if !isXML {
+		text = unpaste.Replace(text)
+	}
 	switch {
 	case strings.TrimSpace(text) == "":
 		return probe.Host{}, errors.New("it is empty")
-	case !strings.HasPrefix(strings.TrimSpace(head), "<") && profileKey.MatchString(head):
+	case !isXML && profileKey.MatchString(text[:min(len(text), 16<<10)]):
 		return probe.ParseProfile(text)
 	case has("<host_info>", "<coprocs>", "<coprocs/>", "<scheduler_request>", "<client_state>"):
 		return parseStock(text)

@@ -130,6 +130,7 @@ var pasted = map[string]struct {
 	text string
 	want []string
 }{
+	"profile": {"profile: 1\ncards:\n  - name: Radeon\n    opencl: 2.0\n", []string{"amd-0 Radeon #0 board ? usable ? cl 2.0"}},
 	"log of version 6": {
 		"2/3/2011 9:00:01 AM		NVIDIA GPU 0: GeForce GTX 260 (driver version 26658, CUDA version 3020, compute capability 1.3, 869MB, 537 GFLOPS peak)\r\n" +
 			"2/3/2011 9:00:01 AM		ATI GPU 0: ATI Radeon HD 4700/4800 (RV740/RV770) (CAL version 1.4.900, 512MB, 1000 GFLOPS peak)\r\n",
@@ -187,6 +188,10 @@ func TestPastedTexts(t *testing.T) {
 		if diff := cmp.Diff(c.want, summaries(mustParse(t, c.text))); diff != "" {
 			t.Errorf("%s: %s", name, diff)
 		}
+		posted := "```\n" + strings.NewReplacer(": ", ":\u00a0", "\n", "\r").Replace(c.text) + "\n```\n"
+		if diff := cmp.Diff(c.want, summaries(mustParse(t, posted))); diff != "" {
+			t.Errorf("%s, copied from a web page: %s", name, diff)
+		}
 	}
 }
 
@@ -200,7 +205,7 @@ func TestRefusals(t *testing.T) {
 		"<nvidia_smi_log><gpu>":                  "cut off",
 		"Number of devices 2\n":                  "counts 2 devices and describes 0",
 		"Starting BOINC client version 8.0.2":    "none of the lines about GPUs",
-		"profile: 1\ncards:\n  - nmae: x":        `line 3: unknown key "nmae"`,
+		"profile: 1\ncards:\n  - model: x":       `line 3: unknown key "model"`,
 		"<coprocs>" + strings.Repeat("<a>", 300): "nested more than",
 		"<coprocs><coproc_cuda><count>2000000000</count></coproc_cuda></coprocs>": "limit of 256 cards",
 	} {
