@@ -60,10 +60,12 @@ type DB struct{ bolt *bbolt.DB }
 // writes nothing to an existing state, so that it works on a full disk.
 func Open(dir string) (db *DB, err error) {
 	path := filepath.Join(dir, FileName)
-	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+	if info, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
 		if err := create(path); err != nil {
 			return nil, writeError(path, err)
 		}
+	} else if err == nil && info.Size() == 0 {
+		return nil, damaged(path, errors.New("it is empty"))
 	}
 	defer catchDamage(path, &err)()
 	// The wait covers a process that is just ending.

@@ -1,0 +1,286 @@
+package agent
+
+import (
+	"context"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/fetchagent/fetchagent/fetch/selection"
+	"github.com/fetchagent/fetchagent/internal/demoapp"
+	"github.com/fetchagent/fetchagent/internal/render"
+	"github.com/fetchagent/fetchagent/internal/runner"
+	"github.com/fetchagent/fetchagent/internal/store"
+	"github.com/fetchagent/fetchagent/internal/testproject"
+	"github.com/fetchagent/fetchagent/probe"
+)
+
+func lasting(seconds float64) testproject.Options {
+	return testproject.Options{Job: func(selection.Task) demoapp.Job { return demoapp.Job{Seconds: seconds} }}
+}
+
+// start runs the agent until stop, or the end of the test.
+func (r *rig) start() (stop func()) {
+	r.t.Helper()
+	a, err := Open(r.t.Context(), r.Options)
+	if err != nil {
+		r.t.Fatal(err)
+	}
+	ctx, cancel := context.WithCancel(r.t.Context())
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		defer a.Close()
+		if err := a.Run(ctx); err != nil {
+			r.t.Error(err)
+		}
+	}()
+	stop = func() { cancel(); <-done }
+	r.t.Cleanup(stop)
+	_ = a.await(ctx, func() bool { return a.running != nil })
+	return stop
+}
+
+func (r *rig) runUntilIdle() {
+	r.t.Helper()
+	o := r.Options
+	o.UntilIdle = true
+	ctx, cancel := context.WithTimeout(r.t.Context(), 2*time.Minute)
+	defer cancel()
+	a, err := Open(ctx, o)
+	if err != nil {
+		r.t.Fatal(err)
+	}
+	defer a.Close()
+	if err := a.Run(ctx); err != nil || ctx.Err() != nil {
+		r.t.Fatal(err, ctx.Err())
+	}
+}
+
+func (r *rig) eventually(what string, done func() bool) {
+	r.t.Helper()
+	for deadline := time.Now().Add(2 * time.Minute); !done(); time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			r.t.Fatalf("never came to pass: %s; tasks are %v", what, r.states())
+		}
+	}
+}
+
+func (r *rig) runningOn() (cards []string) {
+	for _, t := range r.status().Tasks {
+		cards = append(cards, t.RunningOn...)
+	}
+	slices.Sort(cards)
+	return cards
+}
+
+func (r *rig) projectFile(name string) string {
+	return filepath.Join("projects", store.ProjectDirName(r.url), name)
+}
+
+func TestWholeCycle(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, jobs(5, 8), testproject.Options{Job: func(selection.Task) demoapp.Job { return demoapp.Job{Seconds: 0.1, OutputBytes: 20000, Trickle: true} }})
+	r.Env = []string{demoapp.CardEnv("NVIDIA", 0, 6<<30), demoapp.CardEnv("NVIDIA", 1, 4<<30)}
+	r.runUntilIdle()
+	if valid := r.project.Count(selection.Valid); valid != 13 || len(r.project.Trickles()) != 13 || len(r.status().Tasks) > 0 {
+		t.Errorf("%d valid, %d trickles, held %v", valid, len(r.project.Trickles()), r.states())
+	}
+	if runs := decode[render.History](t, r.must(Order{History: &History{Card: "1650", Last: 99}})).Runs; len(runs) == 0 || runs[0].PlanClass != "cuda_2gb" {
+		t.Errorf("the 4 GB card ran %+v", runs)
+	}
+	ofATask := regexp.MustCompile(`slots/.|(sieve|fold)_\d+(_|\.|$)`)
+	_ = fs.WalkDir(os.DirFS(r.Dir), ".", func(path string, d fs.DirEntry, _ error) error {
+		if info, _ := d.Info(); ofATask.MatchString(path) && info.Mode()&0o100 == 0 {
+			t.Errorf("%s was left behind", path)
+		}
+		return nil
+	})
+	if _, err := os.Stat(filepath.Join(r.Dir, r.projectFile(testproject.TableName))); err != nil {
+		t.Errorf("the sticky file: %v", err)
+	}
+}
+
+func TestControlWhileRunning(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, jobs(1, 8), lasting(600))
+	r.start()
+	on := func(cards ...string) func() bool { return func() bool { return slices.Equal(r.runningOn(), cards) } }
+	r.eventually("both cards work", on(smallCard, largeCard))
+	if info, err := os.Stat(filepath.Join(r.Dir, controlDir)); err != nil || info.Mode().Perm() != 0o700 || !r.status().Running {
+		t.Errorf("the socket's directory: %v, %v", info, err)
+	}
+
+	r.must(Order{Pause: &Pause{Card: "01:00.0", Paused: true}})
+	r.eventually("one card rests", on(largeCard))
+	r.must(Order{Pause: &Pause{Paused: true}})
+	r.eventually("all rests", func() bool { s := r.states(); return s["running"] == 0 && s["suspended"] == 1 })
+	if out := r.must(Order{Pause: &Pause{}}); !strings.Contains(out.Text, "still holds GTX 1650") {
+		t.Errorf("resume said %q", out.Text)
+	}
+	r.must(Order{Pause: &Pause{Card: "gtx 1650"}})
+	r.eventually("all works again", func() bool { return r.states()["running"] == 3 })
+
+	var running []string
+	for _, task := range r.status().Tasks {
+		if task.State == "running" {
+			running = append(running, task.Name)
+		}
+	}
+	r.must(Order{Abort: &Abort{Task: running[0]}})
+	r.project.Abort(running[1])
+	r.eventually("both aborts are reported", func() bool {
+		r.must(forceOrder)
+		return r.project.Count(selection.Failed) == 2
+	})
+	for _, task := range r.project.Tasks() {
+		if want, ok := map[string]int{running[0]: runner.ExitAbortedByUser, running[1]: runner.ExitAbortedByProject}[task.Name]; ok && task.Report.ExitStatus != want {
+			t.Errorf("%s was reported with status %d, want %d", task.Name, task.Report.ExitStatus, want)
+		}
+	}
+
+	r.must(Order{Detach: &Detach{Project: r.url, Wait: 2 * time.Minute}})
+	left, _ := filepath.Glob(filepath.Join(r.Dir, "[ps][rl]o*", "*"))
+	if r.project.Count(selection.Sent) > 0 || len(r.status().Projects) > 0 || left != nil {
+		t.Errorf("after detach: %d tasks are out, and %v is left", r.project.Count(selection.Sent), left)
+	}
+}
+
+func TestTasksGoOnAfterARestart(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, jobs(1, 1), lasting(3))
+	stop := r.start()
+	r.eventually("there is progress", func() bool {
+		tasks := r.status().Tasks
+		return len(tasks) == 2 && tasks[0].Fraction > 0
+	})
+	stop()
+	if r.runUntilIdle(); r.project.Count(selection.Valid) != 2 {
+		t.Errorf("the project has %+v", r.project.Tasks())
+	}
+}
+
+func TestTasksWaitForACardThatIsMissingAtStart(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, jobs(0, 1), lasting(0.1))
+	r.must(forceOrder)
+	whole := r.host.Load()
+	r.host.Store(new(whole.Keep(func(d *probe.Device) bool { return d.ID != largeCard })))
+	r.start()
+	if s := r.status(); s.Tasks[0].State != "waiting-for-card" || s.Findings[0].Code != "card-missing" {
+		t.Errorf("got %+v", s)
+	}
+	r.host.Store(whole)
+	r.eventually("the task is done", func() bool { return r.states()["finished"] == 1 || r.project.Count(selection.Valid) == 1 })
+}
+
+func TestVersionIsBarredFromACardThatItFailsOn(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, jobs(0, 16), lasting(0.3))
+	r.Env = []string{demoapp.CardEnv("NVIDIA", 1, 1<<20)}
+	r.runUntilIdle()
+	if failed, valid := r.project.Count(selection.Failed), r.project.Count(selection.Valid); failed != 3 || valid != 13 {
+		t.Errorf("%d failed and %d valid", failed, valid)
+	}
+	barred := func() bool {
+		return slices.ContainsFunc(r.status().Findings, func(f render.Finding) bool {
+			return f.Code == "version-barred" && strings.Contains(f.Message, "GTX 1650")
+		})
+	}
+	if !barred() || !strings.Contains(r.shown.String(), "version-barred") {
+		t.Errorf("findings: %+v", r.status().Findings)
+	}
+	if r.must(Order{Work: &Work{Allowed: true}}); barred() {
+		t.Error("the bar outlives `work allow`")
+	}
+}
+
+func TestNothingRunsWithoutAGoodSignature(t *testing.T) {
+	t.Parallel()
+	signature := regexp.MustCompile(`(?s)<file_signature>.*?</file_signature>`)
+	for name, forge := range map[string]func(string) string{
+		"none": func(reply string) string { return signature.ReplaceAllString(reply, "") },
+		"wrong": func(reply string) string {
+			return signature.ReplaceAllString(reply, "<file_signature>"+strings.Repeat("ab", 128)+"\n.</file_signature>")
+		},
+		"own app_info.xml": func(reply string) string {
+			return strings.ReplaceAll(reply, ">"+testproject.TableName+"<", ">app_info.xml<")
+		},
+	} {
+		r := newRig(t, jobs(1000, 0), lasting(0.1))
+		r.rewrite(forge)
+		r.runUntilIdle()
+		if sent := len(r.project.Tasks()); sent == 0 || sent > 12 || r.project.Count(selection.Failed) != sent || strings.Contains(r.shown.String(), "msg=started") {
+			t.Errorf("%s: %d sent, %d given back", name, sent, r.project.Count(selection.Failed))
+		}
+	}
+}
+
+func TestNewKeyNeedsTheOldOnesSignature(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, jobs(1, 0), lasting(0.1))
+	r.must(forceOrder)
+	if err := r.project.RotateKey(); err != nil {
+		t.Fatal(err)
+	}
+	r.rewrite(func(reply string) string { return strings.ReplaceAll(reply, "code_sign_key_signature", "other") })
+	if out := r.must(forceOrder); !strings.Contains(out.Text, "signing-key-refused") {
+		t.Errorf("got\n%s", out.Text)
+	}
+	r.scheduler.Store(nil)
+	if err := r.project.AddJobs(jobs(1, 0).Jobs[0]); err != nil {
+		t.Fatal(err)
+	}
+	if r.runUntilIdle(); r.project.Count(selection.Valid) != 2 {
+		t.Errorf("with a task under each key: %+v", r.project.Tasks())
+	}
+}
+
+func TestOwnApplication(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, jobs(2, 2), lasting(0.1))
+	program, err := demoapp.Launcher()
+	if err != nil {
+		t.Fatal(err)
+	}
+	r.write(r.projectFile("mine"), string(program))
+	r.write(r.projectFile("app_info.xml"), `<app_info><app><name>fold</name></app><file_info><name>mine</name><executable/></file_info>
+		<app_version><app_name>fold</app_name><version_num>7</version_num><api_version>8.2.4</api_version><plan_class>own</plan_class>
+		<coproc><type>NVIDIA</type><count>1</count></coproc><file_ref><file_name>mine</file_name><main_program/></file_ref></app_version></app_info>`)
+	r.runUntilIdle()
+	_, err = os.Stat(filepath.Join(r.Dir, r.projectFile("mine")))
+	if r.project.Count(selection.Valid) != 2 || r.project.Unsent() != 2 || err != nil {
+		t.Errorf("the project has %+v; the program: %v", r.project.Tasks(), err)
+	}
+}
+
+func TestReloadKeepsTheOldSettingsIfTheNewAreBad(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, jobs(4, 0), lasting(600))
+	reload := make(chan os.Signal)
+	r.Reload = reload
+	limit := func(n string) {
+		r.write(r.projectFile("app_config.xml"), "<app_config><project_max_concurrent>"+n+"</project_max_concurrent></app_config>")
+	}
+	r.must(forceOrder)
+	limit("1")
+	r.start()
+	one := func() bool { return maps.Equal(r.states(), map[string]int{"running": 1, "ready": 3}) }
+	r.eventually("one task runs", one)
+
+	limit("lots")
+	reload <- os.Interrupt
+	r.eventually("the file is refused", func() bool { return strings.Contains(r.shown.String(), "app_config.xml:1") })
+	if !one() {
+		t.Errorf("tasks are %v", r.states())
+	}
+	limit("3")
+	reload <- os.Interrupt
+	r.eventually("three tasks run", func() bool { return r.states()["running"] == 3 })
+}
