@@ -11,8 +11,12 @@ import (
 // forecastFloor is the least wait that the device policy bases on a forecast.
 const forecastFloor = 10
 
-// idleBackoff is the longest that a backoff keeps a device empty.
-const idleBackoff = hour
+// The bounds of the pause in asking for an empty device, and the number of
+// pauses that the time without work is cut into.
+const (
+	shortestPause, idleBackoff = 180, hour
+	droughtParts               = 12
+)
 
 // devicePlanner goes through the projects by priority, and gives each the idle
 // time that it can fill and that no better one has claimed.

@@ -46,6 +46,8 @@ type Lane struct {
 	TaskSeconds    float64 `json:"task_seconds,omitempty"`
 	LongestSeconds float64 `json:"longest_seconds,omitempty"`
 	DeadlineSpan   float64 `json:"deadline_span,omitempty"`
+	// ServedAt is when it last got a task that could feed a device.
+	ServedAt float64 `json:"served_at,omitempty"`
 }
 
 // Backoff is a pause in asking, after a reply without work.
@@ -120,16 +122,28 @@ func (h History) NotSent(r *Request) History {
 }
 
 // Failed backs the whole project off after a request that got no usable reply:
-// one minute, doubling to an hour (four for [Stock]), times 0.5 to 1. random is
+// by [Policy.RetryPause] from one minute, times 0.5 to 1. random is
 // uniform from 0 to 1.
 func (h History) Failed(p Policy, now, random float64) History {
-	most := float64(hour)
-	if p == Stock {
-		most = 4 * hour
-	}
-	h.RetryAt = now + min(float64(int(60)<<min(h.Failures, 10)), most)*(1+random)/2
+	h.RetryAt = now + p.RetryPause(60, h.Failures)*(1+random)/2
 	h.Failures++
 	return h
+}
+
+// RetryPause returns the wait after something has failed once and then some
+// more times. [Stock] doubles it up to four hours, and so comes back about as long
+// after an outage as that lasted. [Device] doubles it up to five minutes, and
+// then adds a sixth each time, up to an hour.
+func (p Policy) RetryPause(first float64, more int) float64 {
+	pause := first
+	for range min(more, 64) {
+		if p == Stock {
+			pause = min(2*pause, 4*hour)
+		} else {
+			pause = min(max(min(2*pause, 300), pause*7/6), hour)
+		}
+	}
+	return pause
 }
 
 // Finished notes that a task has been computed and uploaded, which ends the

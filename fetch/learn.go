@@ -27,7 +27,7 @@ func (h *History) learn(o *outcome) {
 			l.TaskSeconds, l.LongestSeconds = d.seconds/float64(d.tasks), d.longest
 			l.DeadlineSpan = cmp.Or(d.span, l.DeadlineSpan)
 			if d.useful > 0 {
-				l.Backoff = Backoff{}
+				l.Backoff, l.ServedAt = Backoff{}, o.now
 			}
 			h.setLane(l)
 		}

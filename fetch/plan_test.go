@@ -195,12 +195,15 @@ func TestNextIsWhenTheBufferRunsLow(t *testing.T) {
 func TestFailuresBackTheProjectOff(t *testing.T) {
 	var h fetch.History
 	var waits []float64
-	for range 8 {
+	for range 30 {
 		h = h.Failed(fetch.Device, start, 1)
-		waits = append(waits, (h.RetryAt-start)/minute)
+		waits = append(waits, math.Round((h.RetryAt-start)/minute))
 	}
-	if want := []float64{1, 2, 4, 8, 16, 32, 60, 60}; !slices.Equal(waits, want) {
-		t.Errorf("waits of %v minutes, want %v", waits, want)
+	if want := []float64{1, 2, 4, 5, 6, 7, 8, 9}; !slices.Equal(waits[:8], want) || slices.Max(waits) != 60 {
+		t.Errorf("waits of %v minutes, want %v and on to 60", waits, want)
+	}
+	if stock := h.Failed(fetch.Stock, start, 1); stock.RetryAt != start+4*hour {
+		t.Errorf("stock waits %g s at most, want 4 hours", stock.RetryAt-start)
 	}
 	if h = h.Replied(fetch.Device, &fetch.Request{}, &wire.Reply{}, nil, start, 0); h.RetryAt != 0 || h.Failures != 0 {
 		t.Errorf("after a reply: %+v", h)

@@ -44,13 +44,23 @@ func (d *devicePlanner) backoffEnd(l *lane) float64 {
 	}
 	end := b.Until
 	if !b.Futile && !d.supplied(l) {
-		end = min(end, max(b.Since+idleBackoff, reaches(fetchTime)))
+		end = min(end, max(b.Since+l.history.idlePause(), reaches(fetchTime)))
 	}
 	if d.projects[l.Project].tasks+d.s.Projects[l.Project].Uploading < b.Held {
 		// There is room under the limit. Waiting for half the queue to go saves a request for each task.
 		end = min(end, reaches(max(b.Busy/2, fetchTime)))
 	}
 	return end
+}
+
+// idlePause returns how long a backoff may keep a device empty. A project that
+// had work lately is likely to have more soon, so the pause is a small part of
+// the time for which it has had none.
+func (l *Lane) idlePause() float64 {
+	if l.Backoff.Held > 0 {
+		return idleBackoff // a limit is lifted by tasks that finish, not by time
+	}
+	return min(max((l.Backoff.Since-l.ServedAt)/droughtParts, shortestPause), idleBackoff)
 }
 
 func (d *devicePlanner) supplied(l *lane) bool {

@@ -49,7 +49,7 @@ func (e *Engine) startCall(now float64) float64 {
 	}
 	if call == nil && now >= e.planAt && len(e.projects) > 0 {
 		_, d := e.Plan(nil, fetch.Named, now)
-		e.planAt, e.lastPlanned = min(d.Next, e.nextReopening(now)), now
+		e.planAt, e.planKeepsUntil = min(d.Next, e.nextReopening(now)), now+e.shelfLife(&d)
 		e.delayed = slices.ContainsFunc(d.Asks, e.worthWaitingFor)
 		if len(d.Requests) > 0 {
 			call = e.Begin(&d.Requests[0], now)
@@ -141,7 +141,10 @@ func (e *Engine) backOff(p *Project, now float64) {
 }
 
 func (e *Engine) endCall(c *Call, now float64) {
-	e.call, e.planAt = nil, now
+	if e.call = nil; c.Plan.WantsWork() {
+		e.planAt = now
+	}
+	e.planSoon(now)
 	e.saveProject(c.Project)
 }
 

@@ -81,10 +81,10 @@ type Engine struct {
 	transfers int
 
 	// replace is set when placement could come out differently.
-	replace             bool
-	reviewAt            float64
-	planAt, lastPlanned float64
-	snapshot            fetch.Snapshot
+	replace                bool
+	reviewAt               float64
+	planAt, planKeepsUntil float64
+	snapshot               fetch.Snapshot
 	// delayed is set when the last plan asked for nothing only because of a wait.
 	delayed bool
 

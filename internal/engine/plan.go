@@ -20,13 +20,25 @@ func (e *Engine) Plan(p *Project, why fetch.Occasion, now float64) (*fetch.Snaps
 }
 
 // planSoon follows a change that may call for work. Planning looks at every
-// task, so with a large buffer it waits for several changes.
+// task, so with long queues it waits for several changes.
 func (e *Engine) planSoon(now float64) {
-	gap := min(e.buffer().Low()/20, reviewPeriod)
+	e.planAt = min(e.planAt, max(now, e.planKeepsUntil))
+}
+
+// shelfLife returns how long a decision is good for while tasks merely finish:
+// a small part of the shortest queue. A lane that runs out plans at once anyway.
+func (e *Engine) shelfLife(d *fetch.Decision) float64 {
 	if e.cfg.UntilIdle {
-		gap = 0
+		return 0
 	}
-	e.planAt = min(e.planAt, max(now, e.lastPlanned+gap))
+	low := e.buffer().Low()
+	shortest := low
+	for i := range d.Asks {
+		if busy := d.Asks[i].Reason.Busy; busy > 0 {
+			shortest = min(shortest, busy)
+		}
+	}
+	return max(shortest/8, min(low/20, reviewPeriod))
 }
 
 func (e *Engine) buffer() fetch.Buffer {

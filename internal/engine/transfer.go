@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"math"
 	"slices"
 
 	"github.com/fetchagent/fetchagent/internal/runner"
@@ -81,7 +80,7 @@ func (e *Engine) settle(t *Task, q *transferQueue, retry *state.Retry, f *Transf
 			first = 0.25
 		}
 		if retry.At <= now { // transfers that fail together count once
-			retry.At = now + min(math.Ldexp(first, min(retry.Failures, 20)), 4*hour)*(1+e.cfg.Random())/2
+			retry.At = now + e.cfg.Policy.RetryPause(first, retry.Failures)*(1+e.cfg.Random())/2
 			retry.Failures++
 		}
 		retry.At = max(retry.At, now+f.RetryAfter)
