@@ -29,6 +29,14 @@ func (f *agentFlags) addHost(cmd *cobra.Command) {
 	f.host.addFlags(cmd)
 }
 
+// acceptHost is for the others, so that a script can give every command the same flags.
+func (f *agentFlags) acceptHost(cmd *cobra.Command) {
+	f.host.addFlags(cmd)
+	for _, name := range []string{"host", "sysroot", "probe-timeout"} {
+		_ = cmd.Flags().MarkHidden(name)
+	}
+}
+
 func (f *agentFlags) addTimeout(cmd *cobra.Command) {
 	cmd.Flags().DurationVar(&f.stall, "timeout", 0, "give up on a server that sends nothing for this long (default 2m for requests, 5m for files)")
 }
@@ -52,8 +60,9 @@ func (f *agentFlags) options(g *globals, cmd *cobra.Command) (o agent.Options, e
 	if f.stall < 0 {
 		return o, usagef("--timeout cannot be negative")
 	}
-	o = agent.Options{Log: g.logger(cmd), Report: f.report, Stall: f.stall, LoopbackOnly: f.host.replayed() && !f.allowRemote}
+	o = agent.Options{Log: g.logger(cmd), Report: f.report, Stall: f.stall}
 	if f.probes {
+		o.LoopbackOnly = f.host.replayed() && !f.allowRemote
 		o.Probe = func(ctx context.Context) (probe.Host, error) { return f.host.load(ctx, g) }
 	}
 	return o, nil

@@ -53,6 +53,7 @@ The project sees fetchagent as a computer of its own, apart from the stock clien
 			return f.order(g, cmd, agent.Order{Attach: &order})
 		},
 	}
+	f.acceptHost(cmd)
 	f.addTimeout(cmd)
 	flags := cmd.Flags()
 	flags.StringVar(&order.Key, "key", "", "the account `KEY`")

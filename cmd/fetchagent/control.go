@@ -118,6 +118,7 @@ that are held go on. Allowing also lifts what fetchagent has barred after failur
 			return f.order(g, cmd, agent.Order{Work: &order})
 		},
 	}
+	f.acceptHost(cmd)
 	cmd.Flags().StringVar(&resource, "resource", "", "only this `RESOURCE`: cpu, nvidia, amd, intel or apple")
 	return cmd
 }
@@ -135,6 +136,7 @@ func newAbort(g *globals) *cobra.Command {
 			return f.order(g, cmd, agent.Order{Abort: &order})
 		},
 	}
+	f.acceptHost(cmd)
 	cmd.Flags().StringVar(&order.Project, "project", "", "the task's project, by `URL` or name, if several have one of that name")
 	return cmd
 }

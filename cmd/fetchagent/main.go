@@ -41,6 +41,7 @@ func main() {
 func execute() int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
+	context.AfterFunc(ctx, stop) // a second Ctrl-C ends us at once
 
 	var g globals
 	cmd, err := newRoot(&g).ExecuteContextC(ctx)

@@ -69,7 +69,8 @@ type Agent struct {
 	changed   chan struct{} // closed and replaced at every update
 	processes map[*engine.Task]*process
 	transfers map[*engine.Task]context.CancelFunc
-	suspect   chan struct{} // a card may have gone
+	failures  map[string]error // of each project's last request, by URL
+	suspect   chan struct{}    // a card may have gone
 }
 
 // Open takes the data directory, which it creates if need be.
@@ -77,6 +78,7 @@ func Open(ctx context.Context, o Options) (_ *Agent, err error) {
 	a := &Agent{
 		Options: o, changed: make(chan struct{}), suspect: make(chan struct{}, 1),
 		processes: map[*engine.Task]*process{}, transfers: map[*engine.Task]context.CancelFunc{},
+		failures:  map[string]error{},
 		fileLocks: fileLocks{held: map[fileID]chan struct{}{}},
 	}
 	if a.db, err = state.Open(o.Dir); err != nil {

@@ -46,6 +46,7 @@ func (a *Agent) exchange(stop context.Context, call *engine.Call, client *schedc
 		} else {
 			x = a.takeReply(call, answer.Reply, now)
 		}
+		a.failures[p.URL] = x.Failure()
 		a.engine.Changes().PutExchange(p.URL, &state.Exchange{At: now, Request: string(call.Request.Encode()), Reply: wire.Redact(answer.Text, sent.Authenticator)})
 		a.engine.Changes().PutSummary(p.URL, x.Summary(now))
 	})

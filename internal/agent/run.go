@@ -72,14 +72,12 @@ func (a *Agent) shutDown(stopListening func()) error {
 	a.work.Wait()
 	err := a.update(func(float64) {
 		// What was never begun because the disk was full must not begin now.
-		a.backlog = nil
+		a.backlog, a.running = nil, nil
 	})
-	if err != nil || !a.UntilIdle {
-		return err
-	}
-	for _, p := range a.engine.Projects() {
-		if last, _ := a.db.Summary(p.URL); last != nil && a.engine.Idle() && p.History.Failures > 0 && last.Error != "" {
-			err = errors.Join(err, errors.New(last.Error))
+	if err == nil && a.UntilIdle && a.engine.Idle() {
+		// It may be idle only because a project could not be used.
+		for _, p := range a.engine.Projects() {
+			err = errors.Join(err, a.failures[p.URL])
 		}
 	}
 	return err

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"io/fs"
 	"maps"
 	"os"
@@ -16,6 +17,7 @@ import (
 	"github.com/fetchagent/fetchagent/internal/demoapp"
 	"github.com/fetchagent/fetchagent/internal/render"
 	"github.com/fetchagent/fetchagent/internal/runner"
+	"github.com/fetchagent/fetchagent/internal/sharedtest"
 	"github.com/fetchagent/fetchagent/internal/store"
 	"github.com/fetchagent/fetchagent/internal/testproject"
 	"github.com/fetchagent/fetchagent/probe"
@@ -49,18 +51,22 @@ func (r *rig) start() (stop func()) {
 
 func (r *rig) runUntilIdle() {
 	r.t.Helper()
+	if err := r.tryUntilIdle(); err != nil {
+		r.t.Fatal(err)
+	}
+}
+
+func (r *rig) tryUntilIdle() error {
 	o := r.Options
 	o.UntilIdle = true
 	ctx, cancel := context.WithTimeout(r.t.Context(), 2*time.Minute)
 	defer cancel()
 	a, err := Open(ctx, o)
 	if err != nil {
-		r.t.Fatal(err)
+		return err
 	}
 	defer a.Close()
-	if err := a.Run(ctx); err != nil || ctx.Err() != nil {
-		r.t.Fatal(err, ctx.Err())
-	}
+	return errors.Join(a.Run(ctx), ctx.Err())
 }
 
 func (r *rig) eventually(what string, done func() bool) {
@@ -283,4 +289,18 @@ func TestReloadKeepsTheOldSettingsIfTheNewAreBad(t *testing.T) {
 	limit("3")
 	reload <- os.Interrupt
 	r.eventually("three tasks run", func() bool { return r.states()["running"] == 3 })
+}
+
+func TestUntilIdleGivesUpOnAProjectThatCannotBeUsed(t *testing.T) {
+	t.Parallel()
+	for cause, reply := range map[string]string{
+		"account key": sharedtest.Read(t, sharedtest.Sample(t, "recordings/scheduler/named/bad-authenticator/reply.xml")),
+		"empty":       "",
+	} {
+		r := newRig(t, jobs(1, 1), lasting(0.1))
+		r.rewrite(func(string) string { return reply })
+		if err := r.tryUntilIdle(); err == nil || !strings.Contains(err.Error(), cause) || errors.Is(err, context.DeadlineExceeded) {
+			t.Errorf("%s: got %v", cause, err)
+		}
+	}
 }

@@ -77,14 +77,19 @@ func (e *Engine) nextReopening(now float64) float64 {
 	return next
 }
 
-// patience is how many failures in a row end an UntilIdle run that holds no task.
-const patience = 4
+// An UntilIdle run that holds no task gives up on a project after so many
+// failures in a row, or when told to wait longer than projects ask between requests.
+const (
+	patientFailures = 4
+	patientSeconds  = 30 * minute
+)
 
 // worthWaitingFor reports whether only a wait stands between an ask and a request that may bring work.
 func (e *Engine) worthWaitingFor(a fetch.Ask) bool {
 	p := e.projects[a.Project]
 	waits := a.Reason.Code == fetch.RequestDelay || a.Reason.Code == fetch.Unreachable
-	return waits && p.History.Failures < patience && !slices.Contains(p.passed, e.wayOf(a))
+	return waits && p.History.Failures < patientFailures && a.Reason.Until-e.snapshot.Now < patientSeconds &&
+		!slices.Contains(p.passed, e.wayOf(a))
 }
 
 // Idle reports, after a [Engine.Step], that no task is held and none can be expected.

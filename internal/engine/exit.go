@@ -9,7 +9,6 @@ import (
 // Progress is what a running task says of itself.
 type Progress struct {
 	Fraction     float64
-	Memory       float64 // bytes; 0 if not measured
 	Checkpointed bool
 }
 
@@ -22,7 +21,7 @@ func (e *Engine) Progressed(t *Task, p Progress, now float64) {
 	if p.Fraction > t.Fraction {
 		r.progressAt = t.ElapsedAt(now)
 	}
-	t.Fraction, r.memory = min(max(p.Fraction, 0), 1), p.Memory
+	t.Fraction = min(max(p.Fraction, 0), 1)
 	if p.Checkpointed {
 		r.checkpointed = true
 		t.Elapsed, r.since = t.ElapsedAt(now), now

@@ -21,7 +21,7 @@ type load struct {
 // add counts a task with sign 1, and takes it off with -1.
 func (u *load) add(e *Engine, t *Task, sign float64) {
 	u.cpus += sign * t.lane.usage.CPUs
-	u.memory += sign * max(t.Memory, t.run.memory)
+	u.memory += sign * t.Memory
 	for i := range t.run.on.All {
 		u.portion[i] += sign * e.cards[i].portion(t.lane.usage.GPUs)
 		u.promised[i] += int64(sign) * t.GPURAM

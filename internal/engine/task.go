@@ -30,7 +30,6 @@ type run struct {
 	// since is when it last started or resumed; Task.Elapsed counts up to then.
 	started, since float64
 	progressAt     float64 // the elapsed time at which its fraction last rose
-	memory         float64
 	peakFLOPS      float64
 
 	checkpointed bool
