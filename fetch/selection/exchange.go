@@ -224,8 +224,8 @@ func (x *exchange) checkSigningKey() {
 	}
 }
 
-// looksLikeKey accepts a number of bits, lines of hexadecimal and a dot.
+// looksLikeKey accepts a number of bits, lines of hexadecimal and a dot, with any line ends.
 func looksLikeKey(text string) bool {
-	body, ok := strings.CutSuffix(text, "\n.")
-	return ok && strings.Contains(body, "\n") && strings.Trim(body, digits+"abcdef\n") == ""
+	body, ok := strings.CutSuffix(text, ".")
+	return ok && strings.ContainsAny(body, "\r\n") && strings.Trim(body, digits+"abcdef\r\n") == ""
 }

@@ -175,7 +175,7 @@ func decode[T any](l *loader, file excerpt, list string, e *boincxml.Element, v 
 	s := screen{file: file}
 	s.visit(e, reflect.TypeFor[T]())
 	l.ignore(file, s.unknown)
-	if bad := append(s.bad, boincxml.Decode(e, v)...); len(bad) > 0 {
+	if bad := slices.Concat(s.bad, boincxml.Decode(e, v)); len(bad) > 0 {
 		return file.errorAt(bad[0].Element.Start, bad[0])
 	}
 	file.start, file.end = e.Start, e.End

@@ -35,7 +35,7 @@ func TestOlderServers(t *testing.T) {
 		"no work_req_seconds": {selection.Older{OnlyWorkSeconds: true}, seconds{wire.Intel: 9504}, nil, "27 intel", ""},
 		"only work_req_seconds": {
 			selection.Older{OnlyWorkSeconds: true}, seconds{wire.Intel: 9504},
-			func(p *selection.Project, req *wire.Request) { req.WorkSeconds = 700 },
+			func(_ *selection.Project, req *wire.Request) { req.WorkSeconds = 700 },
 			"27 intel", "2 nvidia",
 		},
 		"the feeder runs empty": {

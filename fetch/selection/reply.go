@@ -76,13 +76,13 @@ func (x *exchange) describeAccount() {
 
 // markup holds the preferences that clients act on.
 func (p *Preferences) markup() string {
-	text := "<resource_share>100</resource_share>"
+	lines := []string{"<resource_share>100</resource_share>"}
 	for k, tag := range [kinds]string{"no_cpu", "no_cuda", "no_ati", "no_intel_gpu", "no_apple_gpu"} {
 		if p.refuses(kind(k)) {
-			text += "\n<" + tag + ">1</" + tag + ">"
+			lines = append(lines, "<"+tag+">1</"+tag+">")
 		}
 	}
-	return text
+	return strings.Join(lines, "\n")
 }
 
 // write describes a task, and its app and version unless the reply has them.

@@ -103,6 +103,14 @@ func TestRulesOfPlanClasses(t *testing.T) {
 	}
 }
 
+func TestASigningKeyMayHaveAnyLineEnds(t *testing.T) {
+	for end, want := range map[string]string{"\n": "1 cpu", "\r\n": "1 cpu", "&#xA;": ""} {
+		req := request(seconds{wire.CPU: 1})
+		req.CodeSignKey = strings.Join([]string{"1024", "28f9ce50", "."}, end)
+		expect(t, fmt.Sprintf("%q", end), sent(req, predict(t, project(), req).Reply), want)
+	}
+}
+
 func TestARedactedKeyCounts(t *testing.T) {
 	p, req := project(), request(seconds{wire.CPU: 1})
 	p.User.Key = "another"

@@ -246,7 +246,7 @@ func (w explainer) choice(c explain.Choice) ExplainedChoice {
 	if c.Winner != nil && ranked(c.Winner) {
 		out.Winner = new(w.name(c.Winner))
 	}
-	if c.Locked == nil || c.Winner != nil && !(ranked(c.Winner) && ranked(c.Locked)) {
+	if c.Locked == nil || c.Winner != nil && (!ranked(c.Winner) || !ranked(c.Locked)) {
 		return out
 	}
 	gain := ""
