@@ -27,6 +27,9 @@ type budget struct {
 	usable [kinds]bool
 }
 
+// maxReplyTasks is the server's figure for no limit.
+const maxReplyTasks = 999_999
+
 // tally counts tasks in progress.
 type tally [kinds]int
 
@@ -52,7 +55,7 @@ func (x *exchange) prepare() {
 		x.asked[k] = x.wants(k)
 	}
 	x.disk = m.freeDisk(x.Config.MinFreeDiskGB)
-	x.replyLimit = cmp.Or(x.Config.TasksPerReply*(m.count[cpu]+x.Config.GPUMultiplier*m.gpus()), 999999)
+	x.replyLimit = min(cmp.Or(x.Config.TasksPerReply*(m.count[cpu]+x.Config.GPUMultiplier*m.gpus()), maxReplyTasks), maxReplyTasks)
 	x.fits = make([]*fit, len(x.classes))
 	x.heldByApp = make([]tally, len(x.Config.AppLimits))
 	if x.anonymous() {

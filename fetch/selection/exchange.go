@@ -127,6 +127,7 @@ func (x *exchange) unblocked() bool {
 	if x.host.blocked {
 		x.say(low, "Not accepting requests from this host")
 		x.refuse(Failure{Check: CheckBlocked}, day)
+		x.reply.HostID = 0
 	}
 	return !x.host.blocked
 }

@@ -3,6 +3,7 @@ package selection_test
 import (
 	"encoding/json"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -33,6 +34,11 @@ func TestNamedRecordings(t *testing.T) {
 
 func TestRandomRecordings(t *testing.T) {
 	sharedtest.Glob(t, filepath.Join(sharedtest.Unpack(t, "recordings/scheduler/random.tar.gz"), "*"), agree)
+}
+
+// These are the random cases with changes that reach further rules, answered by the same server.
+func TestVariedRecordings(t *testing.T) {
+	sharedtest.Glob(t, filepath.Join(sharedtest.UnpackSample(t, "recordings/scheduler/varied.tar.gz"), "*"), agree)
 }
 
 // agree holds the model to all that a recording shows.
@@ -84,7 +90,7 @@ func agreeInDetail(t *testing.T, dir string, out *selection.Prediction) {
 		return d
 	}
 	byName := cmpopts.SortSlices(func(a, b wire.Named) bool { return a.Name < b.Name })
-	if diff := cmp.Diff(of(recorded), of(out.Reply), cmpopts.EquateApprox(1e-9, 1e-6), byName); diff != "" {
+	if diff := cmp.Diff(of(recorded), of(out.Reply), cmpopts.EquateApprox(1e-9, 1e-6), byName, cmpopts.SortSlices(strings.Compare)); diff != "" {
 		t.Errorf("-server +model:\n%s", diff)
 	}
 }

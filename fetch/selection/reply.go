@@ -68,7 +68,8 @@ func (x *exchange) describeAccount() {
 		return
 	}
 	for k := range kinds {
-		if !x.hasApps[k] && x.machine.count[k] > 0 {
+		// Old clients are told of the first three resources, whether or not they have them.
+		if !x.hasApps[k] && (x.machine.count[k] > 0 || k <= amd && x.machine.client < 70040) {
 			reply.NoAppsFor = append(reply.NoAppsFor, k.resource().Type())
 		}
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
-// The rules in this file are those that no recording exercises.
+// The rules in this file are those that the named and random recordings leave out.
 
 func TestRulesOfTheRequest(t *testing.T) {
 	lost := func(p *selection.Project, deadline float64) {

@@ -3,6 +3,7 @@ package render
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -121,13 +122,26 @@ func NewExplanation(e *explain.Explanation, verbose bool) Explanation {
 		Lost:     mapList(p.Lost, w.loss),
 		Devices:  mapList(e.Columns, func(c explain.Column) ExplainedDevice { return explainer{w.platform, &c}.device() }),
 		Homeless: mapList(e.Homeless, w.version),
-		Idle:     mapList(e.Idle, func(d *probe.Device) string { return auditedCard(d) + ": " + string(d.Unusable) }),
+		Idle:     mapList(e.Idle, idleText),
 	}
 	if view.Predicted {
 		view.RequestDelay = &p.RequestDelay
 	}
 	view.nameColumns(e.Columns)
 	return view
+}
+
+func idleText(d *probe.Device) string {
+	cause, _ := causeWords(d)
+	return auditedCard(d) + ": " + cause
+}
+
+// finite is null for what an absurd figure in a request has made of a number, which JSON cannot hold.
+func finite(x float64) *float64 {
+	if math.IsInf(x, 0) || math.IsNaN(x) {
+		return nil
+	}
+	return &x
 }
 
 func listOf[T any](items []T) []T { return append([]T{}, items...) }
@@ -142,7 +156,7 @@ func (e *Explanation) nameColumns(columns []explain.Column) {
 			d.heading = "CPU"
 		case c.AsReported && slices.ContainsFunc(others, func(o explain.Column) bool { return o.Resource == c.Resource }):
 			d.heading += " as reported"
-		case slices.ContainsFunc(others, func(o explain.Column) bool { return o.Name == c.Name && !o.AsReported }) && len(c.Cards) > 0:
+		case slices.ContainsFunc(others, func(o explain.Column) bool { return o.Resource == c.Resource && o.Name == c.Name && !o.AsReported }) && len(c.Cards) > 0:
 			d.heading += " (" + strings.TrimPrefix(c.Cards[0].ID, "0000:") + ")"
 		}
 	}
@@ -181,7 +195,7 @@ func (w explainer) device() ExplainedDevice {
 func (w explainer) failure(f selection.Failure) FailedCheck {
 	out := FailedCheck{Check: f.Check, Message: failureText(f), Change: failureChange(f)}
 	if f.Need != 0 || f.Have != 0 {
-		out.Need, out.Have = &f.Need, &f.Have
+		out.Need, out.Have = finite(f.Need), finite(f.Have)
 	}
 	if board := w.column.BoardMemory; f.Check == selection.CheckGPURAM && f.HaveText != "" && board > 0 && megabytes(board) != megabytes(f.Have) {
 		out.Message += ", the board has " + megabytes(board)
@@ -229,8 +243,8 @@ func (w explainer) version(c explain.Cell) ExplainedVersion {
 		App: knownApp(c.Version.App), VersionNum: orNull(c.Version.VersionNum), Platform: c.Version.Platform, PlanClass: c.Version.PlanClass,
 		Answer: c.Answer, Guess: orNull(c.Origin), Failed: mapList(c.Failed, w.failure), name: w.name(&c), obsolete: c.Obsolete(),
 	}
-	if c.Origin == explain.Known {
-		v.RankFLOPS, v.FLOPS = orNull(c.RankFLOPS), orNull(c.Usage.FLOPS)
+	if c.Origin == explain.Known && c.RankFLOPS > 0 {
+		v.RankFLOPS, v.FLOPS = finite(c.RankFLOPS), finite(c.Usage.FLOPS)
 	}
 	v.Wins = c.Wins && ranked(&c)
 	return v

@@ -75,7 +75,18 @@ func Glob(t *testing.T, pattern string, test func(t *testing.T, path string)) {
 // Unpack extracts a .tar.gz of ../shared into a temporary directory.
 func Unpack(tb testing.TB, rel string) string {
 	tb.Helper()
-	f, err := os.Open(Full(tb, rel))
+	return unpack(tb, Full(tb, rel))
+}
+
+// UnpackSample is [Unpack] for an archive in testdata.
+func UnpackSample(tb testing.TB, rel string) string {
+	tb.Helper()
+	return unpack(tb, Sample(tb, rel))
+}
+
+func unpack(tb testing.TB, path string) string {
+	tb.Helper()
+	f, err := os.Open(path)
 	must(tb, err)
 	defer f.Close()
 	unzipped, err := gzip.NewReader(f)
