@@ -66,7 +66,7 @@ func (x *exchange) pass(k kind) {
 			return // for the other apps too
 		}
 		if full || !x.sendIfFeasible(c.group, c.offer) || c.left == 0 {
-			all = slices.Delete(all, i, i+1)
+			all = drop(all, i)
 		}
 	}
 }
@@ -84,11 +84,12 @@ func (x *exchange) addCandidate(all []candidate, g *group, o *offer) []candidate
 			return all
 		}
 	}
-	at, _ := slices.BinarySearchFunc(all, c.score, func(other candidate, score int) int {
-		return cmp.Or(cmp.Compare(score, other.score), -1)
-	})
+	at, _ := slices.BinarySearchFunc(all, c.score, lastOfScore)
 	return slices.Insert(all, at, c)
 }
+
+// lastOfScore makes a binary search end behind the candidates that have a score.
+func lastOfScore(c candidate, score int) int { return cmp.Or(cmp.Compare(score, c.score), -1) }
 
 // isSelected also notes that the app has work, which the reply's reasons draw on.
 func (x *exchange) isSelected(a *app) bool {
@@ -103,15 +104,22 @@ func (x *exchange) next(all []candidate) int {
 	if x.random == nil || len(all) == 1 || all[1].score != all[0].score {
 		return 0
 	}
+	end, _ := slices.BinarySearchFunc(all, all[0].score, lastOfScore)
 	tied := 0
-	for i := 0; i < len(all) && all[i].score == all[0].score; i++ {
-		tied += all[i].left
+	for _, c := range all[:end] {
+		tied += c.left
 	}
 	i := 0
 	for n := x.random.IntN(tied); n >= all[i].left; i++ {
 		n -= all[i].left
 	}
 	return i
+}
+
+// drop removes a candidate that has the best score, among which order does not matter.
+func drop(all []candidate, i int) []candidate {
+	all[i] = all[0]
+	return all[1:]
 }
 
 // sendJobByJob follows the older and proposed rules, which choose a resource for each job.
@@ -127,11 +135,11 @@ func (x *exchange) sendJobByJob() {
 		i := x.next(all)
 		g := all[i].group
 		if o := x.assign(g, unfit); o == nil {
-			all = slices.Delete(all, i, i+1)
+			all = drop(all, i)
 		} else if !x.sendIfFeasible(g, o) {
 			unfit = append(unfit, attempt{g, o.kind})
 		} else if g.left == 0 {
-			all = slices.Delete(all, i, i+1)
+			all = drop(all, i)
 		}
 	}
 }
@@ -196,12 +204,17 @@ func (s *Server) freshName(a *app) string {
 	}
 }
 
+// shipment is a task in the reply, with the version that it is sent in.
+type shipment struct {
+	task  *task
+	offer *offer
+}
+
 // send adds a new or lost task to the reply.
 func (x *exchange) send(t *task, o *offer, allowedSeconds float64) {
 	t.program, t.peak, t.Version, t.Resource = o.program, o.peak, o.id, o.kind.resource()
 	t.SentAt = math.Floor(x.now)
 	t.Deadline = t.SentAt + math.Floor(allowedSeconds)
 	x.spend(o, &t.Job, x.duration(&t.Job, o))
-	x.sent = append(x.sent, t)
-	x.write(t, o)
+	x.sent = append(x.sent, shipment{t, o})
 }

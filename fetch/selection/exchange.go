@@ -29,7 +29,7 @@ type exchange struct {
 	plain   *fit    // of versions without a class
 	own     []offer // an anonymous host's versions
 	choices []choice
-	sent    []*task
+	sent    []shipment
 	firsts  []program // one for each task of a version that the host has no record with
 	reasons
 
@@ -67,6 +67,7 @@ func (x *exchange) run() *wire.Reply {
 	if x.admit() && x.authenticate() && x.unblocked() {
 		x.describeAccount()
 		x.serve()
+		x.writeTasks()
 	}
 	x.Config.finish(x.reply, x.machine.client)
 	return x.reply

@@ -64,7 +64,11 @@ func Predict(p *Project, req *wire.Request, now float64, random *rand.Rand) (*Pr
 	out, x := new(Prediction), s.newExchange(req, now)
 	x.beforeSending = func() { out.Verdicts = x.judge() }
 	out.Reply = x.run()
-	out.Outcome = OutcomeOf(req, out.Reply)
+	counts := map[TaskGroup]int{}
+	for _, s := range x.sent {
+		counts[groupOf(s.task.Version, s.task.Resource, s.task.Resends > 0)]++
+	}
+	out.Outcome = sumUp(out.Reply, counts)
 	out.Refusals, out.Shortfalls, out.Lost, out.Abandoned = x.refusals, x.shortfalls(), x.lost, x.abandoned
 	for _, v := range x.rejected {
 		out.Rejected = append(out.Rejected, wire.VersionID{App: v.App, VersionNum: v.id.VersionNum, PlanClass: v.PlanClass})
@@ -80,7 +84,7 @@ func Predict(p *Project, req *wire.Request, now float64, random *rand.Rand) (*Pr
 func PredictUnreadable(p *Project, err error) *Prediction {
 	reply := p.unreadableReply(err)
 	return &Prediction{
-		Reply: reply, Outcome: OutcomeOf(new(wire.Request), reply),
+		Reply: reply, Outcome: sumUp(reply, nil),
 		Refusals: []Failure{{Check: CheckReadable, HaveText: err.Error()}},
 	}
 }
@@ -89,17 +93,25 @@ const expiredPrefix, expiredSuffix = "Didn't resend lost task ", " (expired)"
 
 // OutcomeOf sums up a reply, so that a real one can be compared with a predicted one.
 func OutcomeOf(req *wire.Request, reply *wire.Reply) Outcome {
+	counts := map[TaskGroup]int{}
+	for _, t := range reply.Tasks(req) {
+		usage := t.Usage()
+		counts[groupOf(t.Version.VersionID, usage.Resource(), t.Resent)]++
+	}
+	return sumUp(reply, counts)
+}
+
+func groupOf(v wire.VersionID, r wire.Resource, resent bool) TaskGroup {
+	return TaskGroup{App: v.App, VersionNum: v.VersionNum, PlanClass: v.PlanClass, Resource: r, Resent: resent}
+}
+
+func sumUp(reply *wire.Reply, counts map[TaskGroup]int) Outcome {
 	out := Outcome{RequestDelay: reply.RequestDelay}
 	for _, m := range reply.Messages {
 		out.Messages = append(out.Messages, m.Raw)
 		if name, ok := strings.CutPrefix(m.Raw, expiredPrefix); ok {
 			out.Expired = append(out.Expired, strings.TrimSuffix(name, expiredSuffix))
 		}
-	}
-	counts := map[TaskGroup]int{}
-	for _, t := range reply.Tasks(req) {
-		v, usage := &t.Version, t.Usage()
-		counts[TaskGroup{App: v.App, VersionNum: v.VersionNum, PlanClass: v.PlanClass, Resource: usage.Resource(), Resent: t.Resent}]++
 	}
 	for g, n := range counts {
 		g.Count = n

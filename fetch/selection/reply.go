@@ -86,6 +86,14 @@ func (p *Preferences) markup() string {
 	return strings.Join(lines, "\n")
 }
 
+func (x *exchange) writeTasks() {
+	x.reply.Workunits = slices.Grow(x.reply.Workunits, len(x.sent))
+	x.reply.Results = slices.Grow(x.reply.Results, len(x.sent))
+	for _, s := range x.sent {
+		x.write(s.task, s.offer)
+	}
+}
+
 // write describes a task, and its app and version unless the reply has them.
 func (x *exchange) write(t *task, o *offer) {
 	reply := x.reply
