@@ -19,7 +19,7 @@ func networkOf(t *testing.T, pid int) string {
 	return link
 }
 
-func TestClientAloneHasItsOwnNetwork(t *testing.T) {
+func TestPeerClientAloneHasItsOwnNetwork(t *testing.T) {
 	client := Start(t, t.TempDir(), Options{Args: []string{"--no_gui_rpc", "--skip_cpu_benchmarks", "--no_gpus"}})
 	client.WaitFor("Starting BOINC client", time.Minute)
 	if networkOf(t, client.PID()) == networkOf(t, os.Getpid()) {
@@ -27,7 +27,7 @@ func TestClientAloneHasItsOwnNetwork(t *testing.T) {
 	}
 }
 
-func TestClientSharesTheTestsLoopback(t *testing.T) {
+func TestPeerClientSharesTheTestsLoopback(t *testing.T) {
 	if !InNamespace(t) {
 		return
 	}

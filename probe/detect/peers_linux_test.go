@@ -33,7 +33,7 @@ func stockHost(tb testing.TB, prepare func(c *peertest.Client, dir string)) prob
 	return h
 }
 
-func TestSystemFactsAreTheStockClients(t *testing.T) {
+func TestPeerSystemFactsAreTheStockClients(t *testing.T) {
 	want := stockHost(t, func(*peertest.Client, string) {}).System
 	// It counts the CPUs that are online where we count those that we may use,
 	// offers a second platform that may not run, and reads libc's version from ldd.
@@ -71,8 +71,8 @@ func poclDriver(t *testing.T) string {
 	return string(library)
 }
 
-// TestPocl runs our OpenCL source and clinfo on a real driver, behind the real loader.
-func TestPocl(t *testing.T) {
+// TestPeerPocl runs our OpenCL source and clinfo on a real driver, behind the real loader.
+func TestPeerPocl(t *testing.T) {
 	t.Setenv("OCL_ICD_VENDORS", writeTree(t, map[string]string{"pocl.icd": poclDriver(t)}))
 	h := mustProbe(t, Options{Sysroot: t.TempDir(), Timeout: time.Minute})
 	out, err := exec.Command("clinfo").Output()
@@ -93,7 +93,7 @@ func TestPocl(t *testing.T) {
 	}
 }
 
-func TestBadOpenCLDriversDoNotHideTheOthers(t *testing.T) {
+func TestPeerBadOpenCLDriversDoNotHideTheOthers(t *testing.T) {
 	dir := writeTree(t, map[string]string{"pocl.icd": poclDriver(t)})
 	for name, body := range map[string]string{"crash": "*(volatile int *)8 = 0;", "hang": "for (;;) sleep(1);"} {
 		library := compileLibrary(t, dir, name+".so", "#include <unistd.h>\n__attribute__((constructor)) static void load(void) {"+body+"}")
@@ -127,7 +127,7 @@ func seen(h probe.Host, offered func(probe.Device) bool, view func(probe.Device)
 	return cards
 }
 
-func TestClinfoListsEmulatedCards(t *testing.T) {
+func TestPeerClinfoListsEmulatedCards(t *testing.T) {
 	eachBuiltin(t, func(t *testing.T, want probe.Host) {
 		emulated(t, want, emulate.Faults{})
 		out, err := exec.Command("clinfo").CombinedOutput()
@@ -148,7 +148,7 @@ func TestClinfoListsEmulatedCards(t *testing.T) {
 	})
 }
 
-func TestStockClientDetectsEmulatedCards(t *testing.T) {
+func TestPeerStockClientDetectsEmulatedCards(t *testing.T) {
 	eachBuiltin(t, func(t *testing.T, want probe.Host) {
 		emulated(t, want, emulate.Faults{})
 		dir := t.TempDir()
