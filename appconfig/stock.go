@@ -76,6 +76,8 @@ func stockReading(kind Kind, content string) *setting {
 	root.cut = !r.block(root) && content != ""
 	switch kind {
 	case KindAppConfig:
+		// What it read of apps before giving up is not applied, until a scheduler reply happens to do so.
+		root.drop(func(s *setting) bool { return root.cut && s.tag.typ == block })
 		dropHalfUsages(root)
 	case KindAppInfo:
 		dropBrokenVersions(root)

@@ -41,11 +41,17 @@ func TestScripts(t *testing.T) {
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"copydir": cmdCopyDir,
 			"exits":   cmdExits,
 			"json":    cmdJSON,
 			"project": cmdProject,
 		},
 	})
+}
+
+// cmdCopyDir is `copydir FROM TO`.
+func cmdCopyDir(ts *testscript.TestScript, _ bool, args []string) {
+	ts.Check(os.CopyFS(ts.MkAbs(args[1]), os.DirFS(ts.MkAbs(args[0]))))
 }
 
 // cmdExits is `exits STATUS program args...`.

@@ -57,7 +57,7 @@ fail. With --json, events go to stderr and one object is printed at the end.`,
 }
 
 func runWatch(cmd *cobra.Command, g *globals, options watch.Options, limit time.Duration) error {
-	ctx, out, v := cmd.Context(), cmd.OutOrStdout(), render.NewWatch()
+	ctx, out, v := cmd.Context(), cmd.OutOrStdout(), render.NewWatch(g.verbose)
 	if g.json {
 		out = cmd.ErrOrStderr()
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/fetchagent/fetchagent/finding"
 	"github.com/fetchagent/fetchagent/internal/stock/history"
 	"github.com/fetchagent/fetchagent/internal/watch"
 )
@@ -21,6 +22,10 @@ type Watch struct {
 	Changes   []*Change        `json:"changes"`
 	Needs     []history.Need   `json:"needs"`
 	Runs      []history.Run    `json:"runs"`
+
+	verbose bool
+	// last holds the codes of each project's last exchange.
+	last map[string][]finding.Code
 }
 
 // WatchedFinding is a finding with its times.
@@ -35,7 +40,18 @@ type WatchedFinding struct {
 const maxWatched = 200
 
 // NewWatch starts a view to which events are added.
-func NewWatch() *Watch { return &Watch{Findings: []WatchedFinding{}, Changes: []*Change{}} }
+func NewWatch(verbose bool) *Watch {
+	return &Watch{Findings: []WatchedFinding{}, Changes: []*Change{}, verbose: verbose, last: map[string][]finding.Code{}}
+}
+
+// news leaves out of an exchange's findings what the one before it had too.
+func (v *Watch) news(e watch.Event) []Finding {
+	findings, before := AuditFindings(e.Audit.Findings), v.last[e.Project]
+	v.last[e.Project] = mapList(findings, func(f Finding) finding.Code { return f.Code })
+	return slices.DeleteFunc(findings, func(f Finding) bool {
+		return !v.verbose && (f.Severity == finding.Info || slices.Contains(before, f.Code))
+	})
+}
 
 func (v *Watch) keep(f DoctorFinding, e watch.Event) {
 	// Copies, so that the client's state is not kept in memory with them.
@@ -61,7 +77,7 @@ func (v *Watch) Add(w io.Writer, e watch.Event) {
 	case watch.Exchanged:
 		v.Exchanges++
 		say("%s answered a request with %s.", e.Project, count(len(e.Audit.Tasks), "task"))
-		findings := AuditFindings(e.Audit.Findings)
+		findings := v.news(e)
 		writeFindings(w, "  ", findings)
 		for _, f := range findings {
 			f.Message = e.Project + ": " + f.Message

@@ -61,6 +61,7 @@ func (w *Watcher) examine(ctx context.Context) error {
 	}
 	w.earliestExamine, w.nextExamine = time.Now().Add(max(20*cost, w.Interval/5)), time.Now().Add(max(4000*cost, 60*w.Interval))
 	w.record(e, d)
+	e.History = w.history // a cure diagnoses again
 	w.report(e, d)
 	w.cure(ctx, e, d)
 	if w.unsaved || len(w.running) > 0 {

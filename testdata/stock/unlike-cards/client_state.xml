@@ -1,0 +1,323 @@
+<client_state>
+<host_info>
+    <timezone>0</timezone>
+    <domain_name>localhost</domain_name>
+    <ip_addr>127.0.0.1</ip_addr>
+    <host_cpid>2459bc298239638d16c15def24b7560b</host_cpid>
+    <p_ncpus>2</p_ncpus>
+    <p_vendor>AuthenticAMD</p_vendor>
+    <p_model>AMD EPYC [Family 25 Model 17 Stepping 1]</p_model>
+    <p_features>fpu de pse tsc msr pae mce cx8 apic sep mtrr pge mca cmov pat pse36 clflush mmx fxsr sse sse2 ht syscall nx mmxext fxsr_opt pdpe1gb rdtscp lm constant_tsc rep_good nopl xtopology nonstop_tsc cpuid extd_apicid tsc_known_freq pni pclmulqdq ssse3 fma cx16 pcid sse4_1 sse4_2 x2apic movbe popcnt tsc_deadline_timer aes xsave avx f16c rdrand hypervisor lahf_lm cmp_legacy cr8_legacy abm sse4a misalignsse 3dnowprefetch osvw topoext cpuid_fault vmmcall fsgsbase tsc_adjust bmi1 avx2 smep bmi2 erms invpcid avx512f avx512dq rdseed adx smap avx512ifma clflushopt clwb avx512cd sha_ni avx512bw avx512vl xsaveopt xsavec xgetbv1 xsaves avx512_bf16 clzero xsaveerptr arat avx512vbmi umip avx512_vbmi2 gfni vaes vpclmulqdq avx512_vnni avx512_bitalg avx512_vpopcntdq rdpid fsrm</p_features>
+    <p_fpops>1000000000.000000</p_fpops>
+    <p_iops>1000000000.000000</p_iops>
+    <p_membw>1000000000.000000</p_membw>
+    <p_calculated>1798219261.938240</p_calculated>
+    <p_vm_extensions_disabled>0</p_vm_extensions_disabled>
+    <m_nbytes>25276125184.000000</m_nbytes>
+    <m_cache>1048576.000000</m_cache>
+    <m_swap>0.000000</m_swap>
+    <d_total>270553174016.000000</d_total>
+    <d_free>80793456640.000000</d_free>
+    <os_name>Linux Debian</os_name>
+    <os_version>Debian GNU/Linux 12 (bookworm) [6.18.44-fc-v5701|libc 2.36]</os_version>
+    <n_usable_coprocs>2</n_usable_coprocs>
+    <coprocs>
+<coproc_cuda>
+   <count>2</count>
+   <name>NVIDIA GeForce GTX 1660 SUPER</name>
+   <available_ram>6375342080.000000</available_ram>
+   <have_cuda>1</have_cuda>
+   <have_opencl>0</have_opencl>
+   <peak_flops>5026560000000.000000</peak_flops>
+   <cudaVersion>12020</cudaVersion>
+   <drvVersion>0</drvVersion>
+   <totalGlobalMem>6442450944.000000</totalGlobalMem>
+   <sharedMemPerBlock>1024.000000</sharedMemPerBlock>
+   <regsPerBlock>1024</regsPerBlock>
+   <warpSize>32</warpSize>
+   <memPitch>1024.000000</memPitch>
+   <maxThreadsPerBlock>1024</maxThreadsPerBlock>
+   <maxThreadsDim>1024 1024 1024</maxThreadsDim>
+   <maxGridSize>1024 1024 1024</maxGridSize>
+   <clockRate>1785000</clockRate>
+   <totalConstMem>1024.000000</totalConstMem>
+   <major>7</major>
+   <minor>5</minor>
+   <textureAlignment>1024.000000</textureAlignment>
+   <deviceOverlap>1024</deviceOverlap>
+   <multiProcessorCount>22</multiProcessorCount>
+<pci_info>
+   <bus_id>1</bus_id>
+   <device_id>0</device_id>
+   <domain_id>0</domain_id>
+</pci_info>
+<pci_info>
+   <bus_id>2</bus_id>
+   <device_id>0</device_id>
+   <domain_id>0</domain_id>
+</pci_info>
+</coproc_cuda>
+    </coprocs>
+</host_info>
+<have_cuda/>
+<net_stats>
+    <bwup>128140.496928</bwup>
+    <avg_up>10627640207.578749</avg_up>
+    <avg_time_up>1798219307.110790</avg_time_up>
+    <bwdown>33684399.223523</bwdown>
+    <avg_down>76704893386.106812</avg_down>
+    <avg_time_down>1798219303.070465</avg_time_down>
+</net_stats>
+<time_stats>
+    <on_frac>1.000000</on_frac>
+    <connected_frac>-1.000000</connected_frac>
+    <cpu_and_network_available_frac>1.000000</cpu_and_network_available_frac>
+    <active_frac>1.000000</active_frac>
+    <gpu_active_frac>1.000000</gpu_active_frac>
+    <client_start_time>1798219260.302926</client_start_time>
+    <total_start_time>1798219261.938240</total_start_time>
+    <total_duration>40.127187</total_duration>
+    <total_active_duration>40.127187</total_active_duration>
+    <total_gpu_active_duration>40.127187</total_gpu_active_duration>
+    <last_update>1798219307.633253</last_update>
+    <previous_uptime>0.000000</previous_uptime>
+    <session_active_duration>40.127187</session_active_duration>
+    <session_gpu_active_duration>40.127187</session_gpu_active_duration>
+</time_stats>
+<project>
+    <master_url>http://127.0.0.1:8080/tiny/</master_url>
+    <project_name>Tiny Test</project_name>
+    <symstore></symstore>
+    <user_name>vol</user_name>
+    <team_name></team_name>
+    <host_venue></host_venue>
+    <email_hash>9c28480c7b2b947d4aed8375d8cc9f3c</email_hash>
+    <cross_project_id>ae0a53bdd7f3e12abbfc2f9abf23e1e7</cross_project_id>
+    <external_cpid>d5765848e9e5b779351da88e4cb7ccd8</external_cpid>
+    <cpid_time>1798219220.000000</cpid_time>
+    <user_total_credit>0.000000</user_total_credit>
+    <user_expavg_credit>0.000000</user_expavg_credit>
+    <user_create_time>1798219220.000000</user_create_time>
+    <rpc_seqno>1</rpc_seqno>
+    <userid>1</userid>
+    <teamid>0</teamid>
+    <hostid>1</hostid>
+    <host_total_credit>0.000000</host_total_credit>
+    <host_expavg_credit>0.000000</host_expavg_credit>
+    <host_create_time>1798219295.000000</host_create_time>
+    <nrpc_failures>0</nrpc_failures>
+    <master_fetch_failures>0</master_fetch_failures>
+    <min_rpc_time>1798219303.015912</min_rpc_time>
+    <next_rpc_time>0.000000</next_rpc_time>
+    <rec>0.000000</rec>
+    <rec_time>1798219304.068770</rec_time>
+    <resource_share>100.000000</resource_share>
+    <disk_usage>487424.000000</disk_usage>
+    <disk_share>88755335004.160004</disk_share>
+    <desired_disk_usage>0.000000</desired_disk_usage>
+    <duration_correction_factor>1.000000</duration_correction_factor>
+    <sched_rpc_pending>0</sched_rpc_pending>
+    <send_time_stats_log>0</send_time_stats_log>
+    <send_job_log>0</send_job_log>
+    <njobs_success>0</njobs_success>
+    <njobs_error>0</njobs_error>
+    <elapsed_time>6.038900</elapsed_time>
+    <last_rpc_time>1798219296.015912</last_rpc_time>
+    <trickle_up_pending/>
+    <dont_use_dcf/>
+    <rsc_backoff_time>
+        <name>CPU</name>
+        <value>0.000000</value>
+    </rsc_backoff_time>
+    <rsc_backoff_interval>
+        <name>CPU</name>
+        <value>0.000000</value>
+    </rsc_backoff_interval>
+    <rsc_backoff_time>
+        <name>NVIDIA</name>
+        <value>0.000000</value>
+    </rsc_backoff_time>
+    <rsc_backoff_interval>
+        <name>NVIDIA</name>
+        <value>0.000000</value>
+    </rsc_backoff_interval>
+<gui_urls>
+
+    <gui_url>
+        <name>Message boards</name>
+        <description>Correspond with other users on the Tiny Test message boards</description>
+        <url>http://127.0.0.1:8080/tiny/forum_index.php</url>
+    </gui_url>
+    <gui_url>
+        <name>Your account</name>
+        <description>View your account information</description>
+        <url>http://127.0.0.1:8080/tiny/home.php</url>
+    </gui_url>
+    <gui_url>
+        <name>Your tasks</name>
+        <description>View the last week or so of computational work</description>
+        <url>http://127.0.0.1:8080/tiny/results.php?userid=1</url>
+    </gui_url>
+    
+</gui_urls>
+    <sched_priority>-0.000001</sched_priority>
+    <project_files_downloaded_time>0.000000</project_files_downloaded_time>
+</project>
+<app>
+    <name>tinygpu</name>
+    <user_friendly_name>Tiny sums (GPU)</user_friendly_name>
+    <non_cpu_intensive>0</non_cpu_intensive>
+</app>
+<app>
+    <name>tiny</name>
+    <user_friendly_name>Tiny sums (CPU)</user_friendly_name>
+    <non_cpu_intensive>0</non_cpu_intensive>
+</app>
+<app_version>
+    <app_name>tinygpu</app_name>
+    <version_num>100</version_num>
+    <platform>x86_64-pc-linux-gnu</platform>
+    <plan_class>cuda_5gb</plan_class>
+    <api_version>8.3.0</api_version>
+    <file_ref>
+        <file_name>tinygpu_1.00_cuda</file_name>
+        <main_program/>
+    </file_ref>
+    <file_ref>
+        <file_name>tiny_about_1.00.txt</file_name>
+        <open_name>about.txt</open_name>
+    </file_ref>
+    <avg_ncpus>0.980685</avg_ncpus>
+    <flops>10980685037.342262</flops>
+    <coproc>
+        <type>NVIDIA</type>
+        <count>1.000000</count>
+    </coproc>
+    <dont_throttle/>
+</app_version>
+<app_version>
+    <app_name>tiny</app_name>
+    <version_num>100</version_num>
+    <platform>x86_64-pc-linux-gnu</platform>
+    <api_version>8.3.0</api_version>
+    <file_ref>
+        <file_name>tiny_1.00</file_name>
+        <main_program/>
+    </file_ref>
+    <file_ref>
+        <file_name>tiny_about_1.00.txt</file_name>
+        <open_name>about.txt</open_name>
+    </file_ref>
+    <avg_ncpus>1.000000</avg_ncpus>
+    <flops>1000000000.000000</flops>
+</app_version>
+<workunit>
+    <name>gpu1</name>
+    <app_name>tinygpu</app_name>
+    <version_num>100</version_num>
+    <rsc_fpops_est>100000000000.000000</rsc_fpops_est>
+    <rsc_fpops_bound>10000000000000000.000000</rsc_fpops_bound>
+    <rsc_memory_bound>50000000.000000</rsc_memory_bound>
+    <rsc_disk_bound>10000000.000000</rsc_disk_bound>
+    <command_line>
+--label demo
+    </command_line>
+    <file_ref>
+        <file_name>gpu1_in</file_name>
+        <open_name>in</open_name>
+    </file_ref>
+    <file_ref>
+        <file_name>table_1.txt</file_name>
+        <open_name>table</open_name>
+        <copy_file/>
+    </file_ref>
+</workunit>
+<workunit>
+    <name>gpu2</name>
+    <app_name>tinygpu</app_name>
+    <version_num>100</version_num>
+    <rsc_fpops_est>100000000000.000000</rsc_fpops_est>
+    <rsc_fpops_bound>10000000000000000.000000</rsc_fpops_bound>
+    <rsc_memory_bound>50000000.000000</rsc_memory_bound>
+    <rsc_disk_bound>10000000.000000</rsc_disk_bound>
+    <command_line>
+--label demo
+    </command_line>
+    <file_ref>
+        <file_name>gpu2_in</file_name>
+        <open_name>in</open_name>
+    </file_ref>
+    <file_ref>
+        <file_name>table_1.txt</file_name>
+        <open_name>table</open_name>
+        <copy_file/>
+    </file_ref>
+</workunit>
+<workunit>
+    <name>cpu1</name>
+    <app_name>tiny</app_name>
+    <version_num>100</version_num>
+    <rsc_fpops_est>100000000000.000000</rsc_fpops_est>
+    <rsc_fpops_bound>10000000000000000.000000</rsc_fpops_bound>
+    <rsc_memory_bound>50000000.000000</rsc_memory_bound>
+    <rsc_disk_bound>10000000.000000</rsc_disk_bound>
+    <command_line>
+--label demo
+    </command_line>
+    <file_ref>
+        <file_name>cpu1_in</file_name>
+        <open_name>in</open_name>
+    </file_ref>
+    <file_ref>
+        <file_name>table_1.txt</file_name>
+        <open_name>table</open_name>
+        <copy_file/>
+    </file_ref>
+</workunit>
+<result>
+    <name>gpu1_0</name>
+    <wu_name>gpu1</wu_name>
+    <platform>x86_64-pc-linux-gnu</platform>
+    <version_num>100</version_num>
+    <plan_class>cuda_5gb</plan_class>
+    <final_cpu_time>0.000000</final_cpu_time>
+    <final_elapsed_time>0.000000</final_elapsed_time>
+    <exit_status>0</exit_status>
+    <state>2</state>
+    <report_deadline>1798305695.000000</report_deadline>
+    <received_time>1798219296.015912</received_time>
+</result>
+<result>
+    <name>gpu2_0</name>
+    <wu_name>gpu2</wu_name>
+    <platform>x86_64-pc-linux-gnu</platform>
+    <version_num>100</version_num>
+    <plan_class>cuda_5gb</plan_class>
+    <final_cpu_time>0.000000</final_cpu_time>
+    <final_elapsed_time>0.000000</final_elapsed_time>
+    <exit_status>0</exit_status>
+    <state>2</state>
+    <report_deadline>1798305695.000000</report_deadline>
+    <received_time>1798219296.015912</received_time>
+</result>
+<result>
+    <name>cpu1_0</name>
+    <wu_name>cpu1</wu_name>
+    <platform>x86_64-pc-linux-gnu</platform>
+    <version_num>100</version_num>
+    <plan_class></plan_class>
+    <final_cpu_time>0.000000</final_cpu_time>
+    <final_elapsed_time>0.000000</final_elapsed_time>
+    <exit_status>0</exit_status>
+    <state>2</state>
+    <report_deadline>1798305695.000000</report_deadline>
+    <received_time>1798219296.015912</received_time>
+</result>
+<platform_name>x86_64-pc-linux-gnu</platform_name>
+<core_client_major_version>8</core_client_major_version>
+<core_client_minor_version>3</core_client_minor_version>
+<core_client_release>0</core_client_release>
+<executing_as_daemon>0</executing_as_daemon>
+<platform>x86_64-pc-linux-gnu</platform>
+<platform>i686-pc-linux-gnu</platform>
+</client_state>
