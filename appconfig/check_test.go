@@ -117,7 +117,7 @@ func TestWhatCannotBeToldIsNotGuessed(t *testing.T) {
 		{KindAppConfig, "<name>pulsar</name>", "", "3 missing-tag error"},
 		{KindAppConfig, "</name>", "</name><max_concurrent>2</max_concurrent>", "5 repeated-tag warning"},
 		{KindAppConfig, "</app>", "</app><app_version><app_name>pulsar</app_name></app_version>", "10 unknown-plan-class warning"},
-		{KindAppConfig, "</app>", "</app><!-- old", "1 unclosed-tag warning; 10 unclosed-comment error"},
+		{KindAppConfig, "</app>", "</app><!-- old", "1 unclosed-tag error; 10 unclosed-comment error"},
 		{KindClientConfig, "<device_num>1", "<device_num>0,1", "11 bad-value error"},
 		{KindClientConfig, "<device_num>1", "<device_num>2", "11 unknown-device warning"},
 		{KindClientConfig, "<device_num>1</device_num>", "<card>1</card>", "11 unknown-tag error"},

@@ -138,7 +138,7 @@ func (w diagnosed) why(c *doctor.Card, u doctor.Use) string {
 		if u.Finished == 0 {
 			return "its tasks fail, on a card that is not known"
 		}
-		return fmt.Sprintf("%d of its last %s here failed", u.Failed, count(u.Finished, "task"))
+		return "it failed " + ofLast(u.Failed, u.Finished) + " here"
 	case doctor.Waiting:
 		if c.State != doctor.StateIdle {
 			return count(u.Queued, "task") + " held, waiting for a turn"

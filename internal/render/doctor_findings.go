@@ -55,6 +55,13 @@ func troubledApp(f doctor.Finding) string {
 	return stockProjectName(f.Project) + "'s app " + f.App
 }
 
+func ofLast(n, total int) string {
+	if total == 1 {
+		return "its last task"
+	}
+	return fmt.Sprintf("%d of its last %d tasks", n, total)
+}
+
 func exitWords(status int) string {
 	if status == 0 {
 		return ""
@@ -71,7 +78,7 @@ func taskTrouble(f doctor.Finding) (message, fix string) {
 	case doctor.Unfit:
 		message = fmt.Sprintf("%s needs %s of GPU memory, and the client starts it on the %s, which has %s.", troubledApp(f), megabytes(f.Need), auditedCard(f.Card.Device), megabytes(f.Have))
 		if f.Count > 0 {
-			message += fmt.Sprintf(" %d of its last %s failed.", f.Count, count(f.Total, "task"))
+			message += " It failed " + ofLast(f.Count, f.Total) + "."
 		}
 		if f.Other == nil {
 			return message, fmt.Sprintf("No card that it may use has enough. Deselect %s in your preferences on the project's site, and abort its tasks.", f.App)
@@ -84,10 +91,10 @@ func taskTrouble(f doctor.Finding) (message, fix string) {
 		return fmt.Sprintf("%s runs %d tasks at once on a card. Each needs %s, and the %s has %s.", troubledApp(f), f.Count, megabytes(f.Need), auditedCard(f.Card.Device), megabytes(f.Have)),
 			fmt.Sprintf("Run %d at a time, with a gpu_usage of %g in app_config.xml: %s sets it.", appconfig.TasksPerGPU(f.Remedy.Usage.GPUs), f.Remedy.Usage.GPUs, doctorFix)
 	case doctor.FailsOnCard:
-		return fmt.Sprintf("%s failed %d of its last %s on the %s%s. It succeeds on the %s.",
-			troubledApp(f), f.Count, count(f.Total, "task"), auditedCard(f.Card.Device), exitWords(f.ExitStatus), auditedCard(f.Other.Device)), exclude()
+		return fmt.Sprintf("%s failed %s on the %s%s. It succeeds on the %s.",
+			troubledApp(f), ofLast(f.Count, f.Total), auditedCard(f.Card.Device), exitWords(f.ExitStatus), auditedCard(f.Other.Device)), exclude()
 	case doctor.Failing:
-		return fmt.Sprintf("%s failed %d of its last %s%s. Failures cut the number of tasks that a project sends a day.", troubledApp(f), f.Count, count(f.Total, "task"), exitWords(f.ExitStatus)),
+		return fmt.Sprintf("%s failed %s%s. Failures cut the number of tasks that a project sends a day.", troubledApp(f), ofLast(f.Count, f.Total), exitWords(f.ExitStatus)),
 			"Read a failed task's output on the project's site. Leave `fetchagent watch` running to learn whether one card is to blame."
 	case doctor.Stuck:
 		return fmt.Sprintf("Task %s of %s has run %s against an estimate of %s, and made no progress in the last %s.", f.Task, troubledApp(f), span(f.Elapsed), span(f.Estimate), span(f.Stalled)),
@@ -141,8 +148,9 @@ func unusedCard(f doctor.Finding, card string) (message, fix string) {
 		return card + " is never used, because your preferences rule out its kind at each project that has an app for it.",
 			"Allow it in your project preferences on a project's site, then update the project."
 	case doctor.Excluded:
-		if slices.ContainsFunc(f.Card.Uses, func(u doctor.Use) bool { return u.Reason == doctor.Excluded && u.App != "" }) {
-			include = "Select an app, or attach a project, that suits the card. " + include
+		if !slices.ContainsFunc(f.Card.Uses, func(u doctor.Use) bool { return u.Reason == doctor.Excluded && u.Need <= f.Card.Memory().Value }) {
+			return card + " gets no work. It is rightly excluded from every app that it could get, as each needs more memory.",
+				"Select an app, or attach a project, that suits the card."
 		}
 		return card + " gets no work, because cc_config.xml excludes every app that it could get.", include
 	case doctor.NotSeen:

@@ -76,6 +76,7 @@ func (w *Watcher) examine(ctx context.Context) error {
 // follow keeps what sampling and auditing need, and none of the queue.
 func (w *Watcher) follow(e *doctor.Evidence, d *doctor.Diagnosis) {
 	w.hostCPID, w.host = strings.Clone(e.Dir.Host.CPID), d.Host()
+	w.Target.Local = e.Local // once seen running, it is no copy
 	var projects []*project
 	for _, p := range e.Dir.Projects {
 		kept := &project{url: strings.Clone(p.URL), files: p.Files, served: map[wire.Resource]bool{}}
@@ -139,7 +140,8 @@ func (w *Watcher) report(e *doctor.Evidence, d *doctor.Diagnosis) {
 		t := w.findings[key]
 		// A card rests for a moment between two tasks, and a client between two runs.
 		patience := 12 * w.Interval
-		if brief := f.Code == doctor.Idle || f.Code == doctor.Suspended || f.Code == doctor.Unread; brief && e.Local && e.Now.Sub(t.since) < patience {
+		brief := slices.Contains([]finding.Code{doctor.Idle, doctor.Suspended, doctor.NotRunning, doctor.Unread}, f.Code)
+		if brief && e.Local && !t.told && w.snapshot.Load() != nil && e.Now.Sub(t.since) < patience {
 			soon(&w.nextExamine, patience-e.Now.Sub(t.since))
 		} else if !t.told {
 			t.told = true
