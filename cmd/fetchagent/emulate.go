@@ -27,7 +27,8 @@ func newEmulate() *cobra.Command {
 		Short: "Run any program on another host's GPUs, as drivers would describe them",
 		Long: `Emulate runs a program with stand-in CUDA, NVML, OpenCL and CAL libraries that
 describe a host's cards, and ends with that program's exit status. The libraries
-answer queries and compute nothing. It needs Linux and a C compiler (cc, or $CC).
+answer queries and compute nothing. It needs Linux and, unless fetchagent came from
+a package, a C compiler (cc, or $CC).
 
 A stock client run this way tells its projects of cards that it does not have. Give
 it a data directory of its own, attached to test projects only.`,

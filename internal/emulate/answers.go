@@ -142,7 +142,6 @@ func answerNVMLDevice(o object, d *probe.Device) {
 		o.set("uuid", text(d.UUID.Value))
 	}
 	if s, known := slotOf(d); known {
-		padded := func(size int, s string) []byte { return append([]byte(s), make([]byte, size)...)[:size] }
 		vendor, device := pciIDOf(d)
 		if !d.PCIID.Known() {
 			vendor = 0

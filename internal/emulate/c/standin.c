@@ -6,19 +6,21 @@
 #include <string.h>
 #include <unistd.h>
 
+/* Each answer is followed by the next, at a multiple of 4 bytes. */
 struct answer {
-    const char *kind; /* of object */
-    int object;
-    const char *query;
-    unsigned number; /* of an attribute */
-    size_t size;
-    const char *bytes;
+    char kind[8]; /* of object; empty after the last answer */
+    char query[16];
+    int32_t object;
+    uint32_t number; /* of an attribute */
+    uint32_t size;
+    char bytes[];
 };
 
-#include "answers.h"
+/* The table is written into a copy of the built library, so one build serves every host. */
+__attribute__((used, aligned(4), section(".answers"))) static char answers[1 << 20];
 
 static const struct answer *find(const char *kind, intptr_t object, const char *query, unsigned number) {
-    for (const struct answer *a = answers; a->kind; a++)
+    for (const struct answer *a = (void *)answers; a->kind[0]; a = (void *)(a->bytes + (a->size + 3) / 4 * 4))
         if (a->object == object && a->number == number && !strcmp(a->query, query) && !strcmp(a->kind, kind)) return a;
     return NULL;
 }
@@ -208,4 +210,4 @@ void *clGetExtensionFunctionAddressForPlatform(intptr_t platform, const char *na
 
 /* The rest of OpenCL needs a context, which cannot be had. It is here so that programs link. */
 #define REFUSED(name) int name(void) { return CL_INVALID_OPERATION; }
-REFUSED_CALLS
+#include "refused.h"
