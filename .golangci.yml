@@ -1,7 +1,7 @@
 version: "2"
 run:
   timeout: 20m
-  build-tags: [peers]
+  build-tags: [peers, packaging]
 linters:
   default: standard
   enable:

@@ -32,7 +32,7 @@ var layers = [][]string{
 	{"internal/faults", "internal/sim"},
 	{"internal/render"},
 	{"internal/agent"},
-	{"cmd/fetchagent"},
+	{"cmd/fetchagent", "packaging/tool"},
 }
 
 // confined names the only place that may import a library, and why.
