@@ -138,7 +138,11 @@ func (d *devicePlanner) boundByDeadlines(p *Project, l *lane, b *backlog) {
 	if math.IsInf(b.span, 1) && !p.hasVersions() {
 		b.span = firstSpan
 	}
-	inTime, width, queued := b.span*deadlineMargin, b.devices, b.ahead/b.devices
+	width := b.devices
+	if l.Class == None {
+		width = max(width-d.feedingCPUs(), 1)
+	}
+	inTime, queued := b.span*deadlineMargin, b.ahead/width
 	if most := float64(p.MaxConcurrent) * l.grain; most > 0 && most < width && (inTime*most-b.own) < (inTime-queued)*width {
 		width, queued = most, b.own/most
 	}
@@ -156,4 +160,15 @@ func (d *devicePlanner) boundByDeadlines(p *Project, l *lane, b *backlog) {
 		d.wake.after(min(queued-0.75*inTime, max(l.dry-d.lastCall, inTime/8))*l.availability, forecastFloor)
 	}
 	l.partial = true
+}
+
+// feedingCPUs returns the whole CPUs that running GPU tasks take. The tasks
+// that follow them will take as many, however short the GPUs' queues are now.
+func (d *devicePlanner) feedingCPUs() (cpus float64) {
+	for i := range d.jobs {
+		if j := &d.jobs[i]; j.resource != cpu && d.s.Tasks[j.task].Running {
+			cpus += j.cpus
+		}
+	}
+	return math.Floor(cpus + epsilon)
 }

@@ -11,11 +11,11 @@ import (
 // forecastFloor is the least wait that the device policy bases on a forecast.
 const forecastFloor = 10
 
-// The bounds of the pause in asking for an empty device, and the number of
-// pauses that the time without work is cut into.
+// The pause in asking for one empty device is firstPause, or one of droughtParts
+// of the time without work. For any number, it is from shortestPause to idleBackoff.
 const (
-	shortestPause, idleBackoff = 180, hour
-	droughtParts               = 12
+	firstPause, droughtParts   = 240, 16
+	shortestPause, idleBackoff = 90, hour
 )
 
 // devicePlanner goes through the projects by priority, and gives each the idle

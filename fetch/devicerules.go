@@ -1,6 +1,7 @@
 package fetch
 
 import (
+	"cmp"
 	"math"
 	"slices"
 )
@@ -16,6 +17,7 @@ type deviceRules struct {
 	high, low, lastCall float64
 	free                []float64 // devices, by pool
 	cpuPool             int
+	bySpeed             []int   // the pools, fastest first and the CPUs last
 	active              CardSet // in a class and not paused
 	vacant              CardSet // active, with room left
 	lines               []line
@@ -58,9 +60,12 @@ func newDeviceRules(s *Snapshot) *deviceRules {
 	// Seeing past the buffer tells when it will next run low.
 	d.horizon = max(d.high, s.Buffer.Low()+4*hour)
 	var classed CardSet
-	for _, c := range s.Classes {
+	fastestFirst := func(a, b Class) int { return cmp.Compare(b.PeakFLOPS, a.PeakFLOPS) }
+	for _, c := range slices.SortedStableFunc(slices.Values(s.Classes), fastestFirst) {
+		d.bySpeed = slices.AppendSeq(d.bySpeed, (c.Own &^ classed).All)
 		classed |= c.Own
 	}
+	d.bySpeed = append(d.bySpeed, d.cpuPool)
 	d.free = make([]float64, len(s.Cards)+1)
 	for i := range classed.All {
 		if !s.Cards[i].Paused {
@@ -215,8 +220,8 @@ func (d *deviceRules) run() {
 // measure adds the room that there is until end to a project's gauges.
 func (d *deviceRules) measure(project int, end float64) {
 	h, gauges := &d.projects[project], d.gaugesOf(project)
-	taken := 0.0 // places under the project's limits that new tasks on earlier pools would take
-	for pool := range gauges {
+	taken := 0.0 // places under the project's limits that new tasks on faster pools would take
+	for k, pool := range d.bySpeed {
 		g, free := &gauges[pool], d.free[pool]
 		if g.grain == 0 || free < epsilon {
 			continue
@@ -226,7 +231,7 @@ func (d *deviceRules) measure(project int, end float64) {
 			tasks = math.Ceil((free+1)/g.grain-epsilon) - 1
 		}
 		if h.limited {
-			if places := d.places(project, pool, taken); places < tasks {
+			if places := d.places(project, k, taken); places < tasks {
 				tasks, g.capped = places, g.capped || d.clock < d.high
 			}
 			if g.reserves {
@@ -251,9 +256,9 @@ func (d *deviceRules) measure(project int, end float64) {
 	}
 }
 
-// places returns how many more of a project's tasks its limits let run on a pool.
-func (d *deviceRules) places(project, pool int, taken float64) float64 {
-	h, gauges := &d.projects[project], d.gaugesOf(project)
+// places returns how many more of a project's tasks its limits let run on the kth fastest pool.
+func (d *deviceRules) places(project, k int, taken float64) float64 {
+	h, gauges, pool := &d.projects[project], d.gaugesOf(project), d.bySpeed[k]
 	places := math.Inf(1)
 	if h.limit > 0 {
 		places = float64(h.limit-h.running) - taken
@@ -267,7 +272,7 @@ func (d *deviceRules) places(project, pool int, taken float64) float64 {
 			a := d.apps[int(h.firstApp)+i]
 			sum += float64(a.limit - a.running)
 		}
-		if slices.ContainsFunc(gauges[:pool], func(g gauge) bool { return g.apps&apps != 0 }) {
+		if slices.ContainsFunc(d.bySpeed[:k], func(faster int) bool { return gauges[faster].apps&apps != 0 }) {
 			sum -= taken
 		}
 		places = min(places, sum)

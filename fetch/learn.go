@@ -26,6 +26,9 @@ func (h *History) learn(o *outcome) {
 			l := h.lane(a.Resource, a.classID)
 			l.TaskSeconds, l.LongestSeconds = d.seconds/float64(d.tasks), d.longest
 			l.DeadlineSpan = cmp.Or(d.span, l.DeadlineSpan)
+			if d.useful > 0 && l.Backoff.drought() {
+				h.endDroughts(o.now)
+			}
 			if d.useful > 0 {
 				l.Backoff, l.ServedAt = Backoff{}, o.now
 			}
@@ -39,6 +42,18 @@ func (h *History) learn(o *outcome) {
 	// A server that resends sends nothing new, so neither reply shows what it has.
 	if !o.resent && !o.tooSoon {
 		h.ration(o, h.backOff(o, &before))
+	}
+}
+
+// drought reports whether the backoff is for a mere lack of work.
+func (b Backoff) drought() bool { return b.Interval > 0 && !b.Futile && b.Held == 0 }
+
+// endDroughts lets the lanes that have had work before ask at once, now that the project has some again.
+func (h *History) endDroughts(now float64) {
+	for i := range h.Lanes {
+		if l := &h.Lanes[i]; l.ServedAt > 0 && l.Backoff.drought() {
+			l.Backoff.Until = min(l.Backoff.Until, now)
+		}
 	}
 }
 

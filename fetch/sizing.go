@@ -1,5 +1,7 @@
 package fetch
 
+import "math"
+
 // read adds up the gauges of a lane.
 func (d *devicePlanner) read(l *lane) {
 	l.room, l.devices = room{dry: d.horizon}, float64(l.cards.Len())
@@ -44,7 +46,7 @@ func (d *devicePlanner) backoffEnd(l *lane) float64 {
 	}
 	end := b.Until
 	if !b.Futile && !d.supplied(l) {
-		end = min(end, max(b.Since+l.history.idlePause(), reaches(fetchTime)))
+		end = min(end, max(b.Since+l.idlePause(), reaches(fetchTime)))
 	}
 	if d.projects[l.Project].tasks+d.s.Projects[l.Project].Uploading < b.Held {
 		// There is room under the limit. Waiting for half the queue to go saves a request for each task.
@@ -55,12 +57,14 @@ func (d *devicePlanner) backoffEnd(l *lane) float64 {
 
 // idlePause returns how long a backoff may keep a device empty. A project that
 // had work lately is likely to have more soon, so the pause is a small part of
-// the time for which it has had none.
-func (l *Lane) idlePause() float64 {
-	if l.Backoff.Held > 0 {
+// the time for which it has had none. The more devices wait, the more a pause costs.
+func (l *lane) idlePause() float64 {
+	b := &l.history.Backoff
+	if b.Held > 0 {
 		return idleBackoff // a limit is lifted by tasks that finish, not by time
 	}
-	return min(max((l.Backoff.Since-l.ServedAt)/droughtParts, shortestPause), idleBackoff)
+	pause := max((b.Since-l.history.ServedAt)/droughtParts, firstPause) / math.Sqrt(max(l.idleSoon, 1))
+	return min(max(pause, shortestPause), idleBackoff)
 }
 
 func (d *devicePlanner) supplied(l *lane) bool {

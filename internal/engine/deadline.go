@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/fetchagent/fetchagent/fetch"
@@ -29,13 +30,35 @@ func (e *Engine) markUrgent(now float64) {
 		for _, t := range l.ready {
 			remaining := doubt * t.Remaining(now)
 			queued += remaining
-			if now+wait+max(queued/pace, remaining/e.availability()) > t.Deadline-reportMargin {
+			if now+wait+max(queued/pace, remaining/e.availability()) > e.aimFor(t) {
 				l.urgent = true
 				break
 			}
 		}
 		e.replace = e.replace || l.urgent || was
 	}
+}
+
+// aimFor returns when a task should be done, so that an outage of its project
+// does not make it late. The stock client leaves its minimum buffer for that.
+func (e *Engine) aimFor(t *Task) float64 {
+	margin := (t.Deadline - t.ReceivedAt) / 3
+	if e.stock() {
+		margin = e.buffer().Low()
+	}
+	return t.Deadline - max(margin, reportMargin)
+}
+
+// spareCPUs returns how many CPUs the running GPU tasks leave to CPU tasks. It is
+// at least one, since an urgent task starts even if they leave none.
+func (e *Engine) spareCPUs() float64 {
+	taken := 0.0
+	for _, l := range e.lanes {
+		if l.usage.GPUs > 0 {
+			taken += float64(l.running) * l.usage.CPUs
+		}
+	}
+	return max(float64(e.cpus)-math.Floor(taken+tolerance), 1)
 }
 
 // fairPace returns how many of a lane's tasks run at once when every rival lane has its share.
@@ -47,7 +70,7 @@ func (e *Engine) fairPace(l *lane) float64 {
 			shares += max(o.project.share, leastShare)
 		}
 	}
-	atOnce := float64(e.cpus) / max(l.usage.CPUs, tolerance)
+	atOnce := e.spareCPUs() / max(l.usage.CPUs, tolerance)
 	if l.usage.GPUs > 0 {
 		atOnce = float64(l.cards.Len()) / l.usage.GPUs
 	}

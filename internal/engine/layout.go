@@ -42,6 +42,8 @@ type lane struct {
 	// fit are the cards that meet its needs, and cards those that it is also allowed on.
 	fit, cards    fetch.CardSet
 	measuredFLOPS float64
+	// fastest is the peak speed of its best card. The stock client pays no heed to it.
+	fastest float64
 
 	ready   []*Task // those already started first, then by deadline
 	running int
@@ -162,6 +164,11 @@ func (e *Engine) laneFor(t *Task) *lane {
 	l.fit = e.fitting(key)
 	l.cards = l.fit &^ e.excluded(t.project, t.Version.App) &^ e.barred(t.project, t.Version)
 	l.usage, l.cmdline = e.configured(t.project, t.Version, t.Usage, l.cards)
+	for i := range l.cards.All {
+		if !e.stock() {
+			l.fastest = max(l.fastest, e.cards[i].PeakFLOPS.Value)
+		}
+	}
 	if v := t.project.version(t.Version); v != nil {
 		l.measuredFLOPS = v.MeasuredFLOPS
 	}

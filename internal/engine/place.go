@@ -14,6 +14,7 @@ const tolerance = 1e-3
 // load is what running tasks take.
 type load struct {
 	cpus, memory float64
+	cpuTasks     int
 	portion      [fetch.MaxCards]float64
 	promised     [fetch.MaxCards]int64 // video memory
 }
@@ -22,6 +23,9 @@ type load struct {
 func (u *load) add(e *Engine, t *Task, sign float64) {
 	u.cpus += sign * t.lane.usage.CPUs
 	u.memory += sign * t.Memory
+	if t.lane.usage.GPUs == 0 && t.lane.usage.CPUs > 0 {
+		u.cpuTasks += int(sign)
+	}
 	for i := range t.run.on.All {
 		u.portion[i] += sign * e.cards[i].portion(t.lane.usage.GPUs)
 		u.promised[i] += int64(sign) * t.GPURAM
@@ -73,9 +77,18 @@ func compareLanes(a, b *lane) int {
 	return cmp.Or(
 		falseFirst(!x.Started, !y.Started),
 		cmp.Compare(a.project.served(), b.project.served()),
+		cmp.Compare(b.speedUnderLimit(), a.speedUnderLimit()),
 		cmp.Compare(a.cards.Len(), b.cards.Len()),
 		byDeadline,
 	)
+}
+
+// speedUnderLimit gives the few places under a max_concurrent to the fastest cards. It is 0 without a limit.
+func (l *lane) speedUnderLimit() float64 {
+	if config := &l.project.setup.Apps; config.ProjectMaxConcurrent > 0 || config.App(l.version.App).MaxConcurrent > 0 {
+		return l.fastest
+	}
+	return 0
 }
 
 // stopForbidden returns the load of the tasks that go on, or have yet to exit.
@@ -116,7 +129,8 @@ func (e *Engine) room(used *load, t *Task) (on fetch.CardSet, ok bool) {
 	if l.usage.GPUs == 0 {
 		// GPU tasks' fractions of a CPU cost a whole one only when they add up to it.
 		fits := used.cpus < float64(e.cpus)-tolerance && used.cpus+l.usage.CPUs < float64(e.cpus+1)-tolerance
-		return 0, fits || l.usage.CPUs == 0
+		// GPU tasks that take every CPU must not make a CPU task late.
+		return 0, fits || l.usage.CPUs == 0 || l.urgent && used.cpuTasks == 0
 	}
 	for range l.width() {
 		best := -1
