@@ -52,7 +52,7 @@ func BenchmarkAgainstStock(b *testing.B) {
 			if out, err := cmd.CombinedOutput(); err != nil {
 				b.Fatalf("%v: %s", err, out)
 			}
-			c.WaitFor("integer MIPS", time.Minute)
+			c.WaitFor("integer MIPS", 3*time.Minute) // it measures at idle priority, so it needs an idle machine
 		}).Benchmark
 		ours := benchmark("", "", time.Now())
 		b.ReportMetric(stock.FLOPS/1e9, "stock-Gflops")
