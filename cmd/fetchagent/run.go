@@ -21,6 +21,7 @@ import (
 
 type runFlags struct {
 	agentFlags
+	page                            statusPage
 	untilIdle, demo, normalPriority bool
 }
 
@@ -35,12 +36,17 @@ stopped. Ctrl-C or SIGTERM lets tasks checkpoint first; SIGHUP rereads the confi
 While it runs, the other commands go through it: status, fetch, attach, detach, pause,
 resume, work, card, abort and history.`,
 		Example: `  fetchagent run --demo
-  fetchagent run --until-idle`,
+  fetchagent run --until-idle
+  fetchagent run --status-listen 127.0.0.1:31420`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := agent.CanRun(); err != nil {
 				return err
 			}
+			if err := f.page.listen(); err != nil {
+				return err
+			}
+			defer f.page.close()
 			if f.demo {
 				return f.runDemo(g, cmd)
 			}
@@ -48,6 +54,7 @@ resume, work, card, abort and history.`,
 		},
 	}
 	f.addRequests(cmd)
+	f.page.addFlag(cmd)
 	flags := cmd.Flags()
 	flags.BoolVar(&f.untilIdle, "until-idle", false, "report each result at once, and end when no task is held and none comes")
 	flags.BoolVar(&f.demo, "demo", false, "do all the work of a built-in project on a built-in host; needs no GPU, compiler or network")
@@ -60,6 +67,7 @@ func (f *runFlags) runDemo(g *globals, cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
+	o.OnRun = f.page.serveAgent
 	view, err := agent.RunDemo(cmd.Context(), o)
 	if err != nil {
 		return err
@@ -82,6 +90,7 @@ func (f *runFlags) run(g *globals, cmd *cobra.Command) error {
 		return err
 	}
 	o.Bars, o.UntilIdle, o.NormalPriority = bars, f.untilIdle, f.normalPriority
+	o.OnRun = f.page.serveAgent
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)

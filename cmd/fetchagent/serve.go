@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/fetchagent/fetchagent/internal/loopback"
 	"github.com/fetchagent/fetchagent/internal/render"
 	"github.com/fetchagent/fetchagent/internal/testproject"
 )
@@ -43,7 +44,7 @@ config_aux.xml and plan_class_spec.xml. Without one it is the demo project.`,
 }
 
 func (f *serveFlags) serve(g *globals, cmd *cobra.Command) (err error) {
-	if err := testproject.CheckAddress(f.options.Listen); err != nil {
+	if err := loopback.Check(f.options.Listen); err != nil {
 		return usagef("--listen: %w", err)
 	}
 	source := testproject.Demo()

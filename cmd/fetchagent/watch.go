@@ -11,11 +11,13 @@ import (
 	"github.com/fetchagent/fetchagent/internal/render"
 	"github.com/fetchagent/fetchagent/internal/stock/history"
 	"github.com/fetchagent/fetchagent/internal/watch"
+	"github.com/fetchagent/fetchagent/internal/web"
 )
 
 func newWatch(g *globals) *cobra.Command {
 	client := stockClient{g: g, host: &hostFlags{}}
 	var options watch.Options
+	var page statusPage
 	var fix bool
 	var limit time.Duration
 	cmd := &cobra.Command{
@@ -30,6 +32,7 @@ It changes nothing unless --fix is given, and then cures only what makes tasks
 fail. With --json, events go to stderr and one object is printed at the end.`,
 		Example: `  fetchagent watch
   fetchagent watch --fix
+  fetchagent watch --status-listen 127.0.0.1:31421
   fetchagent watch --for 8h --json`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -46,17 +49,18 @@ fail. With --json, events go to stderr and one object is printed at the end.`,
 			if options.Target, options.HistoryPath = client.target, history.Path(dataDir, client.target.Dir); fix {
 				options.Journal, _ = g.journal() // fails only as dataDir does
 			}
-			return runWatch(cmd, g, options, limit)
+			return runWatch(cmd, g, options, &page, limit)
 		},
 	}
 	client.addFlags(cmd)
+	page.addFlag(cmd)
 	cmd.Flags().BoolVar(&fix, "fix", false, "add an exclusion or correct gpu_usage, without asking, when that stops tasks failing")
 	cmd.Flags().DurationVar(&options.Interval, "interval", watch.DefaultInterval, "how often to ask a quiet client what runs")
 	cmd.Flags().DurationVar(&limit, "for", 0, "end after this long")
 	return cmd
 }
 
-func runWatch(cmd *cobra.Command, g *globals, options watch.Options, limit time.Duration) error {
+func runWatch(cmd *cobra.Command, g *globals, options watch.Options, page *statusPage, limit time.Duration) error {
 	ctx, out, v := cmd.Context(), cmd.OutOrStdout(), render.NewWatch(g.verbose)
 	if g.json {
 		out = cmd.ErrOrStderr()
@@ -73,6 +77,11 @@ func runWatch(cmd *cobra.Command, g *globals, options watch.Options, limit time.
 	if err != nil {
 		return err
 	}
+	if err := page.listen(); err != nil {
+		return err
+	}
+	defer page.close()
+	page.serve(g.logger(cmd), web.OfWatcher(w))
 	if err := w.Run(ctx); err != nil {
 		return err
 	}

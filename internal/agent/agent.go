@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/fetchagent/fetchagent/fetch"
+	"github.com/fetchagent/fetchagent/internal/activity"
 	"github.com/fetchagent/fetchagent/internal/engine"
 	"github.com/fetchagent/fetchagent/internal/runner"
 	"github.com/fetchagent/fetchagent/internal/state"
@@ -42,6 +43,8 @@ type Options struct {
 	// Reload has the configuration files read again.
 	Reload <-chan os.Signal
 	Bars   *transfer.Bars
+	// OnRun, if set, is called once the agent has begun to run.
+	OnRun func(*Agent)
 	// Env is added to the applications' environment.
 	Env            []string
 	NormalPriority bool
@@ -71,6 +74,8 @@ type Agent struct {
 	transfers map[*engine.Task]context.CancelFunc
 	failures  map[string]error // of each project's last request, by URL
 	suspect   chan struct{}    // a card may have gone
+	meter     activity.Meter
+	began     float64 // to run
 }
 
 // Open takes the data directory, which it creates if need be.
@@ -160,6 +165,9 @@ func (a *Agent) update(event func(now float64)) error {
 			a.carryOut(action)
 		}
 		a.backlog = nil
+	}
+	if a.running != nil {
+		a.meter.Occupy(time.Now(), a.loads())
 	}
 	if a.timer != nil {
 		a.timer.Reset(seconds(min(wake-clock(), 3600)))

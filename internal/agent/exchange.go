@@ -43,8 +43,10 @@ func (a *Agent) exchange(stop context.Context, call *engine.Call, client *schedc
 		if failure != nil {
 			a.engine.Failed(call, callFailure(ctx, failure), now)
 			x = render.FailedExchange(call, failure)
+			a.meter.Unanswered(p.URL, 1)
 		} else {
 			x = a.takeReply(call, answer.Reply, now)
+			a.meter.Answered(p.URL, call.Request.WantsWork(), len(x.Tasks))
 		}
 		a.failures[p.URL] = x.Failure()
 		a.engine.Changes().PutExchange(p.URL, &state.Exchange{At: now, Request: string(call.Request.Encode()), Reply: wire.Redact(answer.Text, sent.Authenticator)})

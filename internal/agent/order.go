@@ -101,13 +101,21 @@ func (a *Agent) obey(ctx context.Context, o Order) (view render.View, err error)
 	return render.Done{Message: said}, nil
 }
 
-func (a *Agent) status(o *Status, now float64) (render.View, error) {
+func (a *Agent) summaries() (map[string]*state.Summary, error) {
 	last := map[string]*state.Summary{}
 	for _, p := range a.engine.Projects() {
 		var err error
 		if last[p.URL], err = a.db.Summary(p.URL); err != nil {
 			return nil, err
 		}
+	}
+	return last, nil
+}
+
+func (a *Agent) status(o *Status, now float64) (render.View, error) {
+	last, err := a.summaries()
+	if err != nil {
+		return nil, err
 	}
 	return render.NewStatus(a.engine, last, a.running != nil, o.EveryTask, now), nil
 }

@@ -55,6 +55,9 @@ func (a *Agent) start(t *engine.Task) {
 func (a *Agent) exited(t *engine.Task, exit engine.Exit, now float64) {
 	render.LogExit(a.Log, t, exit)
 	before := render.StandingFindings(a.engine, t.Owner(), now)
+	if t.End == nil && (exit.Outcome == state.Finished || exit.Outcome == state.Failed) {
+		a.meter.Ended(t.Project, exit.Outcome == state.Failed)
+	}
 	a.engine.Exited(t, exit, now)
 	render.LogNewFindings(a.Log, before, render.StandingFindings(a.engine, t.Owner(), now))
 	if exit.Outcome == state.Failed && t.Usage.GPUs > 0 {

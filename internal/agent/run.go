@@ -39,10 +39,13 @@ func (a *Agent) Run(ctx context.Context) error {
 		return explainFull(err)
 	}
 	conditions, timer := a.measure(), time.NewTimer(time.Hour)
-	a.event(func(float64) {
-		a.running, a.timer = ctx, timer
+	a.event(func(now float64) {
+		a.running, a.timer, a.began = ctx, timer, now
 		a.engine.SetConditions(conditions)
 	})
+	if a.OnRun != nil {
+		a.OnRun(a)
+	}
 	a.work.Go(func() { a.watchMachine(ctx) })
 	if a.UntilIdle {
 		a.work.Go(func() {

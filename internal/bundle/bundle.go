@@ -175,7 +175,7 @@ func (r *redactor) recording(in doctor.Recording) doctor.Recording {
 		}
 	}
 	out, h := in, &in.History
-	out.Now = in.Now.UTC()
+	out.Now, out.History.Stretches = in.Now.UTC(), nil
 	out.History.Needs = each(h.Needs, func(n *history.Need) { clean(&n.Project, &n.App, &n.PlanClass) })
 	out.History.Runs = each(h.Runs, func(run *history.Run) { clean(&run.Project, &run.Task, &run.App) })
 	out.History.Placements = each(h.Placements, func(p *history.Placement) { clean(&p.Project, &p.Task) })

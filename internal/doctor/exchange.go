@@ -28,6 +28,8 @@ type Exchange struct {
 	// Asked and Answered are the files' times, which mean nothing in a copy.
 	Asked, Answered time.Time
 	Digest          string
+	// Key is the request's, and is here only to be kept out of what is shown.
+	Key wire.Secret
 }
 
 // ReadExchange reads the request, the reply, and the request again: if that is
@@ -41,9 +43,13 @@ func ReadExchange(files stock.Files) (*Exchange, error) {
 	}
 	x := &Exchange{Asked: asked, Answered: answered, Digest: fmt.Sprintf("%.8x", sha256.Sum256([]byte(request+reply)))}
 	if r, err := wire.ParseRequest(request); err == nil {
-		r.Authenticator, x.Request = "", r
+		x.Key, r.Authenticator, x.Request = r.Authenticator, "", r
 	}
 	if r, err := wire.ParseReply(reply); err == nil {
+		for i := range r.Messages {
+			// Some servers quote the key that they refuse.
+			r.Messages[i].Raw = wire.Redact(r.Messages[i].Raw, x.Key)
+		}
 		x.Reply = r
 	}
 	x.Paired = x.Request != nil && x.Reply != nil && again == request && askedAgain.Equal(asked) && x.acksOnlyReported()

@@ -229,6 +229,12 @@ func (e *Engine) Projects() []*Project { return e.projects }
 // Tasks returns the tasks held, in order of arrival, to read only.
 func (e *Engine) Tasks() []*Task { return e.tasks }
 
+// Running returns the tasks that occupy their devices, to read only.
+func (e *Engine) Running() []*Task { return e.running }
+
+// CPUs returns how many the preferences let tasks use.
+func (e *Engine) CPUs() int { return e.cpus }
+
 // Project returns the project with a master URL, or nil.
 func (e *Engine) Project(url string) *Project {
 	if i := slices.IndexFunc(e.projects, func(p *Project) bool { return p.URL == url }); i >= 0 {

@@ -95,7 +95,7 @@ func (e *Engine) Exited(t *Task, x Exit, now float64) {
 
 func (e *Engine) logRun(t *Task, x *Exit, now float64) {
 	entry := state.Run{
-		TaskID: t.TaskID, Version: t.Version, Start: t.run.started, End: now,
+		TaskID: t.TaskID, Version: t.Version, CPUs: t.lane.usage.CPUs, Start: t.run.started, End: now,
 		Outcome: x.Outcome, ExitStatus: x.ExitStatus, Message: x.Message,
 	}
 	for _, c := range t.run.cards {

@@ -54,6 +54,9 @@ func (t *Task) Cards() []*probe.Device {
 	return t.run.cards
 }
 
+// StartedAt returns when the process of a running task was started.
+func (t *Task) StartedAt() float64 { return t.run.started }
+
 // Occupies returns what a task that is still to be computed takes while it
 // runs, by the volunteer's configuration, which may also replace its arguments.
 func (t *Task) Occupies(cmdline string) wire.Usage {

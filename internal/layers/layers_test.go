@@ -20,11 +20,11 @@ const module = "github.com/fetchagent/fetchagent/"
 // earlier rows only. A name ending in /* stands for the packages below it,
 // which may also import each other.
 var layers = [][]string{
-	{"finding", "internal/atomicfile", "internal/codesign", "internal/peertest", "internal/plain", "internal/sharedtest", "internal/textfile", "internal/version"},
+	{"finding", "internal/activity", "internal/atomicfile", "internal/codesign", "internal/peertest", "internal/plain", "internal/sharedtest", "internal/textfile", "internal/version"},
 	{"internal/boincxml", "probe"},
 	{"appconfig", "probe/internal/*", "schedclient/wire"},
 	{"fetch/selection", "internal/appipc", "internal/stock/*", "internal/store", "probe/coproc", "probe/detect", "schedclient"},
-	{"internal/stock"},
+	{"internal/loopback", "internal/stock"},
 	{"fetch", "fetch/audit"},
 	{"internal/demoapp", "internal/explain", "internal/stockplan"},
 	{"internal/doctor", "internal/emulate", "internal/runner", "internal/state", "internal/testproject", "internal/transfer"},
@@ -32,6 +32,7 @@ var layers = [][]string{
 	{"internal/faults", "internal/sim"},
 	{"internal/render"},
 	{"internal/agent"},
+	{"internal/web"},
 	{"cmd/fetchagent", "packaging/tool"},
 }
 
@@ -41,6 +42,7 @@ var confined = []struct{ library, place, reason string }{
 	{"github.com/NVIDIA/go-nvml", "probe/internal/", "a missing symbol kills the process"},
 	{"github.com/ebitengine/purego", "probe/internal/", "drivers are loaded only in a child process"},
 	{"github.com/shirou/gopsutil", "probe/internal/system", "its next major version should touch one package"},
+	{"github.com/prometheus/", "internal/web", "counting is ours, and only its format is theirs"},
 	{"go.etcd.io/bbolt", "internal/state", "one package owns the stored format"},
 }
 

@@ -115,6 +115,10 @@ func (x *Exchange) Failure() error {
 // Summary returns what is kept of the exchange for `status`.
 func (x *Exchange) Summary(now float64) *state.Summary {
 	s := &state.Summary{At: now, Tasks: len(x.Tasks), Messages: telling(x.Messages)}
+	s.Reported, s.Came = x.Reported, batches(x.Tasks)
+	s.Asked = mapList(x.Asked, func(a PlannedAsk) state.Ask {
+		return state.Ask{Devices: shortName(a.label), Seconds: a.Seconds, Reason: a.Reason}
+	})
 	s.Findings = mapList(x.Findings, func(f Finding) state.Finding { return state.Finding(f) })
 	if x.Error != nil {
 		s.Error = *x.Error

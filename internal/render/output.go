@@ -24,7 +24,7 @@ type View interface {
 }
 
 // JSON writes a view as one object, with "schema" as its first key.
-func JSON(w io.Writer, view View) error {
+func JSON[V any](w io.Writer, view V) error {
 	var body bytes.Buffer
 	enc := json.NewEncoder(&body)
 	enc.SetEscapeHTML(false)

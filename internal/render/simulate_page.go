@@ -18,8 +18,8 @@ var simulationMarkup string
 // projectColours is the number of classes p0, p1 and so on in the page's style.
 const projectColours = 6
 
-// trackHeight is the number of steps in which a timeline shows how full a device is.
-const trackHeight = 32
+// TrackHeight is the number of steps in which a timeline shows how full a device is.
+const TrackHeight = 32
 
 type simulationPage struct {
 	Heading, Lost, Behind string
@@ -60,7 +60,7 @@ type trackArea struct{ Class, Path string }
 func (v *Simulation) WritePage(w io.Writer, shown []*sim.Comparison) error {
 	page := simulationPage{
 		Heading: v.heading(), Lost: lostTimeWords, Policies: policyTitles[:], Measures: v.measures(),
-		Hosts: mapList(shown, newHostChart), Width: sim.Columns, Height: trackHeight,
+		Hosts: mapList(shown, newHostChart), Width: sim.Columns, Height: TrackHeight,
 	}
 	if v.Hosts > 1 {
 		page.Verdicts = v.verdicts()
@@ -109,7 +109,7 @@ func outageRow(project string, outages []sim.Interval, seconds float64) trackRow
 	down := 0.0
 	for _, o := range outages {
 		down += o.End - o.Start
-		fmt.Fprintf(&path, "M%.1f 0H%.1fV%dH%.1[1]fZ", o.Start/seconds*sim.Columns, o.End/seconds*sim.Columns, trackHeight)
+		fmt.Fprintf(&path, "M%.1f 0H%.1fV%dH%.1[1]fZ", o.Start/seconds*sim.Columns, o.End/seconds*sim.Columns, TrackHeight)
 	}
 	return trackRow{Label: project, Note: span(down) + " down", Thin: true, Areas: []trackArea{{"down", path.String()}}}
 }
@@ -123,18 +123,10 @@ func stackedAreas(t *sim.Track, seconds float64) (areas []trackArea) {
 		if part(&t.Use) < 1 {
 			return
 		}
-		var path strings.Builder
-		fmt.Fprintf(&path, "M0 %d", trackHeight)
-		last := trackHeight
 		for x := range tops {
-			tops[x] += part(&t.Timeline[x])
-			if y := trackHeight - int(math.Round(trackHeight*min(tops[x]/full, 1))); y != last {
-				fmt.Fprintf(&path, "H%dV%d", x, y)
-				last = y
-			}
+			tops[x] += part(&t.Timeline[x]) / full
 		}
-		fmt.Fprintf(&path, "H%dV%dZ", sim.Columns, trackHeight)
-		areas = append(areas, trackArea{class, path.String()})
+		areas = append(areas, trackArea{class, StepArea(tops)})
 	}
 	for i := range t.Busy {
 		add(projectClass(i), func(u *sim.Use) float64 { return u.Busy[i] })
@@ -143,6 +135,21 @@ func stackedAreas(t *sim.Track, seconds float64) (areas []trackArea) {
 	add("starved", func(u *sim.Use) float64 { return u.Starved })
 	slices.Reverse(areas)
 	return areas
+}
+
+// StepArea returns an SVG path that fills each column, one unit wide, to a fraction of [TrackHeight].
+func StepArea(fills []float64) string {
+	var path strings.Builder
+	fmt.Fprintf(&path, "M0 %d", TrackHeight)
+	last := TrackHeight
+	for x, fill := range fills {
+		if y := TrackHeight - int(math.Round(TrackHeight*min(fill, 1))); y != last {
+			fmt.Fprintf(&path, "H%dV%d", x, y)
+			last = y
+		}
+	}
+	fmt.Fprintf(&path, "H%dV%dZ", len(fills), TrackHeight)
+	return path.String()
 }
 
 // axisTicks marks round times, few enough to fit a phone.

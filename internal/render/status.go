@@ -87,7 +87,7 @@ type TaskStatus struct {
 
 // NewStatus makes the view. last holds each project's last exchange, by URL.
 func NewStatus(e *engine.Engine, last map[string]*state.Summary, running, everyTask bool, now float64) Status {
-	v := Status{Running: running, Resting: orNull(e.Resting(now)), Findings: ProbeFindings(e.Host()), now: now, everyTask: everyTask}
+	v := Status{Running: running, Resting: orNull(e.Resting(now)), Findings: statusFindings(e, last, now), now: now, everyTask: everyTask}
 	v.Tasks = mapList(e.Tasks(), func(t *engine.Task) TaskStatus { return taskStatus(e, t, now) })
 	v.GPUs = mapList(e.Host().Devices, func(d probe.Device) CardStatus { return cardStatus(e, &d, v.Tasks) })
 	v.Projects = mapList(e.Projects(), func(p *engine.Project) ProjectStatus {
@@ -96,23 +96,36 @@ func NewStatus(e *engine.Engine, last map[string]*state.Summary, running, everyT
 			NextRequest: max(int64(math.Ceil(p.NextRequest())), int64(now)),
 			Paused:      p.Paused, NoNewWork: p.NoNewWork, NoWorkFor: append([]wire.Resource{}, p.NoWorkFor...), Detaching: p.Detaching,
 		}
-		v.Findings = append(v.Findings, StandingFindings(e, p, now)...)
 		if x := last[p.URL]; x != nil {
-			s.Last = &LastExchange{int64(x.At), x.Tasks, append([]string{}, x.Messages...), orNull(x.Error)}
-			v.Findings = append(v.Findings, mapList(x.Findings, func(f state.Finding) Finding { return Finding(f) })...)
+			s.Last = lastExchange(x)
 		}
 		return s
 	})
-	slices.SortStableFunc(v.Findings, func(a, b Finding) int { return cmp.Compare(a.Severity.Rank(), b.Severity.Rank()) })
 	return v
 }
 
+func lastExchange(x *state.Summary) *LastExchange {
+	return &LastExchange{int64(x.At), x.Tasks, append([]string{}, x.Messages...), orNull(x.Error)}
+}
+
+// statusFindings returns those of the probe, the engine and the last exchanges, the gravest first.
+func statusFindings(e *engine.Engine, last map[string]*state.Summary, now float64) []Finding {
+	findings := ProbeFindings(e.Host())
+	for _, p := range e.Projects() {
+		findings = append(findings, StandingFindings(e, p, now)...)
+		if x := last[p.URL]; x != nil {
+			findings = append(findings, mapList(x.Findings, func(f state.Finding) Finding { return Finding(f) })...)
+		}
+	}
+	slices.SortStableFunc(findings, func(a, b Finding) int { return cmp.Compare(a.Severity.Rank(), b.Severity.Rank()) })
+	return findings
+}
+
 func taskStatus(e *engine.Engine, t *engine.Task, now float64) TaskStatus {
-	id := func(d *probe.Device) string { return d.ID }
 	cards := e.Candidates(t)
 	s := TaskStatus{
 		Name: t.Name, Project: t.Project, State: taskState(t, now), App: t.Version.App, PlanClass: t.Version.PlanClass,
-		Resource: t.Usage.Resource, Devices: mapList(cards, id), RunningOn: mapList(t.Cards(), id),
+		Resource: t.Usage.Resource, Devices: cardIDs(cards), RunningOn: cardIDs(t.Cards()),
 		Fraction: t.Fraction, Remaining: math.Round(t.Remaining(now)), Deadline: orNull(int64(t.Deadline)), version: versionName(t.Version),
 	}
 	if t.Running() {
@@ -175,6 +188,8 @@ func cardStatus(e *engine.Engine, d *probe.Device, tasks []TaskStatus) CardStatu
 	return s
 }
 
+const noProjectWords = "No project is attached. Start with `fetchagent attach URL`."
+
 var restWords = map[engine.Rest]string{
 	engine.RestPaused:  "Everything is paused; `fetchagent resume` goes on.",
 	engine.RestBattery: "No task runs while the machine is on its battery.",
@@ -185,7 +200,7 @@ var restWords = map[engine.Rest]string{
 func (v Status) WriteText(w io.Writer) {
 	switch {
 	case len(v.Projects) == 0:
-		fmt.Fprintln(w, "No project is attached. Start with `fetchagent attach URL`.")
+		fmt.Fprintln(w, noProjectWords)
 	case !v.Running:
 		fmt.Fprintln(w, "No task is being run: `fetchagent run` is not active.")
 	case v.Resting == nil:

@@ -92,3 +92,19 @@ func (db *DB) Summary(url string) (*Summary, error) { return get[Summary](db, su
 
 // Runs returns the last [MaxRuns] runs, the oldest first.
 func (db *DB) Runs() ([]Run, error) { return all[Run](db, runs) }
+
+// RunsSince returns the runs that ended after an instant, the newest first, and
+// then one more if the history reaches further back.
+func (db *DB) RunsSince(since float64) (recent []Run, err error) {
+	err = db.view(func(tx *bbolt.Tx) error {
+		c := runs.in(tx).Cursor()
+		for key, value := c.Last(); key != nil; key, value = c.Prev() {
+			recent = append(recent, Run{})
+			if err := json.Unmarshal(value, &recent[len(recent)-1]); err != nil || recent[len(recent)-1].End <= since {
+				return err
+			}
+		}
+		return nil
+	})
+	return recent, err
+}

@@ -152,6 +152,23 @@ type Summary struct {
 	Messages []string  `json:"messages,omitempty"`
 	Error    string    `json:"error,omitempty"`
 	Findings []Finding `json:"findings,omitempty"`
+	Reported int       `json:"reported,omitempty"`
+	Asked    []Ask     `json:"asked,omitempty"`
+	Came     []Batch   `json:"came,omitempty"`
+}
+
+// Ask is the work that was asked for some devices, and why, in words.
+type Ask struct {
+	Devices string  `json:"devices"`
+	Seconds float64 `json:"req_secs"`
+	Reason  string  `json:"reason"`
+}
+
+// Batch is the tasks of one version that came for some devices, in words.
+type Batch struct {
+	Tasks   int    `json:"tasks"`
+	Version string `json:"version"`
+	Devices string `json:"devices"`
 }
 
 // Finding is a finding of the audit, in words.

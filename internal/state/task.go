@@ -94,6 +94,7 @@ type Run struct {
 	TaskID
 	Version    wire.VersionID `json:"version"`
 	Cards      []string       `json:"cards,omitempty"`
+	CPUs       float64        `json:"cpus,omitempty"`
 	Start      float64        `json:"start"`
 	End        float64        `json:"end"`
 	Outcome    Outcome        `json:"outcome"`

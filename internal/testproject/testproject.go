@@ -5,13 +5,10 @@ package testproject
 
 import (
 	"cmp"
-	"context"
 	"embed"
 	"errors"
-	"fmt"
 	"io/fs"
 	"math/rand/v2"
-	"net"
 	"net/http"
 	"slices"
 	"sync"
@@ -20,7 +17,7 @@ import (
 	"github.com/fetchagent/fetchagent/fetch/selection"
 	"github.com/fetchagent/fetchagent/internal/codesign"
 	"github.com/fetchagent/fetchagent/internal/demoapp"
-	"github.com/fetchagent/fetchagent/schedclient"
+	"github.com/fetchagent/fetchagent/internal/loopback"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
@@ -141,33 +138,18 @@ const (
 
 // Start returns a project that listens, on loopback only, until it is closed.
 func Start(source *selection.Project, o Options) (*Project, error) {
-	address := cmp.Or(o.Listen, "127.0.0.1:0")
-	if err := CheckAddress(address); err != nil {
-		return nil, err
-	}
 	p, err := New(source, o)
 	if err != nil {
 		return nil, err
 	}
-	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", address)
+	listener, url, err := loopback.Listen(cmp.Or(o.Listen, "127.0.0.1:0"))
 	if err != nil {
 		return nil, err
 	}
-	p.URL = "http://" + listener.Addr().String() + "/"
+	p.URL = url
 	p.server = &http.Server{Handler: p, ReadHeaderTimeout: time.Minute}
 	go func() { _ = p.server.Serve(listener) }() // it ends with Close
 	return p, nil
-}
-
-// CheckAddress refuses an address that other machines could reach.
-func CheckAddress(address string) error {
-	if _, _, err := net.SplitHostPort(address); err != nil {
-		return fmt.Errorf("%q is not a host and port, such as 127.0.0.1:8080", address)
-	}
-	if !schedclient.IsLoopback("http://" + address) {
-		return fmt.Errorf("%s is not a loopback address; the test project hands out programs and checks no account, so it serves only this machine", address)
-	}
-	return nil
 }
 
 // Test is the part of [testing.TB] that [StartFor] uses.
@@ -191,14 +173,9 @@ func StartFor(t Test, source *selection.Project, o Options) *Project {
 // Close stops a project from [Start], and cuts its connections.
 func (p *Project) Close() { _ = p.server.Close() }
 
-// ServeHTTP answers only under a loopback name, which keeps out web pages
-// that have pointed a name of their own at this machine.
+// ServeHTTP answers only under a loopback name.
 func (p *Project) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if !schedclient.IsLoopback(baseURL(r)) {
-		http.Error(w, "this project answers only on loopback", http.StatusForbidden)
-		return
-	}
-	p.mux.ServeHTTP(w, r)
+	loopback.Only(p.mux).ServeHTTP(w, r)
 }
 
 func baseURL(r *http.Request) string { return "http://" + r.Host + "/" }

@@ -249,14 +249,6 @@ func TestAccountLookup(t *testing.T) {
 }
 
 func TestOnlyLoopback(t *testing.T) {
-	for address, ok := range map[string]bool{
-		"127.0.0.1:0": true, "[::1]:80": true, "localhost:80": true,
-		":80": false, "0.0.0.0:80": false, "[::]:80": false, "example.org:80": false, "127.0.0.1": false,
-	} {
-		if err := testproject.CheckAddress(address); (err == nil) != ok {
-			t.Errorf("%s: %v", address, err)
-		}
-	}
 	w := httptest.NewRecorder()
 	must(testproject.New(testproject.Demo(), testproject.Options{})).ServeHTTP(w, httptest.NewRequest(http.MethodGet, "http://example.org/", nil))
 	if w.Code != http.StatusForbidden {

@@ -24,6 +24,7 @@ type project struct {
 	// candidate is the digest of a pair that has been seen once.
 	candidate string
 	served    map[wire.Resource]bool
+	failures  int // the client's count of failed requests in a row
 }
 
 func (w *Watcher) readExchanges() {
@@ -76,6 +77,9 @@ func (w *Watcher) audit(p *project, x *doctor.Exchange) {
 		p.served[t.Resource()] = true
 	}
 	w.history.Exchanges, w.unsaved = append(w.history.Exchanges, record), true
+	if x.Answered.After(w.began) {
+		w.meter.Answered(p.url, x.Request.WantsWork(), len(result.Tasks))
+	}
 	w.tell(Event{Kind: Exchanged, Project: p.name, Audit: result})
 	w.examineSoon()
 }

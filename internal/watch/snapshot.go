@@ -39,6 +39,7 @@ func (w *Watcher) Snapshot() *Snapshot { return w.snapshot.Load() }
 func (w *Watcher) publish(e *doctor.Evidence, d *doctor.Diagnosis) {
 	h := w.history
 	h.Needs, h.Runs, h.Placements, h.Exchanges = slices.Clone(h.Needs), slices.Clone(h.Runs), slices.Clone(h.Placements), slices.Clone(h.Exchanges)
+	h.Stretches = slices.Clone(h.Stretches)
 	s := &Snapshot{Time: e.Now, Running: e.Running, History: h}
 	for _, c := range d.Cards {
 		status := CardStatus{ID: c.ID, Name: c.Name.Value, State: c.State}

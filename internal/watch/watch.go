@@ -18,6 +18,7 @@ import (
 	"github.com/fsnotify/fsnotify"
 
 	"github.com/fetchagent/fetchagent/fetch/audit"
+	"github.com/fetchagent/fetchagent/internal/activity"
 	"github.com/fetchagent/fetchagent/internal/doctor"
 	"github.com/fetchagent/fetchagent/internal/stock"
 	"github.com/fetchagent/fetchagent/internal/stock/change"
@@ -97,11 +98,19 @@ type Watcher struct {
 	nextSample, nextExchanges, nextExamine time.Time
 	// earliestExamine keeps a busy client with a long queue from taking a core.
 	earliestExamine time.Time
+
+	looks     chan func(context.Context)
+	began     time.Time
+	meter     activity.Meter
+	ended     map[uint64]bool    // the tasks that the meter has counted
+	open      map[string]float64 // by device, the start of the stretch that goes on
+	stretched time.Time
 }
 
 // New loads the history. One that is damaged is set aside.
 func New(o Options) (*Watcher, error) {
 	w := &Watcher{Options: o, findings: map[FindingKey]*tracked{}, cured: map[FindingKey]bool{}}
+	w.looks, w.began = make(chan func(context.Context)), time.Now()
 	var err error
 	if w.history, err = history.Load(o.HistoryPath); errors.Is(err, history.ErrDamaged) {
 		w.troubled(err)
@@ -138,6 +147,8 @@ func (w *Watcher) Run(ctx context.Context) error {
 			return w.finish(ctx)
 		case e := <-changes:
 			w.noticed(filepath.Base(e.Name))
+		case look := <-w.looks:
+			look(ctx)
 		case <-timer.C:
 			w.step(ctx)
 		}

@@ -6,6 +6,7 @@
 package history
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -16,6 +17,7 @@ import (
 	"slices"
 
 	"github.com/fetchagent/fetchagent/finding"
+	"github.com/fetchagent/fetchagent/internal/activity"
 	"github.com/fetchagent/fetchagent/internal/atomicfile"
 	"github.com/fetchagent/fetchagent/internal/textfile"
 )
@@ -25,6 +27,7 @@ const (
 	MaxNeeds      = 500
 	MaxRuns       = 2000
 	MaxPlacements = 1000
+	MaxStretches  = 5000
 	MaxExchanges  = 100
 
 	version  = 1
@@ -41,6 +44,8 @@ type History struct {
 	Runs       []Run       `json:"runs"`
 	Placements []Placement `json:"placements"`
 	Exchanges  []Exchange  `json:"exchanges"`
+	// Stretches say how busy each device was in the last day.
+	Stretches []activity.Stretch `json:"stretches,omitempty"`
 }
 
 // Need is the GPU memory that a project stated for an app version.
@@ -120,6 +125,11 @@ func (h *History) Save(path string) error {
 	h.Version = version
 	h.Needs, h.Runs = newest(h.Needs, MaxNeeds), newest(h.Runs, MaxRuns)
 	h.Placements, h.Exchanges = newest(h.Placements, MaxPlacements), newest(h.Exchanges, MaxExchanges)
+	if len(h.Stretches) > MaxStretches {
+		// One that began long ago may still go on.
+		slices.SortStableFunc(h.Stretches, func(a, b activity.Stretch) int { return cmp.Compare(a.End, b.End) })
+		h.Stretches = newest(h.Stretches, MaxStretches)
+	}
 	content, err := json.Marshal(h)
 	if err != nil {
 		return err

@@ -1,0 +1,232 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/fetchagent/fetchagent/internal/activity"
+	"github.com/fetchagent/fetchagent/internal/plain"
+	"github.com/fetchagent/fetchagent/internal/state"
+	"github.com/fetchagent/fetchagent/probe"
+	"github.com/fetchagent/fetchagent/schedclient/wire"
+)
+
+// Overview is all that the status page, its JSON and its metrics tell, of `run`
+// or of `watch`. It is plain data, shares no memory with its source, and does
+// not grow with the queue.
+type Overview struct {
+	Command string `json:"command"`
+	Time    int64  `json:"time"`
+	// Notice says why nothing computes, if so.
+	Notice   *string           `json:"notice"`
+	Window   activity.Window   `json:"timeline"`
+	Devices  []DeviceOverview  `json:"devices"` // the cards, then the CPU
+	Projects []ProjectOverview `json:"projects"`
+	Findings []Finding         `json:"findings"` // the gravest first
+}
+
+// DeviceState is what a device is doing.
+type DeviceState string
+
+// The states.
+const (
+	DeviceWorking DeviceState = "working"
+	DeviceIdle    DeviceState = "idle"
+	DevicePaused  DeviceState = "paused"
+	DeviceFailing DeviceState = "failing"
+	DeviceUnused  DeviceState = "unused"
+	DeviceUnknown DeviceState = "unknown" // the stock client cannot be asked
+)
+
+// DeviceOverview is a card, or all the CPUs.
+type DeviceOverview struct {
+	ID       string        `json:"id"`
+	Name     string        `json:"name"`
+	Resource wire.Resource `json:"resource"`
+	// Count is the number of CPUs that may be used, or 1.
+	Count  int         `json:"count"`
+	Memory *int64      `json:"memory_bytes"`
+	State  DeviceState `json:"state"`
+	// Why says what keeps it from working.
+	Why     []string      `json:"why"`
+	Running []RunningTask `json:"running"`
+	// Queued counts the waiting tasks that it may run, some of which others may too.
+	Queued        int     `json:"queued"`
+	QueuedSeconds float64 `json:"queued_seconds"`
+	// Use and Failures have an entry for each step of the window, and MeanUse is over all.
+	Use      []*float64    `json:"use"`
+	MeanUse  *float64      `json:"mean_use"`
+	Failures []int         `json:"failures"`
+	Totals   activity.Time `json:"totals"`
+}
+
+// RunningTask is a task on a device.
+type RunningTask struct {
+	Name      string   `json:"name"`
+	Project   string   `json:"project_name"`
+	Version   string   `json:"version"`
+	Fraction  float64  `json:"fraction_done"`
+	Remaining *float64 `json:"remaining_seconds"`
+}
+
+// ProjectOverview is an attached project.
+type ProjectOverview struct {
+	URL   string `json:"url"`
+	Name  string `json:"name"`
+	Tasks int    `json:"tasks"`
+	// Notes say what holds its requests back.
+	Notes  []string          `json:"notes"`
+	Last   *ExchangeOverview `json:"last_exchange"`
+	Totals activity.Counts   `json:"totals"`
+}
+
+// ExchangeOverview is what was asked and why, and what came.
+type ExchangeOverview struct {
+	LastExchange
+	Reported int           `json:"reported"`
+	Asked    []state.Ask   `json:"asked"`
+	Came     []state.Batch `json:"came"`
+}
+
+func exchangeOverview(s *state.Summary) *ExchangeOverview {
+	if s == nil {
+		return nil
+	}
+	return &ExchangeOverview{*lastExchange(s), s.Reported, append([]state.Ask{}, s.Asked...), append([]state.Batch{}, s.Came...)}
+}
+
+// batches groups tasks by version and place.
+func batches(tasks []FetchedTask) (all []state.Batch) {
+	for _, t := range tasks {
+		version, place := versionName(wire.VersionID{App: t.App, VersionNum: t.VersionNum, PlanClass: t.PlanClass}), t.place()
+		i := slices.IndexFunc(all, func(b state.Batch) bool { return b.Version == version && b.Devices == place })
+		if i < 0 {
+			i, all = len(all), append(all, state.Batch{Version: version, Devices: place})
+		}
+		all[i].Tasks++
+	}
+	return all
+}
+
+func newDeviceOverview(id, name string, r wire.Resource, n int, memory int64) DeviceOverview {
+	return DeviceOverview{
+		ID: id, Name: strings.Join(strings.Fields(shortName(name)), " "), Resource: r, Count: n, Memory: orNull(memory), State: DeviceIdle,
+		Why: []string{}, Running: []RunningTask{}, Failures: make([]int, activity.Columns),
+	}
+}
+
+func cardOverview(d *probe.Device) DeviceOverview {
+	return newDeviceOverview(d.ID, cmp.Or(d.Name.Value, d.ID), wire.Resource(d.Vendor), 1, d.Memory().Value)
+}
+
+func cpuOverview(model string, cpus int, memory int64) DeviceOverview {
+	model, _, _ = strings.Cut(model, " [") // the stock client adds the family and stepping
+	return newDeviceOverview(activity.CPU, cmp.Or(model, "CPU"), wire.CPU, max(cpus, 1), memory)
+}
+
+func (v *Overview) device(id string) *DeviceOverview {
+	for i := range v.Devices {
+		if v.Devices[i].ID == id {
+			return &v.Devices[i]
+		}
+	}
+	return nil
+}
+
+// failed marks a failure on a device's timeline.
+func (v *Overview) failed(id string, at float64) {
+	if x, shown := v.Window.Column(at); shown && v.device(id) != nil {
+		v.device(id).Failures[x]++
+	}
+}
+
+// finish adds the timelines and totals, and makes all text fit to show.
+func (v *Overview) finish(stretches []activity.Stretch, totals activity.Totals, keys []wire.Secret) *Overview {
+	for i := range v.Devices {
+		d := &v.Devices[i]
+		d.Use, d.MeanUse = v.Window.Use(stretches, d.ID, float64(d.Count))
+		d.Totals = totals.Devices[d.ID]
+	}
+	for i := range v.Projects {
+		v.Projects[i].Totals = totals.Projects[v.Projects[i].URL]
+	}
+	// A key that is only a few characters long is no secret, and would be found in every word.
+	keys = slices.DeleteFunc(keys, func(key wire.Secret) bool { return len(key) < 8 })
+	editStrings(reflect.ValueOf(v), func(s string) string {
+		for _, key := range keys {
+			s = wire.Redact(s, key)
+		}
+		if len(s) > maxShownText {
+			s = s[:maxShownText] + "…"
+		}
+		// A copy, since a slice of the client's state file would keep all of it in memory.
+		return strings.Clone(plain.Line(strings.ToValidUTF8(s, "\uFFFD")))
+	})
+	return v
+}
+
+// maxShownText is the most bytes of any one text.
+const maxShownText = 2000
+
+// editStrings reaches every string, so that a new field cannot be forgotten.
+func editStrings(v reflect.Value, edit func(string) string) {
+	switch v.Kind() {
+	case reflect.String:
+		v.SetString(edit(v.String()))
+	case reflect.Pointer:
+		editStrings(v.Elem(), edit)
+	case reflect.Slice:
+		for i := range v.Len() {
+			editStrings(v.Index(i), edit)
+		}
+	case reflect.Struct:
+		for i := range v.NumField() {
+			editStrings(v.Field(i), edit)
+		}
+	}
+}
+
+// projectNotes takes each state that a project can be in, and the seconds until it may be asked.
+func projectNotes(paused, noNewWork bool, wait float64) []string {
+	notes := []string{}
+	if paused {
+		notes = append(notes, "paused")
+	}
+	if noNewWork {
+		notes = append(notes, "no new work")
+	}
+	if wait >= 1 {
+		notes = append(notes, "no request for "+span(wait))
+	}
+	return notes
+}
+
+// Headline says in a few words how the machine is doing.
+func (v *Overview) Headline() string {
+	in := map[DeviceState]int{}
+	for _, d := range v.Devices {
+		in[d.State]++
+	}
+	switch working, all := in[DeviceWorking], len(v.Devices)-in[DeviceUnused]; {
+	case in[DeviceFailing] > 0:
+		return "Tasks are failing on " + count(in[DeviceFailing], "device")
+	case in[DeviceUnknown] > 0:
+		return "The client cannot be asked what it runs"
+	case working == 0:
+		return "Nothing is computing"
+	case len(v.Devices) == 1:
+		return "The CPU is at work"
+	case working == all && in[DeviceUnused] == 0:
+		return "Every device is at work"
+	default:
+		return fmt.Sprintf("%d of %d devices at work", working, len(v.Devices))
+	}
+}
+
+// PageWords are the functions with which a page's template words numbers as the commands do.
+func PageWords() map[string]any {
+	return map[string]any{"span": span, "size": size[int64], "count": count}
+}
