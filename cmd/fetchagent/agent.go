@@ -18,7 +18,6 @@ type agentFlags struct {
 	host        hostFlags
 	probes      bool
 	allowRemote bool
-	policy      string
 	report      coproc.Options
 	stall       time.Duration
 }
@@ -38,7 +37,7 @@ func (f *agentFlags) acceptHost(cmd *cobra.Command) {
 }
 
 func (f *agentFlags) addTimeout(cmd *cobra.Command) {
-	cmd.Flags().DurationVar(&f.stall, "timeout", 0, "give up on a server that sends nothing for this long (default 2m for requests, 5m for files)")
+	cmd.Flags().Var(durationIn(&f.stall, 0, 0, 24*time.Hour), "timeout", "give up on a server that sends nothing for this long (default 2m for requests, 5m for files)")
 }
 
 // addRequests is for a command that makes scheduler requests.
@@ -47,34 +46,31 @@ func (f *agentFlags) addRequests(cmd *cobra.Command) {
 	f.addTimeout(cmd)
 	flags := cmd.Flags()
 	flags.BoolVar(&f.allowRemote, "allow-remote", false, "let a replayed host talk to projects beyond loopback")
-	flags.StringVar(&f.policy, "report", string(coproc.ByClass), "describe unlike cards by this `POLICY`: class, floor or stock")
+	flags.Var(oneOf(&f.report.Policy, coproc.ByClass, coproc.Floor, coproc.Stock), "report", "describe unlike cards by this `POLICY`: class, floor or stock")
 	flags.BoolVar(&f.report.UsableMemory, "usable-memory", false, "report the memory that the driver leaves, not that on the board")
 }
 
-func (f *agentFlags) options(g *globals, cmd *cobra.Command) (o agent.Options, err error) {
-	if f.policy != "" {
-		if f.report.Policy, err = coproc.ParsePolicy(f.policy); err != nil {
-			return o, usageError{err}
-		}
-	}
-	if f.stall < 0 {
-		return o, usagef("--timeout cannot be negative")
-	}
-	o = agent.Options{Log: g.logger(cmd), Report: f.report, Stall: f.stall}
+func (f *agentFlags) options(g *globals, cmd *cobra.Command) agent.Options {
+	o := agent.Options{Log: g.logger(cmd), Report: f.report, Stall: f.stall}
 	if f.probes {
 		o.LoopbackOnly = f.host.replayed() && !f.allowRemote
 		o.Probe = func(ctx context.Context) (probe.Host, error) { return f.host.load(ctx, g) }
 	}
-	return o, nil
+	return o
+}
+
+// ownOptions is options for the data directory.
+func (f *agentFlags) ownOptions(g *globals, cmd *cobra.Command) (o agent.Options, err error) {
+	g.preferService(cmd)
+	o = f.options(g, cmd)
+	o.Dir, err = g.dataDir()
+	return o, err
 }
 
 // order has the running agent, or else this process, carry out an order, and prints the result.
 func (f *agentFlags) order(g *globals, cmd *cobra.Command, order agent.Order) error {
-	o, err := f.options(g, cmd)
+	o, err := f.ownOptions(g, cmd)
 	if err != nil {
-		return err
-	}
-	if o.Dir, err = g.dataDir(); err != nil {
 		return err
 	}
 	out, err := agent.Do(cmd.Context(), o, order)

@@ -35,11 +35,7 @@ would ask for, unless run is active or you add --take-work.`,
 			if order.Project != "" {
 				return usagef("--demo has a project of its own, and takes no URL")
 			}
-			o, err := f.demoOptions(g, cmd)
-			if err != nil {
-				return err
-			}
-			view, err := agent.FetchDemo(cmd.Context(), o)
+			view, err := agent.FetchDemo(cmd.Context(), f.demoOptions(g, cmd))
 			if err != nil {
 				return err
 			}
@@ -59,9 +55,9 @@ would ask for, unless run is active or you add --take-work.`,
 }
 
 // demoOptions leaves the data directory alone. The host is the demo's, unless --host names another.
-func (f *agentFlags) demoOptions(g *globals, cmd *cobra.Command) (agent.Options, error) {
+func (f *agentFlags) demoOptions(g *globals, cmd *cobra.Command) agent.Options {
 	f.host.replay = cmp.Or(f.host.replay, "demo")
-	o, err := f.options(g, cmd)
+	o := f.options(g, cmd)
 	o.Probe = func(ctx context.Context) (probe.Host, error) {
 		host, err := f.host.describe(ctx)
 		if err != nil {
@@ -69,5 +65,5 @@ func (f *agentFlags) demoOptions(g *globals, cmd *cobra.Command) (agent.Options,
 		}
 		return detect.Complete(ctx, host, ""), nil
 	}
-	return o, err
+	return o
 }

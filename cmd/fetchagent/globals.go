@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/fetchagent/fetchagent/finding"
 	"github.com/fetchagent/fetchagent/internal/render"
+	"github.com/fetchagent/fetchagent/internal/service"
 )
 
 // globals holds the flags that every command has.
@@ -19,6 +19,10 @@ type globals struct {
 	json    bool
 	verbose bool
 	dir     string
+	// impliedDir, if set, stands in for the user's state directory.
+	impliedDir string
+	config     configuration
+	log        logFlags
 	// started is set once the command line has been accepted.
 	started bool
 }
@@ -27,12 +31,24 @@ func (g *globals) addFlags(root *cobra.Command) {
 	flags := root.PersistentFlags()
 	flags.BoolVar(&g.json, "json", false, "print one JSON object instead of text")
 	flags.BoolVarP(&g.verbose, "verbose", "v", false, "show more detail")
-	flags.StringVar(&g.dir, "data-dir", "", "keep fetchagent's own state in `DIR` (default $FETCHAGENT_DATA_DIR, or the user's state directory)")
+	flags.StringVar(&g.dir, "data-dir", "", "keep fetchagent's own state in `DIR` (default: the user's state directory, or for root the service's)")
+	flags.StringVar(&g.config.named, "config", "", "read the settings from `FILE`; see 'fetchagent help settings'")
+	g.log.addFlags(root)
 }
 
-// dataDir returns our own state directory, which need not exist yet.
+// dataDir is dataPath for a command that writes there. In a directory that was
+// named, or is the service's, root goes on as its owner.
 func (g *globals) dataDir() (string, error) {
-	if dir := cmp.Or(g.dir, os.Getenv("FETCHAGENT_DATA_DIR")); dir != "" {
+	dir, err := g.dataPath()
+	if err != nil || g.dir == "" && g.impliedDir == "" {
+		return dir, err
+	}
+	return dir, service.BecomeOwner(dir)
+}
+
+// dataPath returns our own state directory, which need not exist yet.
+func (g *globals) dataPath() (string, error) {
+	if dir := cmp.Or(g.dir, g.impliedDir); dir != "" {
 		return filepath.Abs(dir)
 	}
 	base, err := userStateDir()
@@ -54,15 +70,6 @@ func userStateDir() (string, error) {
 	}
 	home, err := os.UserHomeDir()
 	return filepath.Join(home, ".local", "state"), err
-}
-
-// logger writes to stderr. The handler quotes control codes.
-func (g *globals) logger(cmd *cobra.Command) *slog.Logger {
-	level := slog.LevelInfo
-	if g.verbose {
-		level = slog.LevelDebug
-	}
-	return slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: level}))
 }
 
 func (g *globals) print(cmd *cobra.Command, v render.View) error {

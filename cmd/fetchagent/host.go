@@ -25,7 +25,7 @@ func (f *hostFlags) addFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.replay, "host", "", "replay the host that `FILE` describes, or a built-in one by name, instead of probing")
 	flags.StringVar(&f.options.Sysroot, "sysroot", "", "look for the GPUs' sys/ and proc/driver/ under `DIR`")
-	flags.DurationVar(&f.options.Timeout, "probe-timeout", detect.DefaultTimeout, "give each GPU driver this long to answer")
+	flags.Var(durationIn(&f.options.Timeout, detect.DefaultTimeout, time.Millisecond, time.Hour), "probe-timeout", "give each GPU driver this long to answer")
 	cmd.MarkFlagsMutuallyExclusive("host", "sysroot")
 	completeHosts(cmd)
 }
@@ -44,9 +44,6 @@ func (f *hostFlags) describe(ctx context.Context) (probe.Host, error) {
 	}
 	if f.replay != "" {
 		return detect.Load(f.replay)
-	}
-	if f.options.Timeout < time.Millisecond {
-		return probe.Host{}, usagef("--probe-timeout must be at least 1ms")
 	}
 	options := f.options
 	options.Sysroot = cmp.Or(options.Sysroot, os.Getenv(emulate.SysrootVar))

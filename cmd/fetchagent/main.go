@@ -8,11 +8,14 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/fetchagent/fetchagent/internal/demoapp"
+	"github.com/fetchagent/fetchagent/internal/logging"
 	"github.com/fetchagent/fetchagent/internal/plain"
 	"github.com/fetchagent/fetchagent/internal/runner"
+	"github.com/fetchagent/fetchagent/internal/service"
 )
 
 // Exit statuses.
@@ -35,15 +38,18 @@ func usagef(format string, args ...any) error { return usageError{fmt.Errorf(for
 func main() {
 	runner.Supervise()
 	demoapp.Main()
-	os.Exit(execute())
+	os.Exit(service.Host(context.Background(), execute))
 }
 
-func execute() int {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+func execute(ctx context.Context, systemLog logging.Sink) int {
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second Ctrl-C ends us at once
 
 	var g globals
+	if g.log.system = systemLog; logging.UnderJournal() {
+		g.log.system = logging.Journal
+	}
 	cmd, err := newRoot(&g).ExecuteContextC(ctx)
 	var status exitStatus
 	switch {
@@ -51,6 +57,11 @@ func execute() int {
 		return 0
 	case errors.As(err, &status):
 		return int(status)
+	case g.started && !g.log.forPeople() && !errors.As(err, new(usageError)):
+		for line := range strings.Lines(err.Error()) {
+			g.logger(cmd).Error(strings.TrimSpace(line))
+		}
+		return exitFailed
 	}
 	fmt.Fprintln(os.Stderr, "fetchagent:", plain.Block(err.Error()))
 	if !g.started || errors.As(err, new(usageError)) {

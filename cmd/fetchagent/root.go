@@ -25,8 +25,14 @@ func newRoot(g *globals) *cobra.Command {
 			if err := cmd.ValidateRequiredFlags(); err != nil {
 				return err
 			}
-			err := cmd.ValidateFlagGroups()
-			g.started = err == nil
+			if err := cmd.ValidateFlagGroups(); err != nil {
+				return err
+			}
+			if g.started = true; !isOurs(cmd) {
+				return nil
+			}
+			err := g.config.apply(cmd)
+			g.log.takeLevel(g.verbose)
 			return err
 		},
 	}
@@ -50,6 +56,7 @@ func newRoot(g *globals) *cobra.Command {
 		newAbort(g),
 		newProbe(g),
 		newReport(g),
+		newSettings(g),
 	)
 	addCommands(root, groupAlongside,
 		newDoctor(g),
@@ -58,6 +65,7 @@ func newRoot(g *globals) *cobra.Command {
 		newAppConfig(g),
 		newBundle(g),
 		newPlan(g),
+		newService(g),
 	)
 	addCommands(root, groupTesting,
 		newExplain(g),
@@ -69,6 +77,11 @@ func newRoot(g *globals) *cobra.Command {
 		newEmulate(),
 	)
 	return root
+}
+
+// isOurs is false for help and completion, which must work whatever the settings file holds.
+func isOurs(cmd *cobra.Command) bool {
+	return cmd.GroupID != "" || cmd.HasParent() && isOurs(cmd.Parent())
 }
 
 func addCommands(root *cobra.Command, group string, commands ...*cobra.Command) {

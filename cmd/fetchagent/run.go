@@ -6,15 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
 	"github.com/fetchagent/fetchagent/internal/agent"
 	"github.com/fetchagent/fetchagent/internal/render"
+	"github.com/fetchagent/fetchagent/internal/service"
 	"github.com/fetchagent/fetchagent/internal/transfer"
 	"github.com/fetchagent/fetchagent/probe/detect"
 )
@@ -63,10 +62,7 @@ resume, work, card, abort and history.`,
 }
 
 func (f *runFlags) runDemo(g *globals, cmd *cobra.Command) error {
-	o, err := f.demoOptions(g, cmd)
-	if err != nil {
-		return err
-	}
+	o := f.demoOptions(g, cmd)
 	o.OnRun = f.page.serveAgent
 	view, err := agent.RunDemo(cmd.Context(), o)
 	if err != nil {
@@ -78,25 +74,24 @@ func (f *runFlags) runDemo(g *globals, cmd *cobra.Command) error {
 func (f *runFlags) run(g *globals, cmd *cobra.Command) error {
 	ctx := cmd.Context()
 	var bars *transfer.Bars
-	if term.IsTerminal(int(os.Stderr.Fd())) {
+	if term.IsTerminal(int(os.Stderr.Fd())) && g.log.forPeople() {
 		bars = transfer.NewBars(os.Stderr)
 		cmd.SetErr(bars)
 	}
-	o, err := f.options(g, cmd)
+	o, err := f.ownOptions(g, cmd)
 	if err != nil {
-		return err
-	}
-	if o.Dir, err = g.dataDir(); err != nil {
 		return err
 	}
 	o.Bars, o.UntilIdle, o.NormalPriority = bars, f.untilIdle, f.normalPriority
 	o.OnRun = f.page.serveAgent
-	hangups := make(chan os.Signal, 1)
-	signal.Notify(hangups, syscall.SIGHUP)
-	defer signal.Stop(hangups)
-	o.Reload = hangups
+	var a *agent.Agent
+	var stopAttending func()
+	o.Calls, stopAttending = service.Attend(ctx, o.Log, func() error {
+		return g.reloadSettings(cmd, func() error { return a.Reload(f.report, f.stall) })
+	})
+	defer stopAttending()
 
-	a, err := agent.Open(ctx, o)
+	a, err = agent.Open(ctx, o)
 	if err != nil {
 		return err
 	}

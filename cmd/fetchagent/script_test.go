@@ -15,6 +15,8 @@ import (
 
 	"github.com/fetchagent/fetchagent/internal/demoapp"
 	"github.com/fetchagent/fetchagent/internal/runner"
+	"github.com/fetchagent/fetchagent/internal/service"
+	"github.com/fetchagent/fetchagent/internal/settings"
 	"github.com/fetchagent/fetchagent/internal/sharedtest"
 )
 
@@ -23,7 +25,19 @@ var update = flag.Bool("update", false, "rewrite the golden files inside the scr
 func TestMain(m *testing.M) {
 	runner.Supervise()
 	demoapp.Main()
-	testscript.Main(m, map[string]func(){"fetchagent": main})
+	systemSettingsFile, installed = "", service.Places{}
+	testscript.Main(isolated{m}, map[string]func(){"fetchagent": main})
+}
+
+// isolated runs the tests without the settings of whoever runs them.
+type isolated struct{ *testing.M }
+
+func (m isolated) Run() int {
+	for _, name := range settingNames {
+		os.Unsetenv(settings.Key{Name: name}.Variable())
+	}
+	os.Setenv("FETCHAGENT_CONFIG", os.DevNull)
+	return m.M.Run()
 }
 
 // TestScripts runs the real command on testdata/script. Scripts find the

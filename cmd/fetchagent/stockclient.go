@@ -68,14 +68,25 @@ func (s *stockClient) gather(cmd *cobra.Command) (*doctor.Evidence, error) {
 	}
 	var h history.History
 	var historyErr error
-	if dataDir, err := s.g.dataDir(); err == nil {
-		h, historyErr = history.Load(history.Path(dataDir, s.target.Dir))
+	if dataDir, err := s.g.dataPath(); err == nil {
+		h, historyErr = history.Load(s.historyPath(dataDir))
 	}
 	e, err := doctor.Gather(cmd.Context(), s.target, h, time.Now())
 	if err == nil && historyErr != nil {
 		e.Gaps = append(e.Gaps, historyErr)
 	}
 	return e, err
+}
+
+// historyPath is the user's own history or, failing that, the one that the watcher's service keeps.
+func (s *stockClient) historyPath(dataDir string) string {
+	own, services := history.Path(dataDir, s.target.Dir), history.Path(installed.Watcher, s.target.Dir)
+	if _, err := os.Stat(own); err != nil && s.g.dir == "" && installed.Watcher != "" {
+		if _, err := os.Stat(services); err == nil {
+			return services
+		}
+	}
+	return own
 }
 
 // adopt takes for its client the one in whose directory a file lies, unless

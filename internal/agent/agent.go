@@ -8,8 +8,8 @@ import (
 	"errors"
 	"log/slog"
 	"net/http"
-	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/fetchagent/fetchagent/fetch"
@@ -40,9 +40,9 @@ type Options struct {
 
 	// The rest concerns [Agent.Run].
 	UntilIdle bool
-	// Reload has the configuration files read again.
-	Reload <-chan os.Signal
-	Bars   *transfer.Bars
+	// Calls are made by the main loop, and only while the engine can be reached.
+	Calls <-chan func()
+	Bars  *transfer.Bars
 	// OnRun, if set, is called once the agent has begun to run.
 	OnRun func(*Agent)
 	// Env is added to the applications' environment.
@@ -58,6 +58,7 @@ type Agent struct {
 	runner    *runner.Runner
 	fileLocks fileLocks
 	work      sync.WaitGroup
+	stall     atomic.Int64 // Stall, as a reload has left it
 
 	mu     sync.Mutex
 	engine *engine.Engine
@@ -86,6 +87,7 @@ func Open(ctx context.Context, o Options) (_ *Agent, err error) {
 		failures:  map[string]error{},
 		fileLocks: fileLocks{held: map[fileID]chan struct{}{}},
 	}
+	a.stall.Store(int64(o.Stall))
 	if a.db, err = state.Open(o.Dir); err != nil {
 		return nil, err
 	}
@@ -286,5 +288,5 @@ func (a *Agent) transport(loopbackOnly bool) http.RoundTripper {
 }
 
 func (a *Agent) client(loopbackOnly bool) *schedclient.Client {
-	return &schedclient.Client{Transport: a.transport(loopbackOnly), Stall: a.Stall}
+	return &schedclient.Client{Transport: a.transport(loopbackOnly), Stall: time.Duration(a.stall.Load())}
 }

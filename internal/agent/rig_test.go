@@ -43,6 +43,8 @@ type rig struct {
 	// scheduler, when set, stands between the agent and the project's scheduler.
 	scheduler atomic.Pointer[middleware]
 	shown     transcript
+	// agent is the one that was last started.
+	agent *Agent
 }
 
 type middleware func(w http.ResponseWriter, r *http.Request, project http.Handler)

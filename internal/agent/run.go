@@ -11,6 +11,7 @@ import (
 	"github.com/fetchagent/fetchagent/internal/render"
 	"github.com/fetchagent/fetchagent/internal/runner"
 	"github.com/fetchagent/fetchagent/probe"
+	"github.com/fetchagent/fetchagent/probe/coproc"
 	"github.com/fetchagent/fetchagent/schedclient"
 )
 
@@ -57,8 +58,9 @@ func (a *Agent) Run(ctx context.Context) error {
 		select {
 		case <-timer.C:
 			a.event(func(float64) {})
-		case <-a.Reload:
-			a.event(a.reload)
+		case call := <-a.Calls:
+			a.read(func(float64) {}) // waits for whoever holds the lock
+			call()
 		case <-ctx.Done():
 		}
 	}
@@ -167,12 +169,18 @@ func (a *Agent) reprobe(ctx context.Context) {
 	})
 }
 
-func (a *Agent) reload(now float64) {
-	if err := a.reconfigure(now); err != nil {
-		a.Log.Error("the old settings stay", "error", err)
-	} else {
-		a.Log.Info("the configuration was read again")
-	}
+// Reload takes new options and reads the configuration files again. After an error nothing has changed.
+func (a *Agent) Reload(report coproc.Options, stall time.Duration) (err error) {
+	a.event(func(now float64) {
+		before := a.Report
+		a.Report = report
+		if err = a.reconfigure(now); err != nil {
+			a.Report = before
+			return
+		}
+		a.stall.Store(int64(stall))
+	})
+	return err
 }
 
 // Cards returns the usable cards that are not paused.

@@ -34,6 +34,7 @@ func (r *rig) start() (stop func()) {
 	if err != nil {
 		r.t.Fatal(err)
 	}
+	r.agent = a
 	ctx, cancel := context.WithCancel(r.t.Context())
 	done := make(chan struct{})
 	go func() {
@@ -269,8 +270,6 @@ func TestOwnApplication(t *testing.T) {
 func TestReloadKeepsTheOldSettingsIfTheNewAreBad(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, jobs(4, 0), lasting(600))
-	reload := make(chan os.Signal)
-	r.Reload = reload
 	limit := func(n string) {
 		r.write(r.projectFile("app_config.xml"), "<app_config><project_max_concurrent>"+n+"</project_max_concurrent></app_config>")
 	}
@@ -281,13 +280,16 @@ func TestReloadKeepsTheOldSettingsIfTheNewAreBad(t *testing.T) {
 	r.eventually("one task runs", one)
 
 	limit("lots")
-	reload <- os.Interrupt
-	r.eventually("the file is refused", func() bool { return strings.Contains(r.shown.String(), "app_config.xml:1") })
+	if err := r.agent.Reload(r.Report, 0); err == nil || !strings.Contains(err.Error(), "app_config.xml:1") {
+		t.Errorf("the bad file: %v", err)
+	}
 	if !one() {
 		t.Errorf("tasks are %v", r.states())
 	}
 	limit("3")
-	reload <- os.Interrupt
+	if err := r.agent.Reload(r.Report, 0); err != nil {
+		t.Error(err)
+	}
 	r.eventually("three tasks run", func() bool { return r.states()["running"] == 3 })
 }
 

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -97,7 +98,7 @@ func (a *Agent) moveFiles(ctx context.Context, url string, files []wire.File, mo
 	if err != nil {
 		return err
 	}
-	client := &transfer.Client{HTTP: &http.Client{Transport: a.transport(false)}, Stall: a.Stall}
+	client := &transfer.Client{HTTP: &http.Client{Transport: a.transport(false)}, Stall: time.Duration(a.stall.Load())}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(filesAtOnce)
 	for _, f := range files {

@@ -21,8 +21,8 @@ const module = "github.com/fetchagent/fetchagent/"
 // which may also import each other.
 var layers = [][]string{
 	{"finding", "internal/activity", "internal/atomicfile", "internal/codesign", "internal/peertest", "internal/plain", "internal/sharedtest", "internal/textfile", "internal/version"},
-	{"internal/boincxml", "probe"},
-	{"appconfig", "probe/internal/*", "schedclient/wire"},
+	{"internal/boincxml", "internal/logging", "internal/settings", "probe"},
+	{"appconfig", "internal/service", "probe/internal/*", "schedclient/wire"},
 	{"fetch/selection", "internal/appipc", "internal/stock/*", "internal/store", "probe/coproc", "probe/detect", "schedclient"},
 	{"internal/loopback", "internal/stock"},
 	{"fetch", "fetch/audit"},

@@ -68,7 +68,7 @@ func cardCalled(host probe.Host, id string) string {
 
 func logFinding(log *slog.Logger, f Finding) {
 	level := map[finding.Severity]slog.Level{finding.Info: slog.LevelDebug, finding.Warning: slog.LevelWarn, finding.Error: slog.LevelError}
-	log.Log(context.Background(), level[f.Severity], "finding", "code", f.Code, "text", f.Message, "fix", f.Fix)
+	log.Log(context.Background(), level[f.Severity], f.Message, "code", f.Code, "fix", f.Fix)
 }
 
 // LogNewFindings logs those that were not there before.

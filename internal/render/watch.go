@@ -63,8 +63,8 @@ func (v *Watch) keep(f DoctorFinding, e watch.Event) {
 	v.Findings = append(slices.Delete(v.Findings, 0, max(len(v.Findings)+1-maxWatched, 0)), WatchedFinding{f, e.Time.Unix(), nil, e.Key})
 }
 
-// Add records an event and writes it for people.
-func (v *Watch) Add(w io.Writer, e watch.Event) {
+// Add records an event and writes it for people. It returns the findings that it told of.
+func (v *Watch) Add(w io.Writer, e watch.Event) (told []Finding) {
 	stamp := e.Time.Format(time.DateTime) + " "
 	say := func(format string, args ...any) { writeWrapped(w, stamp, fmt.Sprintf(format, args...)) }
 	switch e.Kind {
@@ -77,9 +77,9 @@ func (v *Watch) Add(w io.Writer, e watch.Event) {
 	case watch.Exchanged:
 		v.Exchanges++
 		say("%s answered a request with %s.", e.Project, count(len(e.Audit.Tasks), "task"))
-		findings := v.news(e)
-		writeFindings(w, "  ", findings)
-		for _, f := range findings {
+		told = v.news(e)
+		writeFindings(w, "  ", told)
+		for _, f := range told {
 			f.Message = e.Project + ": " + f.Message
 			v.keep(DoctorFinding{Finding: f}, e)
 		}
@@ -94,7 +94,8 @@ func (v *Watch) Add(w io.Writer, e watch.Event) {
 		f := diagnosed{e.Evidence, e.Diagnosis}.finding(e.Finding)
 		v.keep(f, e)
 		say("Found:")
-		writeFindings(w, "  ", []Finding{f.Finding})
+		told = []Finding{f.Finding}
+		writeFindings(w, "  ", told)
 	case watch.Cleared:
 		for i, f := range v.Findings {
 			if f.key == e.Key && f.Cleared == nil {
@@ -109,6 +110,7 @@ func (v *Watch) Add(w io.Writer, e watch.Event) {
 		say("Fixing:")
 		c.WriteText(w)
 	}
+	return told
 }
 
 // End adds what the watcher knows at last.

@@ -9,6 +9,8 @@ import (
 	"os/exec"
 	"os/signal"
 	"runtime"
+	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -35,6 +37,15 @@ func Supervise() {
 	os.Exit(0)
 }
 
+// isOurOwn reports whether a variable is meant for this process alone: the
+// service manager's, and an account key.
+func isOurOwn(variable string) bool {
+	return slices.ContainsFunc([]string{
+		"NOTIFY_SOCKET=", "WATCHDOG_", "LISTEN_FD", "LISTEN_PID=", "JOURNAL_STREAM=", "INVOCATION_ID=", "SYSTEMD_EXEC_PID=",
+		"MEMORY_PRESSURE_", "CREDENTIALS_DIRECTORY=", "STATE_DIRECTORY=", "CACHE_DIRECTORY=", "RUNTIME_DIRECTORY=", "FETCHAGENT_KEY=",
+	}, func(prefix string) bool { return strings.HasPrefix(variable, prefix) })
+}
+
 func startSupervisor(dir string, o orders, exit, stderr *os.File) (*supervisor, error) {
 	if !hooked {
 		return nil, errors.New("the program has not called runner.Supervise")
@@ -42,7 +53,7 @@ func startSupervisor(dir string, o orders, exit, stderr *os.File) (*supervisor, 
 	cmd := &exec.Cmd{
 		// This path is our own binary even after an upgrade has replaced the file.
 		Path: "/proc/self/exe", Args: []string{"fetchagent", supervisorFlag},
-		Dir: dir, ExtraFiles: []*os.File{exit, stderr},
+		Dir: dir, Env: slices.DeleteFunc(os.Environ(), isOurOwn), ExtraFiles: []*os.File{exit, stderr},
 		// A group of its own is out of reach of Ctrl-C. A session of its own
 		// would get a full share of the CPU from the kernel's autogroups.
 		SysProcAttr: &syscall.SysProcAttr{Setpgid: true},

@@ -40,6 +40,8 @@ type Options struct {
 	Journal change.Journal
 	// OnEvent is called from the goroutine of [Watcher.Run].
 	OnEvent func(Event)
+	// Calls are made from that goroutine too, so they may use [Watcher.Retune].
+	Calls <-chan func()
 }
 
 // EventKind says which fields of an [Event] are set.
@@ -149,11 +151,19 @@ func (w *Watcher) Run(ctx context.Context) error {
 			w.noticed(filepath.Base(e.Name))
 		case look := <-w.looks:
 			look(ctx)
+		case call := <-w.Calls:
+			call()
 		case <-timer.C:
 			w.step(ctx)
 		}
 		timer.Reset(min(time.Until(w.nextSample), time.Until(w.nextExchanges), time.Until(w.nextExamine)))
 	}
+}
+
+// Retune changes those two options, and looks at everything afresh.
+func (w *Watcher) Retune(interval time.Duration, journal change.Journal) {
+	w.Interval, w.Journal = interval, journal
+	w.nextSample, w.nextExchanges, w.nextExamine = time.Now(), time.Now(), time.Now()
 }
 
 // notifications only hasten what polling would find anyway.

@@ -1,0 +1,42 @@
+package render
+
+import (
+	"cmp"
+	"io"
+	"log/slog"
+	"strings"
+
+	"github.com/fetchagent/fetchagent/internal/watch"
+)
+
+// Log is [Watch.Add] for a log of records, such as the journal.
+func (v *Watch) Log(log *slog.Logger, e watch.Event) {
+	told := v.Add(io.Discard, e)
+	if e.Project != "" {
+		log = log.With("project", e.Project)
+	}
+	switch e.Kind {
+	case watch.Connected:
+		log.Info("following the client")
+	case watch.Disconnected:
+		log.Info("the client has stopped; waiting for it")
+	case watch.Troubled:
+		log.Warn("trouble", "error", e.Err)
+	case watch.Exchanged:
+		log.Info("request", "received", len(e.Audit.Tasks))
+	case watch.TaskFailed:
+		if e.Card != nil {
+			log = log.With("on", auditedCard(e.Card.Device))
+		}
+		log.Warn("failed", "task", e.Run.Task, "app", e.Run.App, "status", e.Run.ExitStatus)
+	case watch.Cleared:
+		log.Info("no longer found", "code", e.Key.Code, "about", strings.TrimSpace(cmp.Or(e.Key.Task, e.Key.App, e.Key.Path)+" "+e.Key.Card))
+	case watch.Fixed:
+		var change strings.Builder
+		v.Changes[len(v.Changes)-1].WriteText(&change)
+		log.Warn("changed the client's configuration", "change", strings.Join(strings.Fields(change.String()), " "))
+	}
+	for _, f := range told {
+		logFinding(log, f)
+	}
+}
