@@ -84,8 +84,10 @@ type Request struct {
 	// WorkSeconds is work_req_seconds. Only [Stock] leaves it 0 while wanting work.
 	WorkSeconds float64
 
-	held    int // the project's tasks that the server counts against its limits
-	trimmed bool
+	// The server counts both against its limits.
+	pile      stockpile
+	uploading int
+	trimmed   bool
 }
 
 // Ask is what one project is asked for the CPU or for one class of cards.

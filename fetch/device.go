@@ -167,7 +167,7 @@ func (d *devicePlanner) planProject(project int, lanes []lane, named bool) {
 	first := len(d.out.Requests)
 	for more := due || named; more; {
 		r := d.request(lanes)
-		r.held, r.trimmed = d.projects[project].tasks+p.Uploading, trimmed
+		r.pile, r.uploading, r.trimmed = d.projects[project].pile, p.Uploading, trimmed
 		if anyway || r.WantsWork() {
 			d.out.Requests = append(d.out.Requests, r)
 		}

@@ -33,6 +33,9 @@ type History struct {
 	Ration int `json:"ration,omitempty"`
 	// Ceiling is how many tasks were held when the project last named a limit.
 	Ceiling int `json:"ceiling,omitempty"`
+	// Most and MostOnGPUs are the most tasks that were ever held at once.
+	Most       int `json:"most,omitempty"`
+	MostOnGPUs int `json:"most_on_gpus,omitempty"`
 }
 
 // Lane is the history of the CPU or of one class of cards.
@@ -46,8 +49,13 @@ type Lane struct {
 	TaskSeconds    float64 `json:"task_seconds,omitempty"`
 	LongestSeconds float64 `json:"longest_seconds,omitempty"`
 	DeadlineSpan   float64 `json:"deadline_span,omitempty"`
-	// ServedAt is when it last got a task that could feed a device.
-	ServedAt float64 `json:"served_at,omitempty"`
+	// ServedAt is when it last got a task that could feed a device, and PlanClass that task's.
+	ServedAt  float64 `json:"served_at,omitempty"`
+	PlanClass string  `json:"plan_class,omitempty"`
+	// Most is the most tasks of the resource that were held after it was served.
+	// Capped is set when a limit has since been named at that number.
+	Most   int  `json:"most,omitempty"`
+	Capped bool `json:"capped,omitempty"`
 }
 
 // Backoff is a pause in asking, after a reply without work.
@@ -198,6 +206,7 @@ type delivery struct {
 	tasks, useful               int
 	seconds, longest, instances float64
 	span                        float64
+	planClass                   string
 }
 
 func (o *outcome) read(reply *wire.Reply, tasks []wire.Task) {
@@ -216,7 +225,7 @@ func (o *outcome) read(reply *wire.Reply, tasks []wire.Task) {
 		o.tasks++
 		d.tasks++
 		if !slices.Contains(ask.gluttedApps, t.Workunit.App) {
-			d.useful++
+			d.useful, d.planClass = d.useful+1, t.Version.PlanClass
 		}
 		d.instances += u.Instances()
 		if u.FLOPS > 0 {

@@ -17,6 +17,8 @@ type lane struct {
 	due bool
 	// partial is set when the project can fill only a part of the room.
 	partial bool
+	// yields, if set, is why it is asked only at the last moment.
+	yields Reason
 	room
 }
 
@@ -114,7 +116,8 @@ func limitedApps(p *Project, r wire.Resource, pool int) (apps uint64) {
 	for i, a := range candidates(p, r) {
 		switch {
 		case r != wire.CPU && a.Excluded.Has(pool):
-		case a.MaxConcurrent == 0 || i >= 64:
+		case a.MaxConcurrent == 0 || i >= 64, len(a.Versions) > 0 && !a.runsOn(r):
+			// An app that has come only for other resources must not keep this one from ever asking.
 			return 0
 		default:
 			apps |= 1 << i

@@ -3,6 +3,7 @@ package fetch
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
@@ -30,18 +31,20 @@ func (h *History) learn(o *outcome) {
 				h.endDroughts(o.now)
 			}
 			if d.useful > 0 {
-				l.Backoff, l.ServedAt = Backoff{}, o.now
+				l.Backoff, l.ServedAt, l.PlanClass = Backoff{}, o.now, strings.Clone(d.planClass)
 			}
 			h.setLane(l)
 		}
 	}
+	h.noteMost(o)
 	if !o.request.WantsWork() {
 		return
 	}
 	h.settleUnanswered(o)
 	// A server that resends sends nothing new, so neither reply shows what it has.
 	if !o.resent && !o.tooSoon {
-		h.ration(o, h.backOff(o, &before))
+		short, shared := h.backOff(o, &before)
+		h.ration(o, short, shared)
 	}
 }
 
@@ -75,8 +78,8 @@ func (h *History) settleUnanswered(o *outcome) {
 }
 
 // backOff pauses the lanes that the reply left wanting, and reports whether
-// they had to share less than they asked for.
-func (h *History) backOff(o *outcome, before *History) (short bool) {
+// they had to share less than they asked for, and whether a named limit did that.
+func (h *History) backOff(o *outcome, before *History) (short, shared bool) {
 	servedEarlier := 0
 	// The server works through the resources from the last to the CPU.
 	for r, all := nResources-1, wire.Resources(); r >= 0; r-- {
@@ -92,10 +95,15 @@ func (h *History) backOff(o *outcome, before *History) (short bool) {
 			crowdedOut: d.tasks == 0 && servedEarlier > 0,
 			atCeiling:  h.Ceiling > 0 && o.tasks > 0 && o.held() >= h.Ceiling,
 		}
+		own, common := l.ownLimit(o), h.sharedLimit(o, a.Resource)
+		v.named = o.limit && (own || common)
+		l.Capped = l.Capped || o.limit && own
+		v.atCeiling = v.atCeiling || l.Capped && own && d.tasks > 0
+		shared = shared || o.limit && common
 		switch {
 		case !v.wanting:
 			short = false // what held earlier lanes back did not hold this one
-		case v.futile || a.backedOff && v.earlier.Held == 0:
+		case v.futile || a.backedOff && v.earlier.Held == 0, l.Capped && own && !common:
 		case d.tasks > 0 || o.tasks == 0 || v.earlier.Interval == 0 || v.earlier.Held > 0:
 			short = true // but not for a lane that is never served while others are
 		}
@@ -103,7 +111,7 @@ func (h *History) backOff(o *outcome, before *History) (short bool) {
 		h.setLane(l)
 		servedEarlier += d.tasks
 	}
-	return short
+	return short, shared
 }
 
 // verdict is how one lane fared in a reply.
@@ -114,16 +122,18 @@ type verdict struct {
 
 	futile, wanting bool
 	crowdedOut      bool // it got nothing, and a lane served before it got something
+	named           bool // the reply named a limit, and it can have been this lane that met it
 	atCeiling       bool // the project has as many tasks as when it last named a limit
 }
 
 // backoff returns the lane's next backoff. b is its present one, which useful tasks have cleared.
 func (v *verdict) backoff(b Backoff, o *outcome) Backoff {
-	limited := v.wanting && (o.limit || v.atCeiling)
+	limited := v.wanting && (v.named || v.atCeiling)
 	switch {
 	case v.ask.backedOff && v.got.useful == 0:
 		// Riding along makes no backoff longer, but counts as the hourly try.
-		b.Since, limited = o.now, limited || b.Held > 0
+		b.Since, limited = o.now, limited || b.Held > 0 && o.tasks > 0
+		b.Held = 0
 	case v.futile:
 		b, limited = b.grown(hour, o), false
 		b.Futile = true
@@ -145,15 +155,15 @@ func (v *verdict) backoff(b Backoff, o *outcome) Backoff {
 	return b
 }
 
-// held is how many tasks the project has after the reply.
-func (o *outcome) held() int { return o.request.held + o.tasks }
-
 // ration updates the estimate of what the project can give in one reply.
-func (h *History) ration(o *outcome, short bool) {
+func (h *History) ration(o *outcome, short, shared bool) {
 	held := o.held()
 	switch {
-	case o.limit:
+	case shared:
 		h.Ration, h.Ceiling = 1, max(held, 1)
+	case o.limit:
+		// Each resource has a limit of its own, so they take nothing from each other.
+		h.Ration, h.Ceiling = 0, 0
 	case short && h.Ceiling > 0 && held >= h.Ceiling:
 		h.Ration, h.Ceiling = 1, held
 	case short:

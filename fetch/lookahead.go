@@ -83,11 +83,12 @@ func (t tally) full() bool { return t.limit > 0 && t.running >= t.limit }
 // holding is what a project has, played or not.
 type holding struct {
 	tally
-	firstApp  int32   // its apps' place in lookahead.apps
-	limited   bool    // it or one of its apps has a concurrency limit
-	tasks     int     // all
-	suspended int     // of them
-	flop      float64 // left in them
+	firstApp  int32     // its apps' place in lookahead.apps
+	limited   bool      // it or one of its apps has a concurrency limit
+	tasks     int       // all
+	pile      stockpile // the same, by resource
+	suspended int       // of them
+	flop      float64   // left in them
 }
 
 // rules is a policy's part in the look-ahead.
@@ -155,6 +156,9 @@ func (l *lookahead) add(task int, cards CardSet) {
 		h.suspended++
 	}
 	r := resourceIndex(t.Resource)
+	if r != None {
+		h.pile[r]++
+	}
 	if t.Suspended || t.Stalled || p.Suspended || p.NonCPUIntensive || r == None {
 		return
 	}

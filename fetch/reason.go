@@ -68,5 +68,6 @@ const (
 	Deadlines        Code = "deadlines"         // Queued is due first, and deadlines are Bound away
 	Surplus          Code = "surplus"           // the project has Queued already, against Bound
 	HungrierFirst    Code = "hungrier-first"    // what little the project has goes to other devices
+	LeavesRoom       Code = "leaves-room"       // a better class may hold only Max tasks, and this one's count against that
 	LostReplyFirst   Code = "lost-reply-first"  // asking would draw lost tasks to the wrong device
 )

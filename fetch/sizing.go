@@ -48,9 +48,11 @@ func (d *devicePlanner) backoffEnd(l *lane) float64 {
 	if !b.Futile && !d.supplied(l) {
 		end = min(end, max(b.Since+l.idlePause(), reaches(fetchTime)))
 	}
-	if d.projects[l.Project].tasks+d.s.Projects[l.Project].Uploading < b.Held {
+	if d.hasRoom(l) {
 		// There is room under the limit. Waiting for half the queue to go saves a request for each task.
 		end = min(end, reaches(max(b.Busy/2, fetchTime)))
+	} else if d.projects[l.Project].tasks < b.Held {
+		d.wake.after(l.dry/2, forecastFloor) // there will be, once an upload ends
 	}
 	return end
 }
@@ -90,7 +92,11 @@ func (d *devicePlanner) size(p *Project, lanes []lane) {
 		l.backedOff = l.open && d.backoffEnd(l) > d.s.Now
 	}
 	for i := range lanes {
-		if l := &lanes[i]; l.open && l.Class != None && !l.backedOff {
+		l := &lanes[i]
+		if better := d.betterCapped(l, lanes); better != nil {
+			l.yields = Reason{Code: LeavesRoom, Max: better.history.Most}
+		}
+		if l.open && l.Class != None && (!l.backedOff || d.hasRoom(l)) {
 			d.cover(l, lanes)
 		}
 	}
@@ -106,12 +112,13 @@ func (d *devicePlanner) size(p *Project, lanes []lane) {
 func (d *devicePlanner) cover(l *lane, lanes []lane) {
 	for i := range lanes {
 		other := &lanes[i]
-		if other.open && other.backedOff && other.Class != None && other.cards&^d.s.Classes[l.Class].Counted == 0 {
+		if other != l && other.open && other.backedOff && d.counts(l, other) {
 			until := d.backoffEnd(other)
 			d.wake.at(until)
 			other.refuse(other.backoffReason(until))
 			l.cards, other.open = l.cards|other.cards, false
 			d.read(l)
+			l.backedOff = d.backoffEnd(l) > d.s.Now
 		}
 	}
 }
@@ -119,7 +126,7 @@ func (d *devicePlanner) cover(l *lane, lanes []lane) {
 func (d *devicePlanner) sizeLane(p *Project, l *lane) {
 	low, held := d.low, d.projects[l.Project].tasks
 	// Some projects are asked only at the last moment, for a task a device.
-	var sparing Reason
+	sparing := l.yields
 	switch {
 	case p.Share <= 0:
 		sparing = Reason{Code: Backup, Bound: d.lastCall}

@@ -64,7 +64,8 @@ func (e *Engine) place(now float64) {
 }
 
 // compareLanes puts GPUs first, since their tasks need CPUs too; then deadlines
-// at risk; then the project that is owed most; then the tasks that fewest cards can run.
+// at risk; then, under one limit, the faster cards; then the tasks that fewest
+// cards can run; then the project that is owed most.
 func compareLanes(a, b *lane) int {
 	x, y := a.ready[0], b.ready[0]
 	byDeadline := cmp.Or(cmp.Compare(x.Deadline, y.Deadline), cmp.Compare(x.Serial, y.Serial))
@@ -74,21 +75,23 @@ func compareLanes(a, b *lane) int {
 	if a.urgent {
 		return byDeadline
 	}
+	bySpeed := 0
+	if a.sharesLimitWith(b) {
+		bySpeed = cmp.Compare(b.fastest, a.fastest)
+	}
 	return cmp.Or(
 		falseFirst(!x.Started, !y.Started),
-		cmp.Compare(a.project.served(), b.project.served()),
-		cmp.Compare(b.speedUnderLimit(), a.speedUnderLimit()),
+		bySpeed,
 		cmp.Compare(a.cards.Len(), b.cards.Len()),
+		cmp.Compare(a.project.served(), b.project.served()),
 		byDeadline,
 	)
 }
 
-// speedUnderLimit gives the few places under a max_concurrent to the fastest cards. It is 0 without a limit.
-func (l *lane) speedUnderLimit() float64 {
-	if config := &l.project.setup.Apps; config.ProjectMaxConcurrent > 0 || config.App(l.version.App).MaxConcurrent > 0 {
-		return l.fastest
-	}
-	return 0
+// sharesLimitWith reports whether two lanes compete for the places under a max_concurrent.
+func (l *lane) sharesLimitWith(o *lane) bool {
+	config, app := &l.project.setup.Apps, l.version.App
+	return l.project == o.project && (config.ProjectMaxConcurrent > 0 || app == o.version.App && config.App(app).MaxConcurrent > 0)
 }
 
 // stopForbidden returns the load of the tasks that go on, or have yet to exit.

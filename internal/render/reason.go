@@ -171,6 +171,9 @@ func (w reasonWords) resourceClosed() string {
 	case fetch.ServerLimit:
 		return fmt.Sprintf("%s, but the project's limit was reached at %s; asking again when some are done, or in %s",
 			w.busy(), count(r.Count, "task"), w.wait())
+	case fetch.LeavesRoom:
+		return fmt.Sprintf("%s; it is asked only at the last moment, as its tasks count against the %d that the project allows a better card",
+			w.busy(), r.Max)
 	case fetch.LostReplyFirst:
 		return "the last reply was lost, and asking for this now could draw its tasks to the wrong device"
 	}
