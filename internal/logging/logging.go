@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"os"
 	"runtime"
+	"strings"
 	"time"
 
 	"github.com/lmittmann/tint"
@@ -50,7 +51,8 @@ func wordLevel(groups []string, a slog.Attr) slog.Attr {
 // harmless turns all that might hold a server's text into one line of plain text.
 func harmless(_ []string, a slog.Attr) slog.Attr {
 	if kind := a.Value.Kind(); kind == slog.KindString || kind == slog.KindAny {
-		a.Value = slog.StringValue(plain.Line(fmt.Sprint(a.Value.Any())))
+		// tint takes U+FFFD for the end of a value.
+		a.Value = slog.StringValue(strings.ReplaceAll(plain.Line(fmt.Sprint(a.Value.Any())), "\ufffd", "?"))
 	}
 	return a
 }
