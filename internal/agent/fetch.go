@@ -92,6 +92,7 @@ func (f *fetching) prepare(now float64) error {
 			return errOneProject
 		}
 	}
+	f.engine.ClearPasses()
 	snapshot, decision := f.engine.Plan(f.only, f.occasion(), now)
 	f.view = render.NewFetch(f.engine, projects, snapshot, decision, f.DryRun, now)
 	f.guarded = f.running == nil && !f.TakeWork
