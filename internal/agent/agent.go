@@ -88,6 +88,16 @@ func Open(ctx context.Context, o Options) (_ *Agent, err error) {
 		fileLocks: fileLocks{held: map[fileID]chan struct{}{}},
 	}
 	a.stall.Store(int64(o.Stall))
+	if err := notTheStockClients(o.Dir); err != nil {
+		return nil, err
+	}
+	// Probing can take seconds, for which other commands should not be locked out.
+	var host probe.Host
+	if o.Probe != nil {
+		if host, err = o.Probe(ctx); err != nil {
+			return nil, err
+		}
+	}
 	if a.db, err = state.Open(o.Dir); err != nil {
 		return nil, err
 	}
@@ -106,12 +116,6 @@ func Open(ctx context.Context, o Options) (_ *Agent, err error) {
 	a.runner = runner.New(a.files)
 	a.runner.NormalPriority = o.NormalPriority
 
-	var host probe.Host
-	if o.Probe != nil {
-		if host, err = o.Probe(ctx); err != nil {
-			return nil, err
-		}
-	}
 	projects := make([]*state.Project, len(stored.Projects))
 	for i := range projects {
 		projects[i] = &stored.Projects[i]

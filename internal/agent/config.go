@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"path/filepath"
 	"strings"
 	"time"
@@ -20,6 +21,18 @@ import (
 )
 
 const appConfigFile, appInfoFile = "app_config.xml", "app_info.xml"
+
+// notTheStockClients refuses the stock client's directory, whose slots we would clear away as nobody's.
+func notTheStockClients(dir string) error {
+	has := func(name string) bool {
+		_, err := os.Lstat(filepath.Join(dir, name))
+		return err == nil
+	}
+	if has(stock.StateFile) && has("slots") && !has(state.FileName) {
+		return fmt.Errorf("%s is the stock client's directory, and fetchagent needs one of its own; leave out --data-dir, or name an empty one", dir)
+	}
+	return nil
+}
 
 // readConfig reads the volunteer's files, which have the stock client's names
 // and places. They are read as their author meant them.

@@ -206,3 +206,21 @@ func TestDoubtfulConfigurationIsRefused(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestStockClientsDirectoryIsLeftAlone(t *testing.T) {
+	r := newRig(t, jobs(0, 0), testproject.Options{})
+	r.Dir = t.TempDir()
+	r.write("client_state.xml", "<client_state/>")
+	r.write("slots/0/checkpoint", "a week's work")
+	_, err := Do(t.Context(), r.Options, Order{Status: &Status{}})
+	if files, _ := filepath.Glob(filepath.Join(r.Dir, "s*", "*", "*")); err == nil || !strings.Contains(err.Error(), "stock client") || len(files) != 1 {
+		t.Errorf("got %v, and %v is left", err, files)
+	}
+}
+
+func TestEmptyNameIsNoProjects(t *testing.T) {
+	r := newRig(t, jobs(0, 0), testproject.Options{})
+	if out := r.do(Order{Detach: &Detach{}}); out.Error == "" || len(r.status().Projects) != 1 {
+		t.Errorf("got %+v", out)
+	}
+}

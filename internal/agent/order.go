@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/fetchagent/fetchagent/appconfig"
@@ -225,7 +226,7 @@ func (a *Agent) findProject(name string) (*engine.Project, error) {
 		if appconfig.SameProject(p.URL, url) {
 			return p, nil
 		}
-		if attached = append(attached, p.URL); strings.EqualFold(p.Name, strings.TrimSpace(name)) {
+		if attached = append(attached, p.URL); p.Name != "" && strings.EqualFold(p.Name, strings.TrimSpace(name)) {
 			named = append(named, p)
 		}
 	}
@@ -234,7 +235,7 @@ func (a *Agent) findProject(name string) (*engine.Project, error) {
 	} else if attached == nil {
 		return nil, errNoProjects
 	}
-	return nil, fmt.Errorf("%s is not attached; the projects are %s", cmp.Or(url, name), strings.Join(attached, ", "))
+	return nil, fmt.Errorf("%s is not attached; the projects are %s", cmp.Or(url, strconv.Quote(name)), strings.Join(attached, ", "))
 }
 
 func findCard(host probe.Host, name string) (*probe.Device, error) {

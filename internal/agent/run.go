@@ -69,16 +69,14 @@ func (a *Agent) Run(ctx context.Context) error {
 
 func (a *Agent) shutDown(stopListening func()) error {
 	a.read(func(float64) {
+		a.backlog = nil // what was never begun because the disk was full must not begin now
 		if n := len(a.processes); n > 0 {
 			a.Log.Info("stopping; tasks will go on from their checkpoints", "tasks", n)
 		}
 	})
+	a.work.Wait() // for up to a minute, in which status still answers
 	stopListening()
-	a.work.Wait()
-	err := a.update(func(float64) {
-		// What was never begun because the disk was full must not begin now.
-		a.backlog, a.running = nil, nil
-	})
+	err := a.update(func(float64) { a.running = nil })
 	if err == nil && a.UntilIdle && a.engine.Idle() {
 		// It may be idle only because a project could not be used.
 		for _, p := range a.engine.Projects() {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"maps"
+	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -303,6 +304,35 @@ func TestUntilIdleGivesUpOnAProjectThatCannotBeUsed(t *testing.T) {
 		r.rewrite(func(string) string { return reply })
 		if err := r.tryUntilIdle(); err == nil || !strings.Contains(err.Error(), cause) || errors.Is(err, context.DeadlineExceeded) {
 			t.Errorf("%s: got %v", cause, err)
+		}
+	}
+}
+
+func TestCommandFindsAnAgentThatStartsWhileItProbes(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, jobs(0, 0), lasting(0.1))
+	slow := r.Options
+	slow.Probe = func(ctx context.Context) (probe.Host, error) {
+		r.start()
+		return r.Probe(ctx)
+	}
+	if out, err := Do(t.Context(), slow, Order{Status: &Status{}}); err != nil || !decode[render.Status](t, out).Running {
+		t.Errorf("got %+v, %v", out, err)
+	}
+}
+
+func TestStatusAnswersWhileTheAgentStops(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, jobs(0, 0), lasting(0.1))
+	asked, answer := make(chan struct{}, 1), make(chan struct{})
+	r.intercept(func(http.ResponseWriter, *http.Request, http.Handler) { asked <- struct{}{}; <-answer })
+	defer close(answer)
+	stop := r.start()
+	<-asked
+	go stop()
+	for range 10 {
+		if time.Sleep(20 * time.Millisecond); !r.status().Running {
+			t.Fatal("it did not wait for the reply")
 		}
 	}
 }

@@ -98,11 +98,14 @@ func Do(ctx context.Context, o Options, order Order) (Output, error) {
 		return Output{}, fmt.Errorf("only the owner of %s may use it: %w", o.Dir, err)
 	}
 	if err != nil {
-		a, err := Open(ctx, o)
-		if err != nil {
-			return Output{}, err
+		a, openErr := Open(ctx, o)
+		if openErr == nil {
+			return a.Do(ctx, order), a.Close()
 		}
-		return a.Do(ctx, order), a.Close()
+		// An agent may have started meanwhile.
+		if conn, err = withSocket(o.Dir, net.Dial); err != nil {
+			return Output{}, openErr
+		}
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()

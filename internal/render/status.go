@@ -249,7 +249,7 @@ func (v Status) projectRow(p ProjectStatus) []string {
 		}
 		last = span(v.now-float64(p.Last.Time)) + " ago: " + outcome
 	}
-	if wait := float64(p.NextRequest) - v.now; wait > 0 {
+	if wait := float64(p.NextRequest) - v.now; wait >= 1 { // it was rounded up
 		next = "not for " + span(wait)
 	}
 	switch {
