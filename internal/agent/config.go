@@ -6,7 +6,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/fetchagent/fetchagent/appconfig"
@@ -17,10 +16,7 @@ import (
 	"github.com/fetchagent/fetchagent/internal/state"
 	"github.com/fetchagent/fetchagent/internal/stock"
 	"github.com/fetchagent/fetchagent/internal/store"
-	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
-
-const appConfigFile, appInfoFile = "app_config.xml", "app_info.xml"
 
 // notTheStockClients refuses the stock client's directory, whose slots we would clear away as nobody's.
 func notTheStockClients(dir string) error {
@@ -39,7 +35,7 @@ func notTheStockClients(dir string) error {
 func (a *Agent) readConfig(projects []*state.Project) (engine.Config, error) {
 	c := engine.Config{
 		Policy: a.Policy, Report: a.Report, UntilIdle: a.UntilIdle,
-		Zone: time.Local, Random: rand.Float64, Check: checkTask, Setups: map[string]engine.Setup{},
+		Zone: time.Local, Random: rand.Float64, Check: runner.Check, Setups: map[string]engine.Setup{},
 	}
 	var errs []error
 	web, venue := newestPreferences(projects)
@@ -53,8 +49,8 @@ func (a *Agent) readConfig(projects []*state.Project) (engine.Config, error) {
 	c.Client = readMeant(a, &errs, stock.ConfigFile, appconfig.ReadClientConfig)
 	for _, p := range projects {
 		dir := filepath.Join("projects", store.ProjectDirName(p.URL))
-		setup := engine.Setup{Apps: readMeant(a, &errs, filepath.Join(dir, appConfigFile), appconfig.ReadAppConfig)}
-		for _, v := range readMeant(a, &errs, filepath.Join(dir, appInfoFile), appconfig.ReadAppInfo).Versions {
+		setup := engine.Setup{Apps: readMeant(a, &errs, filepath.Join(dir, engine.AppConfigFile), appconfig.ReadAppConfig)}
+		for _, v := range readMeant(a, &errs, filepath.Join(dir, engine.AppInfoFile), appconfig.ReadAppInfo).Versions {
 			setup.OwnVersions = append(setup.OwnVersions, stock.OwnVersion(v))
 		}
 		c.Setups[p.URL] = setup
@@ -104,15 +100,4 @@ func (a *Agent) reconfigure(now float64) error {
 		a.engine.Configure(config, now)
 	}
 	return err
-}
-
-// checkTask says why a task can never run here.
-func checkTask(t *wire.Task) error {
-	for _, f := range t.Files {
-		// With an app_info.xml of its own, a server could run what it has not signed.
-		if name := filepath.Clean(f.Name); strings.EqualFold(name, appInfoFile) || strings.EqualFold(name, appConfigFile) {
-			return fmt.Errorf("its file %s would replace the volunteer's own", f.Name)
-		}
-	}
-	return runner.Check(t)
 }

@@ -336,3 +336,23 @@ func TestStatusAnswersWhileTheAgentStops(t *testing.T) {
 		}
 	}
 }
+
+func TestProjectNeitherReplacesNorDeletesTheVolunteersFiles(t *testing.T) {
+	t.Parallel()
+	own := map[string]string{
+		"mine": "a program", "app_config.xml": "<app_config/>",
+		"app_info.xml": `<app_info><app><name>sieve</name></app><file_info><name>mine</name><executable/></file_info><app_version>
+			<app_name>sieve</app_name><version_num>7</version_num><file_ref><file_name>mine</file_name><main_program/></file_ref></app_version></app_info>`,
+	}
+	for name, content := range own {
+		r := newRig(t, jobs(1, 0), lasting(0.1))
+		for name, content := range own {
+			r.write(r.projectFile(name), content)
+		}
+		r.rewrite(strings.NewReplacer(">"+testproject.TableName+"<", ">./"+name+"<").Replace)
+		r.runUntilIdle()
+		if left, err := os.ReadFile(filepath.Join(r.Dir, r.projectFile(name))); string(left) != content || r.project.Count(selection.Failed) != 1 {
+			t.Errorf("%s holds %q, %v; the project has %+v", name, left, err, r.project.Tasks())
+		}
+	}
+}

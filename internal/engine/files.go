@@ -1,7 +1,9 @@
 package engine
 
 import (
+	"path"
 	"slices"
+	"strings"
 
 	"github.com/fetchagent/fetchagent/internal/state"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
@@ -22,9 +24,22 @@ func (p *Project) releaseFiles(names []string) {
 	}
 }
 
+// The files in a project's directory that a [Setup] is read from.
+const AppConfigFile, AppInfoFile = "app_config.xml", "app_info.xml"
+
+// volunteersOwn reports whether a file is one that no server may replace or
+// delete. With an app_info.xml of its own, it could run what it has not signed.
+func (p *Project) volunteersOwn(name string) bool {
+	name = path.Clean(name)
+	same := func(own string) bool { return strings.EqualFold(path.Clean(own), name) }
+	return same(AppConfigFile) || same(AppInfoFile) || slices.ContainsFunc(p.setup.OwnVersions, func(v wire.AppVersion) bool {
+		return slices.ContainsFunc(v.Files, func(ref wire.FileRef) bool { return same(ref.Name) })
+	})
+}
+
 func (p *Project) needs(name string) bool {
 	_, sticky := p.Sticky[name]
-	return sticky || p.fileUsers[name] > 0
+	return sticky || p.fileUsers[name] > 0 || p.volunteersOwn(name)
 }
 
 func (e *Engine) collectGarbage(p *Project) {

@@ -176,6 +176,11 @@ func (e *Engine) fill(t *Task, c *Call, sent *wire.Task) {
 
 // unrunnable says why a new task can never run here, or "".
 func (e *Engine) unrunnable(t *Task, sent *wire.Task) string {
+	for i := range sent.Files {
+		if name := sent.Files[i].Name; t.project.volunteersOwn(name) {
+			return fmt.Sprintf("its file %s would replace the volunteer's own", name)
+		}
+	}
 	if e.cfg.Check != nil {
 		if err := e.cfg.Check(sent); err != nil {
 			return err.Error()

@@ -15,7 +15,6 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -120,11 +119,8 @@ type Spec struct {
 	Env []string
 }
 
-// Check returns a [Failure] if a task can never be run here. It needs none of its files.
+// Check returns a [Failure] if a task is of a kind that we cannot run. It needs none of its files.
 func Check(t *wire.Task) error {
-	if runtime.GOOS != "linux" {
-		return &Failure{ExitCannotStart, ErrLinuxOnly.Error()}
-	}
 	if why := refusal(t); why != "" {
 		return &Failure{ExitCannotStart, why}
 	}
