@@ -356,3 +356,20 @@ func TestProjectNeitherReplacesNorDeletesTheVolunteersFiles(t *testing.T) {
 		}
 	}
 }
+
+// Trying again cannot mend these, and would hold the task for ever.
+func TestTaskWhoseFilesCanNeverBeUsedFails(t *testing.T) {
+	t.Parallel()
+	for cause, spoil := range map[string]func(*rig){
+		"downloading": func(r *rig) { r.write(r.projectFile(testproject.TableName+"/in-the-way"), "") },
+		"clash": func(r *rig) {
+			r.rewrite(strings.NewReplacer("<open_name>in<", "<open_name>out/in<").Replace)
+		},
+	} {
+		r := newRig(t, jobs(1, 0), lasting(0.1))
+		spoil(r)
+		if r.runUntilIdle(); r.project.Count(selection.Failed) != 1 || !strings.Contains(r.project.Tasks()[0].Report.Stderr, cause) {
+			t.Errorf("%s: the project has %+v", cause, r.project.Tasks())
+		}
+	}
+}

@@ -58,7 +58,7 @@ func (e *Engine) Exited(t *Task, x Exit, now float64) {
 		e.vacate(t, now)
 	}
 	t.run = nil
-	t.lane.remove(t)
+	e.dequeue(t)
 	if x.Elapsed > 0 {
 		t.Elapsed = x.Elapsed
 	}

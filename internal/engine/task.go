@@ -154,11 +154,10 @@ func (e *Engine) advance(t *Task, to state.Stage, now float64) {
 		p.uploading--
 	}
 	if t.lane != nil {
-		if t.lane.remove(t); len(t.lane.ready) == 0 {
+		if e.dequeue(t); len(t.lane.ready) == 0 {
 			e.planAt = min(e.planAt, now) // its device may have nothing to go on with
 		}
 		t.lane = nil
-		e.postponed = slices.DeleteFunc(e.postponed, func(o *Task) bool { return o == t })
 		if t.Started {
 			e.emit(Release, t)
 		}
@@ -172,6 +171,12 @@ func (e *Engine) advance(t *Task, to state.Stage, now float64) {
 	} else {
 		p.reportAt = min(p.reportAt, e.reportTime(t, now))
 	}
+}
+
+// dequeue undoes [Engine.enqueue].
+func (e *Engine) dequeue(t *Task) {
+	t.lane.remove(t)
+	e.postponed = slices.DeleteFunc(e.postponed, func(o *Task) bool { return o == t })
 }
 
 // drop forgets the tasks that gone accepts.

@@ -104,3 +104,18 @@ func TestBarEndsOnceTheCardWorks(t *testing.T) {
 		t.Errorf("ran %v; troubles %v; closures %v", w.ran(state.Finished), p.Troubles, p.Closures)
 	}
 }
+
+// As when a finished task's outputs could not be collected, before a restart and again after it.
+func TestTaskPostponedTwiceRunsOnce(t *testing.T) {
+	w := newWorld(t, mixed, gpuProject(1), testConfig())
+	w.pass(1)
+	for task := w.running[0]; task.NotBefore < w.now+2*minute; {
+		w.Exited(task, Exit{Outcome: state.Postponed, Delay: max(task.NotBefore-w.now, 0) + minute}, w.now)
+	}
+	if len(w.postponed) != 1 {
+		t.Fatalf("it waits %d times", len(w.postponed))
+	}
+	if w.pass(day); w.count(selection.Valid) != 1 {
+		t.Errorf("runs: %+v", w.runs)
+	}
+}

@@ -42,10 +42,12 @@ func (j *job) authenticate(spec *Spec) error {
 	return nil
 }
 
-// missing makes the absence of a file a [Failure].
+// missing makes it a [Failure] that a file is not there, or can never be.
 func missing(name string, err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return failf(ExitFileMissing, "file %s is missing", name)
+	} else if store.BadName(err) {
+		return failf(ExitFileMissing, "file %s cannot be used: %v", name, err)
 	}
 	return err
 }

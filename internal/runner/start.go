@@ -43,7 +43,9 @@ func (r *Runner) Start(ctx context.Context, spec Spec) (*Process, error) {
 		return p, nil
 	}
 	if err = p.authenticate(&spec); err == nil && !slot.Has(recordFile) {
-		err = p.furnish()
+		if err = p.furnish(); store.BadName(err) {
+			err = failf(ExitCannotStart, "the names of its files clash: %v", err)
+		}
 	}
 	if err == nil {
 		err = p.reset(lock)

@@ -10,6 +10,8 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
+	"strings"
 	"syscall"
 )
 
@@ -23,6 +25,17 @@ type Dir struct {
 // DiskFull reports whether err comes from a full disk or a spent quota.
 func DiskFull(err error) bool {
 	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
+}
+
+// BadName reports whether err comes from a name that can never be used: another
+// file is in its way, or it is a link that leads out of the directory.
+func BadName(err error) bool {
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
+		return slices.Contains([]syscall.Errno{syscall.EEXIST, syscall.ENOTEMPTY, syscall.ENOTDIR, syscall.EISDIR, syscall.ELOOP, syscall.ENAMETOOLONG}, errno)
+	}
+	// os.Root does not export the error with which it refuses.
+	e, ok := errors.AsType[*fs.PathError](err)
+	return ok && strings.Contains(e.Err.Error(), "escapes")
 }
 
 func (d *Dir) sub(elem ...string) (*Dir, error) {

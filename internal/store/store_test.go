@@ -132,3 +132,19 @@ func TestSumNoticesAReplacedFile(t *testing.T) {
 		}
 	}
 }
+
+func TestBadName(t *testing.T) {
+	s, err := Open(t.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer s.Close()
+	if err := errors.Join(s.top.WriteFile("file", nil, FileMode), s.top.Symlink("../outside", "link")); err != nil {
+		t.Fatal(err)
+	}
+	for name, want := range map[string]bool{"link": true, "file/below": true, "absent": false, "file": false} {
+		if _, err := s.top.Stat(name); BadName(err) != want {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+}

@@ -37,7 +37,11 @@ type Trust struct {
 func (c *Client) Download(ctx context.Context, p *store.Project, f wire.File, trust Trust, progress Progress) error {
 	d := download{project: p, file: f}
 	d.plain, d.gzipped = store.PartialNames(f.Name)
-	return describe("downloading", f.Name, d.run(ctx, c, trust, progress))
+	err := d.run(ctx, c, trust, progress)
+	if store.BadName(err) {
+		err = permanent(err)
+	}
+	return describe("downloading", f.Name, err)
 }
 
 type download struct {
