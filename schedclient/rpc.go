@@ -13,6 +13,9 @@ type Project struct {
 	MasterURL string
 	// Schedulers are tried in order. With none, the master page is read first.
 	Schedulers []string
+	// Stale has the master page read first all the same, as after repeated
+	// failures. If that fails, Schedulers are tried.
+	Stale bool
 }
 
 // Answer is the outcome of [Client.Call].
@@ -30,6 +33,11 @@ type Answer struct {
 func (c *Client) Call(ctx context.Context, p Project, req *wire.Request) (Answer, error) {
 	call := rpc{client: c, master: p.MasterURL, req: req, body: req.Encode()}
 	call.answer.Schedulers = p.Schedulers
+	if p.Stale && len(p.Schedulers) > 0 {
+		if fresh, err := c.Schedulers(ctx, p.MasterURL); err == nil {
+			call.answer.Schedulers = fresh
+		}
+	}
 	call.tryEach(ctx)
 	if call.answer.Reply == nil && (call.failure == nil || call.moved && !call.final()) {
 		var failure *Error
@@ -74,7 +82,7 @@ func (r *rpc) tryEach(ctx context.Context) {
 			return
 		}
 		r.answer.Schedulers = slices.Concat(list[i+1:], list[:i+1])
-		r.moved = r.moved || r.failure.Cause == BadRedirect || r.failure.Status == 404 || r.failure.Status == 410
+		r.moved = r.moved || r.failure.Cause == BadRedirect || r.failure.Cause == Unreachable || r.failure.Status == 404 || r.failure.Status == 410
 		if r.final() || ctx.Err() != nil {
 			return
 		}

@@ -49,7 +49,7 @@ func untouched(t *testing.T) http.HandlerFunc {
 
 func call(t *testing.T, c *Client, master string, schedulers ...string) (Answer, *Error) {
 	t.Helper()
-	answer, err := c.Call(t.Context(), Project{master, schedulers}, &wire.Request{Authenticator: testKey})
+	answer, err := c.Call(t.Context(), Project{MasterURL: master, Schedulers: schedulers}, &wire.Request{Authenticator: testKey})
 	var failure *Error
 	if err != nil && (!errors.As(err, &failure) || strings.Contains(err.Error(), testKey)) {
 		t.Fatalf("error of the wrong type, or with the key: %v", err)
@@ -259,5 +259,15 @@ func TestLoopbackOnly(t *testing.T) {
 	_, failure := call(t, c, "http://localhost/")
 	if failure == nil || !errors.Is(failure, ErrNotLoopback) || !slices.Equal(reached, []string{"localhost"}) {
 		t.Errorf("got %v, and reached %v", failure, reached)
+	}
+}
+
+func TestUnreachableSchedulerRereadsTheMasterPage(t *testing.T) {
+	gone := httptest.NewServer(untouched(t))
+	gone.Close()
+	moved := serve(t, scheduler)
+	master := serve(t, says("<scheduler>"+moved+"</scheduler>"))
+	if answer, failure := call(t, &Client{}, master, gone.URL); failure != nil || !slices.Equal(answer.Schedulers, []string{moved}) {
+		t.Errorf("got %v, %v", answer.Schedulers, failure)
 	}
 }

@@ -36,7 +36,7 @@ func (a *Agent) exchange(stop context.Context, call *engine.Call, client *schedc
 	var answer schedclient.Answer
 	var failure error
 	if sent.Authenticator, failure = a.db.Key(p.URL); failure == nil {
-		answer, failure = client.Call(ctx, schedclient.Project{MasterURL: p.URL, Schedulers: call.Schedulers}, &sent)
+		answer, failure = client.Call(ctx, schedclient.Project{MasterURL: p.URL, Schedulers: call.Schedulers, Stale: call.Stale}, &sent)
 	}
 	err = a.update(func(now float64) {
 		a.engine.SetSchedulers(p, answer.Schedulers)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -222,5 +223,22 @@ func TestEmptyNameIsNoProjects(t *testing.T) {
 	r := newRig(t, jobs(0, 0), testproject.Options{})
 	if out := r.do(Order{Detach: &Detach{}}); out.Error == "" || len(r.status().Projects) != 1 {
 		t.Errorf("got %+v", out)
+	}
+}
+
+func TestSchedulerThatKeepsFailingIsLookedUpAgain(t *testing.T) {
+	r := newRig(t, jobs(1, 0), testproject.Options{})
+	parked := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte("<html>We have moved.")) }))
+	defer parked.Close()
+	a, err := Open(t.Context(), r.Options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer a.Close()
+	a.engine.SetSchedulers(a.engine.Project(r.url), []string{parked.URL})
+	for i := range 4 {
+		if out := a.Do(t.Context(), forceOrder); (out.Error == "") != (i == 3) {
+			t.Errorf("request %d: %q", i, out.Error)
+		}
 	}
 }

@@ -18,6 +18,8 @@ type Call struct {
 	// Request lacks only the account key.
 	Request    *wire.Request
 	Schedulers []string
+	// Stale means that the schedulers have failed so often that the master page may name others.
+	Stale bool
 	// Plan is why it asks what it does; its indexes are those of Snapshot, which holds no tasks.
 	Plan     fetch.Request
 	Snapshot fetch.Snapshot
@@ -37,6 +39,9 @@ type described struct {
 // maxReports keeps a request, with up to 63 KB of stderr a task, within what servers accept.
 const maxReports = 256
 
+// staleFailures is how many requests in a row fail between readings of the master page.
+const staleFailures = 3
+
 // Call returns the call that is under way, or nil.
 func (e *Engine) Call() *Call { return e.call }
 
@@ -45,6 +50,7 @@ func (e *Engine) Call() *Call { return e.call }
 func (e *Engine) Begin(plan *fetch.Request, now float64) *Call {
 	p := e.projects[plan.Project]
 	c := &Call{Project: p, Request: e.newRequest(p, now), Schedulers: p.Schedulers, Plan: *plan, Snapshot: e.snapshot, waitBefore: p.NotBefore}
+	c.Stale = p.History.Failures > 0 && p.History.Failures%staleFailures == 0
 	c.Snapshot.Projects, c.Snapshot.Tasks = slices.Clone(e.snapshot.Projects), nil
 	c.described = make(map[wire.Resource]described, len(plan.Asks))
 	for _, a := range plan.Asks {
