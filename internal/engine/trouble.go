@@ -53,7 +53,7 @@ func (e *Engine) succeeded(t *Task, cards []*probe.Device) {
 		return tr.Version == t.Version && slices.Contains(deviceIDs(t, cards), tr.Card)
 	})
 	p.Closures = slices.DeleteFunc(p.Closures, func(c state.Closure) bool {
-		return c.Version == t.Version && c.Class == t.Class && c.Ban.Until <= t.ReceivedAt
+		return (c.Version == t.Version || c.Version == wire.VersionID{}) && c.Class == t.Class && c.Ban.Until <= t.ReceivedAt
 	})
 	if v := p.version(t.Version); v != nil && t.Elapsed > 0 {
 		// Times are averaged, not speeds, which one task that ends early would dominate.
@@ -180,18 +180,48 @@ func (e *Engine) giveBack(t *Task, why string, now float64) {
 	e.closeWay(t, why, day, now)
 }
 
+// countDamage closes a way that keeps bringing only damaged tasks. Each is
+// reported at once, and the request that reports it would fetch the next.
+func (e *Engine) countDamage(c *Call, tasks []wire.Task, now float64) {
+	p := c.Project
+	for _, w := range c.asked {
+		var damage error
+		sound := false
+		for i := range tasks {
+			// A task without a version may have come for any resource.
+			t := &tasks[i]
+			if u := t.Usage(); u.Resource() == w.resource || t.Damage != nil && t.Version.Files == nil {
+				damage, sound = cmp.Or(damage, t.Damage), sound || t.Damage == nil
+			}
+		}
+		if sound {
+			delete(p.Spoiled, w.resource)
+		} else if damage != nil {
+			if p.Spoiled == nil {
+				p.Spoiled = map[wire.Resource]int{}
+			}
+			if p.Spoiled[w.resource]++; p.Spoiled[w.resource] >= maxStrikes {
+				e.shut(p, w, wire.VersionID{}, damage.Error(), hour, now)
+			}
+		}
+	}
+}
+
 // closeWay stops asking in the way that brought a task, at first for some seconds.
 func (e *Engine) closeWay(t *Task, why string, first, now float64) {
-	p := t.project
+	e.shut(t.project, t.way(), t.Version, why, first, now)
+}
+
+func (e *Engine) shut(p *Project, w way, brought wire.VersionID, why string, first, now float64) {
 	if e.stock() {
 		return
 	}
-	i := slices.IndexFunc(p.Closures, func(c state.Closure) bool { return way{c.Resource, c.Class} == t.way() })
+	i := slices.IndexFunc(p.Closures, func(c state.Closure) bool { return way{c.Resource, c.Class} == w })
 	if i < 0 {
-		i, p.Closures = len(p.Closures), append(p.Closures, state.Closure{Resource: t.Usage.Resource, Class: t.Class})
+		i, p.Closures = len(p.Closures), append(p.Closures, state.Closure{Resource: w.resource, Class: w.class})
 	}
 	c := &p.Closures[i]
-	c.Version, c.Why = t.Version, why
+	c.Version, c.Why = brought, why
 	impose(&c.Ban, first, now)
 	e.saveProject(p)
 	e.planSoon(now)

@@ -119,3 +119,15 @@ func TestTaskPostponedTwiceRunsOnce(t *testing.T) {
 		t.Errorf("runs: %+v", w.runs)
 	}
 }
+
+func TestDamagedTasksNeverLoop(t *testing.T) {
+	w := newWorld(t, mixed, gpuProject(100_000), testConfig())
+	w.tamper = func(r *wire.Reply) { r.Workunits = nil }
+	if w.pass(30 * minute); len(w.calls) > 3*maxStrikes || len(w.tasks) > 0 {
+		t.Errorf("%d requests; %d tasks held", len(w.calls), len(w.tasks))
+	}
+	w.tamper = nil
+	if w.pass(day); w.count(selection.Valid) == 0 {
+		t.Error("work did not come again once the project was mended")
+	}
+}

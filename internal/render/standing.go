@@ -35,10 +35,14 @@ func StandingFindings(e *engine.Engine, p *engine.Project, now float64) (finding
 		if cards := e.ClassCards(c.Class); len(cards) > 0 {
 			devices = Place(cards)
 		}
+		brought := "damaged tasks"
+		if c.Version.App != "" {
+			brought = versionName(c.Version)
+		}
 		findings = append(findings, Finding{
 			"requests-stopped", finding.Warning,
 			fmt.Sprintf("%s is not asked for %s for %s, as that brought %s, which could not be done: %s.",
-				project, devices, span(c.Ban.Until-now), versionName(c.Version), c.Why),
+				project, devices, span(c.Ban.Until-now), brought, c.Why),
 			"Deselect the app in your preferences on the project's site, or mend the cause. " + retry,
 		})
 	}

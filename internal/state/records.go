@@ -69,6 +69,8 @@ type Project struct {
 	Versions []Version `json:"versions,omitempty"`
 	Troubles []Trouble `json:"troubles,omitempty"`
 	Closures []Closure `json:"closures,omitempty"`
+	// Spoiled counts the replies in a row that had only damaged tasks for a resource.
+	Spoiled map[wire.Resource]int `json:"spoiled,omitempty"`
 
 	Trickles []wire.Trickle        `json:"trickles,omitempty"` // not yet acknowledged
 	Sticky   map[string]StickyFile `json:"sticky,omitempty"`
@@ -121,7 +123,7 @@ type Trouble struct {
 type Closure struct {
 	Resource wire.Resource  `json:"resource"`
 	Class    string         `json:"class,omitempty"`
-	Version  wire.VersionID `json:"version"`
+	Version  wire.VersionID `json:"version"` // zero for damaged tasks
 	Why      string         `json:"why"`
 	Ban      Ban            `json:"ban"`
 }
