@@ -58,6 +58,7 @@ type Agent struct {
 	runner    *runner.Runner
 	fileLocks fileLocks
 	work      sync.WaitGroup
+	probing   sync.Mutex   // so that no probe overtakes a later one
 	stall     atomic.Int64 // Stall, as a reload has left it
 
 	mu     sync.Mutex
@@ -74,7 +75,8 @@ type Agent struct {
 	processes map[*engine.Task]*process
 	transfers map[*engine.Task]context.CancelFunc
 	failures  map[string]error // of each project's last request, by URL
-	suspect   chan struct{}    // a card may have gone
+	updated   time.Time
+	woke      chan struct{} // the machine has slept
 	meter     activity.Meter
 	began     float64 // to run
 }
@@ -82,7 +84,7 @@ type Agent struct {
 // Open takes the data directory, which it creates if need be.
 func Open(ctx context.Context, o Options) (_ *Agent, err error) {
 	a := &Agent{
-		Options: o, changed: make(chan struct{}), suspect: make(chan struct{}, 1),
+		Options: o, changed: make(chan struct{}), woke: make(chan struct{}, 1), updated: time.Now(),
 		processes: map[*engine.Task]*process{}, transfers: map[*engine.Task]context.CancelFunc{},
 		failures:  map[string]error{},
 		fileLocks: fileLocks{held: map[fileID]chan struct{}{}},
@@ -152,6 +154,7 @@ func (a *Agent) update(event func(now float64)) error {
 		close(a.changed)
 		a.changed = make(chan struct{})
 	}()
+	a.noticeSleep()
 	now := clock()
 	event(now)
 

@@ -45,6 +45,11 @@ func (a *Agent) start(t *engine.Task) {
 		if err == nil {
 			exit = a.runTask(ctx, t, spec)
 		}
+		// The task keeps its card meanwhile. If the card has gone, the next ones would all fail too.
+		aborted := exit.ExitStatus == runner.ExitAbortedByUser || exit.ExitStatus == runner.ExitAbortedByProject
+		if exit.Outcome == state.Failed && !aborted && len(spec.Devices) > 0 {
+			a.reprobe(ctx)
+		}
 		a.event(func(now float64) {
 			delete(a.processes, t)
 			a.exited(t, exit, now)
@@ -60,12 +65,6 @@ func (a *Agent) exited(t *engine.Task, exit engine.Exit, now float64) {
 	}
 	a.engine.Exited(t, exit, now)
 	render.LogNewFindings(a.Log, before, render.StandingFindings(a.engine, t.Owner(), now))
-	if exit.Outcome == state.Failed && t.Usage.GPUs > 0 {
-		select {
-		case a.suspect <- struct{}{}:
-		default:
-		}
-	}
 }
 
 // runSpec is called under the lock.

@@ -112,12 +112,24 @@ const (
 	lastReprobe   = 30 * time.Minute
 )
 
-// watchMachine follows the disk and the battery, and probes again when a card
-// is missing, after sleep, and when a GPU task has failed.
+// noticeSleep compares the clocks: only the wall clock goes on during sleep. It is called under the lock.
+func (a *Agent) noticeSleep() {
+	before := a.updated
+	a.updated = time.Now()
+	if gap := a.updated.Round(0).Sub(before.Round(0)) - a.updated.Sub(before); gap.Abs() > time.Second {
+		a.engine.Slept(gap.Seconds())
+		select {
+		case a.woke <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// watchMachine follows the disk and the battery, and probes again after sleep and while a card is missing.
 func (a *Agent) watchMachine(ctx context.Context) {
 	pause := firstReprobe
 	for probed := time.Now(); ; {
-		wait, before := measurePeriod, time.Now()
+		wait := measurePeriod
 		if a.lacksCards() {
 			wait = min(wait, pause)
 		} else {
@@ -127,12 +139,10 @@ func (a *Agent) watchMachine(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-a.suspect:
+		case <-a.woke:
 			due = true
 		case <-time.After(wait):
-			// Only the wall clock goes on during sleep.
-			slept := time.Now().Round(0).Sub(before.Round(0)) > wait+30*time.Second
-			due = slept || a.lacksCards() && time.Since(probed) >= pause
+			due = a.lacksCards() && time.Since(probed) >= pause
 			conditions := a.measure()
 			a.event(func(float64) { a.engine.SetConditions(conditions) })
 		}
@@ -154,6 +164,8 @@ func (a *Agent) lacksCards() (lacks bool) {
 }
 
 func (a *Agent) reprobe(ctx context.Context) {
+	a.probing.Lock()
+	defer a.probing.Unlock()
 	host, err := a.Probe(ctx)
 	if ctx.Err() != nil {
 		return

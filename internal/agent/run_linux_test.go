@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -371,5 +372,26 @@ func TestTaskWhoseFilesCanNeverBeUsedFails(t *testing.T) {
 		if r.runUntilIdle(); r.project.Count(selection.Failed) != 1 || !strings.Contains(r.project.Tasks()[0].Report.Stderr, cause) {
 			t.Errorf("%s: the project has %+v", cause, r.project.Tasks())
 		}
+	}
+}
+
+func TestCardThatVanishesCostsOneTask(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, jobs(0, 3), lasting(0.1))
+	r.must(forceOrder)
+	held, whole := len(r.status().Tasks), *r.host.Load()
+	r.Env = []string{demoapp.CardEnv("NVIDIA", 0, 1<<20)}
+	var probed atomic.Bool
+	r.Probe = func(context.Context) (probe.Host, error) {
+		if !probed.Swap(true) {
+			return whole, nil
+		}
+		time.Sleep(time.Second)
+		return whole.Keep(func(d *probe.Device) bool { return d.ID != largeCard }), nil
+	}
+	r.start()
+	r.eventually("the loss is seen", func() bool { s := r.states(); return s["running"]+s["ready"]+s["received"] == 0 })
+	if held < 3 || r.states()["waiting-for-card"] != held-1 {
+		t.Errorf("of %d tasks: %v", held, r.states())
 	}
 }

@@ -29,6 +29,14 @@ func (e *Engine) Progressed(t *Task, p Progress, now float64) {
 	}
 }
 
+// Slept notes that the clock has gone on by some seconds, or been set back, with no task getting any further.
+func (e *Engine) Slept(seconds float64) {
+	for _, t := range e.running {
+		t.run.since += seconds
+	}
+	e.reviewAt, e.planAt = 0, 0
+}
+
 // Exit is how a task's process ended.
 type Exit struct {
 	// Outcome is any but [state.Aborted].

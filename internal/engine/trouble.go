@@ -83,7 +83,8 @@ func deviceIDs(t *Task, cards []*probe.Device) []string {
 // failed counts a failure against the version on the devices that it ran on.
 func (e *Engine) failed(t *Task, cards []*probe.Device, strikes int, now float64) {
 	p := t.project
-	if e.stock() {
+	// A card that has gone says nothing of the version.
+	if e.stock() || e.cardSet(cards).Len() < len(cards) {
 		return
 	}
 	e.saveProject(p)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/fetchagent/fetchagent/fetch/selection"
 	"github.com/fetchagent/fetchagent/internal/state"
+	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
@@ -129,5 +130,27 @@ func TestDamagedTasksNeverLoop(t *testing.T) {
 	w.tamper = nil
 	if w.pass(day); w.count(selection.Valid) == 0 {
 		t.Error("work did not come again once the project was mended")
+	}
+}
+
+func TestSleepIsNoStall(t *testing.T) {
+	w := newWorld(t, mixed, gpuProject(1), testConfig())
+	w.pass(1)
+	task := w.running[0]
+	night := 2 * stallFactor * max(task.estimate(), stallFloor)
+	w.now, w.ends[task] = w.now+night, w.ends[task]+night
+	w.Slept(night)
+	if w.pass(1); !task.Running() || task.ElapsedAt(w.now) > 3 {
+		t.Errorf("after %.0f s: %+v", task.ElapsedAt(w.now), task.End)
+	}
+}
+
+func TestFailureOnAVanishedCardIsNotTheVersions(t *testing.T) {
+	w := newWorld(t, mixed, gpuProject(1), testConfig())
+	w.pass(1)
+	w.SetHost(w.host.Keep(func(*probe.Device) bool { return false }), w.now)
+	w.Exited(w.running[0], Exit{Outcome: state.Failed}, w.now)
+	if p := w.projects[0]; len(p.Troubles) > 0 || p.UsableMemory {
+		t.Errorf("got %+v", p.Project)
 	}
 }
