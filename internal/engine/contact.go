@@ -140,6 +140,11 @@ func (e *Engine) Failed(c *Call, f CallFailure, now float64) {
 
 func (e *Engine) backOff(p *Project, now float64) {
 	p.History = p.History.Failed(e.cfg.Policy, now, e.cfg.Random())
+	e.shortenBackoff(p, now)
+}
+
+// shortenBackoff leaves an UntilIdle run only enough of our own wait that it does not spin.
+func (e *Engine) shortenBackoff(p *Project, now float64) {
 	if e.cfg.UntilIdle {
 		p.History.RetryAt = min(p.History.RetryAt, now+math.Ldexp(0.25, min(p.History.Failures, 20)))
 	}

@@ -160,3 +160,15 @@ func TestLateTasksAreGivenBackUnstarted(t *testing.T) {
 		t.Errorf("%d tasks held", len(w.tasks))
 	}
 }
+
+func TestUntilIdleWaitsOutNoEarlierBackoff(t *testing.T) {
+	cfg := testConfig()
+	w := newWorld(t, mixed, gpuProject(3), cfg)
+	actions, _ := w.Step(w.now)
+	w.Failed(actions[0].Call, CallFailure{}, w.now)
+	cfg.UntilIdle = true
+	w.Engine = New(&state.State{Host: w.settings, Projects: []state.Project{w.projects[0].Project}}, w.host, cfg, w.now)
+	if w.pass(1); len(w.calls) == 0 {
+		t.Errorf("it waits for %.0f s", w.projects[0].NextRequest()-w.now)
+	}
+}

@@ -97,6 +97,7 @@ func New(s *state.State, host probe.Host, cfg Config, now float64) *Engine {
 	e := &Engine{cfg: cfg, host: host, settings: s.Host}
 	for i := range s.Projects {
 		e.projects = append(e.projects, newProject(s.Projects[i], now))
+		e.shortenBackoff(e.projects[i], now)
 	}
 	e.tasks = make([]*Task, 0, len(s.Tasks))
 	for i := range s.Tasks {
