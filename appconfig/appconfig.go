@@ -19,8 +19,11 @@ import (
 	"github.com/fetchagent/fetchagent/internal/textfile"
 )
 
-// MaxBytes is the largest file that is read. Real ones are a few kilobytes.
-const MaxBytes = 4 * textfile.MB
+// Limits on a file. Real ones have a few kilobytes and a few hundred tags.
+const (
+	MaxBytes = textfile.MB
+	MaxTags  = 20_000 // opening and closing ones both count
+)
 
 // Kind is a kind of configuration file, named for its root element.
 type Kind string
@@ -35,12 +38,11 @@ const (
 
 // KindOf tells a file's kind from its root element or, failing that, its name.
 func KindOf(path string, content []byte) (kind Kind, ok bool) {
-	text, _, _ := decodeText(content)
-	if doc, err := boincxml.Parse(text, ""); err == nil {
-		for e := range doc.Root.Children() {
-			if kind := Kind(strings.ToLower(e.Name)); schemas[kind] != nil {
-				return kind, true
-			}
+	text, _, _ := decodeText(content[:min(len(content), MaxTags)])
+	doc, _ := boincxml.Parse(text, "") // past a limit, what was read so far will do
+	for e := range doc.Root.Children() {
+		if kind := Kind(strings.ToLower(e.Name)); schemas[kind] != nil {
+			return kind, true
 		}
 	}
 	name := strings.ToLower(filepath.Base(path))

@@ -43,8 +43,10 @@ func (r *Report) Settings() []Setting {
 
 const (
 	maxFindings = 100
+	// maxFaults of one family mean that the file is something else.
+	maxFaults = 1000
 	// effectBudget bounds the bytes reread to learn each finding's own effect.
-	effectBudget = 4 * textfile.MB
+	effectBudget = 2 * textfile.MB
 )
 
 // A file is checked in passes. Each looks for one family of faults, and hands
@@ -73,7 +75,8 @@ type checker struct {
 	history  [][]boincxml.Splice // what each pass changed
 	pending  []fault
 	findings []Finding
-	spent    int
+	spent    int // of effectBudget
+	guesses  int // at what a name was meant to be
 }
 
 type fault struct {
@@ -122,6 +125,9 @@ func Check(kind Kind, content []byte, host Host) (*Report, error) {
 func decodeText(content []byte) (text string, mark encoding.Encoding, err error) {
 	if len(content) > MaxBytes {
 		return "", nil, textfile.TooLargeError{LimitBytes: MaxBytes}
+	}
+	if bytes.Count(content, []byte("<")) > MaxTags {
+		return "", nil, fmt.Errorf("more than the limit of %d tags", MaxTags)
 	}
 	if rest, ok := bytes.CutPrefix(content, []byte(utf8Mark)); ok {
 		return string(rest), unicode.UTF8BOM, nil
@@ -172,7 +178,9 @@ func (c *checker) report(offset int, f Finding, repair ...boincxml.Splice) {
 func (c *checker) run(pass func(*checker)) (err error) {
 	pass(c)
 	faults := c.pending
-	c.pending = nil
+	if c.pending = nil; len(faults) > maxFaults {
+		return fmt.Errorf("more than %d faults, the first on line %d", maxFaults, cmp.Or(append(c.findings, faults[0].Finding)[0].Line, 1))
+	}
 	repairsBut := func(skipped int) (splices []boincxml.Splice) {
 		for i, f := range faults {
 			if i != skipped {

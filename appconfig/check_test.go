@@ -204,7 +204,10 @@ func TestLimits(t *testing.T) {
 	if _, err := Check(KindAppConfig, []byte(strings.Repeat("<a><b>", 500)), Host{}); !errors.Is(err, boincxml.ErrTooDeep) {
 		t.Errorf("too deep: %v", err)
 	}
-	many := "<app_config>" + strings.Repeat("<app><name>pulsar</name><max_concurrent>1.0</max_concurrent></app>\n", 500) + "</app_config>"
+	if _, err := Check(KindAppConfig, []byte(strings.Repeat("<a/>", MaxTags+1)), Host{}); err == nil {
+		t.Error("too many tags were taken")
+	}
+	many := "<app_config>" + strings.Repeat("<app><name>pulsar</name><max_concurrent>1.0</max_concurrent></app>\n", 120) + "</app_config>"
 	if r := check(t, KindAppConfig, many); len(r.Findings) != maxFindings || strings.Contains(string(r.Repaired), "1.0") {
 		t.Errorf("%d findings, or not all repaired", len(r.Findings))
 	}

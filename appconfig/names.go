@@ -124,7 +124,10 @@ func (c *checker) checkNames() {
 
 // meantName returns the tag that a name inside t is a slip for, or "".
 func (c *checker) meantName(name string, t *tag) string {
-	if t.children[name] != nil || len(c.pending) > 10*maxFindings {
+	if t.children[name] != nil {
+		return ""
+	}
+	if c.guesses++; c.guesses > maxFaults {
 		return ""
 	}
 	if want := confusions[[2]string{t.name, name}]; t.children[want] != nil {
@@ -182,7 +185,7 @@ func (c *checker) checkPlaces() {
 	c.walk(func(e *boincxml.Element, t *tag) {
 		var homeless []*boincxml.Element // for a block that is not there yet
 		for child := range e.Children() {
-			if t.children[child.Name] != nil {
+			if t.children[child.Name] != nil || len(c.pending)+len(homeless) > maxFaults {
 				continue
 			}
 			switch path := t.pathTo(child.Name); {

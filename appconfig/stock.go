@@ -121,10 +121,8 @@ func (r *stockReader) block(s *setting) bool {
 }
 
 func (r *stockReader) nested(parent *setting, t *tag, opening token) {
-	for earlier := range parent.all("options") {
-		if t.name == "options" { // each block starts the lists afresh
-			earlier.drop(func(s *setting) bool { return s.tag.repeats && s.tag.typ != block })
-		}
+	if t.name == "options" && parent.child(t.name) != nil { // each block starts the lists afresh
+		parent.child(t.name).drop(func(s *setting) bool { return s.tag.repeats && s.tag.typ != block })
 	}
 	s := parent.add(t, "")
 	if m := venueName.FindStringSubmatch(opening.attrs); m != nil && t.name == "venue" {

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -135,7 +136,7 @@ func (s *stockClient) confirm(cmd *cobra.Command, e *doctor.Evidence, files []ch
 func explainWrite(err error) error {
 	switch {
 	case errors.Is(err, os.ErrPermission):
-		return errors.Join(err, errors.New("Join the group that owns it (usually boinc), or run this as an administrator.")) //nolint:staticcheck,revive // a sentence of its own
+		return fmt.Errorf("%w, or run this as an administrator", stock.Explain(err))
 	case errors.Is(err, appconfig.ErrDamaged):
 		return errors.Join(err, errors.New("`fetchagent config check` shows them, and `fetchagent config repair` mends those that are clear"))
 	}

@@ -109,6 +109,8 @@ func (f ConfigFile) Check(e *Evidence) (*appconfig.Report, error) {
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("%s: %w", f.Path, err)
+	case f.Content != nil && len(f.Content) == 0:
+		r.Findings = []appconfig.Finding{{Code: appconfig.MissingRoot, Severity: finding.Warning, Tag: string(f.Kind)}}
 	case f.ProperPath != "":
 		_, err := os.Lstat(f.ProperPath)
 		r.Findings = slices.Insert(r.Findings, 0, appconfig.Finding{
