@@ -62,6 +62,9 @@ func busyClient(b *testing.B, tasks int) (dir, host string) {
 		b.Fatal(err)
 	}
 	peertest.Start(b, dir, peertest.Options{Args: []string{"--skip_cpu_benchmarks", "--gui_rpc_unix_domain"}, Env: env}).WaitFor("Starting task", 5*time.Minute)
+	if d, err := stock.Read(dir); err != nil || len(d.Projects[0].Tasks) != tasks/stocktest.Projects {
+		b.Fatalf("the client has not kept its tasks (%v)", err)
+	}
 	return dir, host
 }
 

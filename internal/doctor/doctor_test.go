@@ -152,6 +152,14 @@ func TestTheHistoryRemembersWhatTheReplyNoLongerSays(t *testing.T) {
 	c.expect("working working report-overstates-device:1")
 }
 
+func TestCardsComeFromTheLogIfNeedBe(t *testing.T) {
+	c := unlikeCards(t)
+	if err := os.Remove(filepath.Join(c.dir, stock.CoprocFile)); err != nil {
+		t.Fatal(err)
+	}
+	c.expect("working failing task-unfit-for-device:1")
+}
+
 func TestTheLastCardIsNotExcluded(t *testing.T) {
 	c := unlikeCards(t)
 	c.needs(8 << 30)

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"strings"
 	"time"
@@ -21,6 +22,7 @@ import (
 	"github.com/fetchagent/fetchagent/internal/stock/history"
 	"github.com/fetchagent/fetchagent/internal/textfile"
 	"github.com/fetchagent/fetchagent/probe"
+	"github.com/fetchagent/fetchagent/probe/detect"
 )
 
 // The event log, and the files that a bundle adds to a data directory.
@@ -97,6 +99,7 @@ func Gather(ctx context.Context, t Target, h history.History, now time.Time) (*E
 		e.Log, err = textfile.Read(filepath.Join(t.Dir, LogFile), eventlog.MaxBytes)
 		e.gap(err)
 	}
+	e.cardsFromLog()
 	e.Log = lastLines(e.Log, logLines)
 	for _, p := range dir.Projects {
 		x, err := ReadExchange(p.Files)
@@ -120,6 +123,15 @@ func Gather(ctx context.Context, t Target, h history.History, now time.Time) (*E
 func (e *Evidence) gap(err error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		e.Gaps = append(e.Gaps, stock.Explain(err))
+	}
+}
+
+// cardsFromLog tells the cards apart where coproc_info.xml is missing, as the state describes only the best.
+func (e *Evidence) cardsFromLog() {
+	if _, err := os.Stat(filepath.Join(e.Dir.Path, stock.CoprocFile)); err != nil {
+		if logged, err := detect.Parse(e.Log); err == nil && len(logged.Devices) >= len(e.Seen.Devices) {
+			e.Seen = logged
+		}
 	}
 }
 
