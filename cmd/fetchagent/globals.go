@@ -43,7 +43,10 @@ func (g *globals) dataDir() (string, error) {
 	if err != nil || g.dir == "" && g.impliedDir == "" {
 		return dir, err
 	}
-	return dir, service.BecomeOwner(dir)
+	if err := service.BecomeOwner(dir); err != nil {
+		return "", err
+	}
+	return dir, nil
 }
 
 // dataPath returns our own state directory, which need not exist yet.

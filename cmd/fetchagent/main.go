@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"strings"
 	"syscall"
 
 	"github.com/fetchagent/fetchagent/internal/demoapp"
@@ -58,9 +57,7 @@ func execute(ctx context.Context, systemLog logging.Sink) int {
 	case errors.As(err, &status):
 		return int(status)
 	case g.started && !g.log.forPeople() && !errors.As(err, new(usageError)):
-		for line := range strings.Lines(err.Error()) {
-			g.logger(cmd).Error(strings.TrimSpace(line))
-		}
+		logging.Fault(g.logger(cmd), err)
 		return exitFailed
 	}
 	fmt.Fprintln(os.Stderr, "fetchagent:", plain.Block(err.Error()))

@@ -50,7 +50,7 @@ On Linux the package brings two systemd units instead: fetchagent-watch and fetc
 			return g.print(cmd, render.Service{Name: service.Name, State: state})
 		}})
 	}
-	add("install", "Start the watcher now, and whenever the machine starts", g.installService)
+	add("install", "Start the watcher now, and at each boot (Windows) or login (macOS)", g.installService)
 	add("uninstall", "Stop the watcher and remove its service; its history stays", service.Uninstall)
 	add("status", "Say whether the watcher is installed and running", func() error { return nil })
 	return cmd

@@ -110,6 +110,10 @@ func (f *watchFlags) run(g *globals, cmd *cobra.Command, options watch.Options) 
 	if err := w.Run(ctx); err != nil {
 		return err
 	}
+	if !g.log.forPeople() && !g.json {
+		log.Info("stopped", "exchanges", v.Exchanges, "failed", v.Failures)
+		return nil
+	}
 	v.End(w.Snapshot())
 	return g.print(cmd, v)
 }

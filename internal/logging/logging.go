@@ -31,6 +31,13 @@ func Text(w io.Writer, level slog.Leveler, terminal bool) slog.Handler {
 	return tint.NewTextHandler(w, o)
 }
 
+// Fault logs an error that was worded for people, one record a line.
+func Fault(log *slog.Logger, err error) {
+	for line := range strings.Lines(err.Error()) {
+		log.Error(strings.TrimSpace(line))
+	}
+}
+
 // wordLevel says nothing of an ordinary record's level, so that the others stand out.
 func wordLevel(groups []string, a slog.Attr) slog.Attr {
 	const grey, red, yellow = 8, 9, 11

@@ -2,6 +2,7 @@ package render
 
 import (
 	"cmp"
+	"fmt"
 	"io"
 	"log/slog"
 	"strings"
@@ -30,7 +31,7 @@ func (v *Watch) Log(log *slog.Logger, e watch.Event) {
 		}
 		log.Warn("failed", "task", e.Run.Task, "app", e.Run.App, "status", e.Run.ExitStatus)
 	case watch.Cleared:
-		log.Info("no longer found", "code", e.Key.Code, "about", strings.TrimSpace(cmp.Or(e.Key.Task, e.Key.App, e.Key.Path)+" "+e.Key.Card))
+		log.Info(strings.TrimSpace(fmt.Sprint("no longer found: ", e.Key.Code, " ", cmp.Or(e.Key.Task, e.Key.App, e.Key.Path), " ", e.Key.Card)), "code", e.Key.Code)
 	case watch.Fixed:
 		var change strings.Builder
 		v.Changes[len(v.Changes)-1].WriteText(&change)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/coreos/go-systemd/v22/daemon"
 
+	"github.com/fetchagent/fetchagent/internal/logging"
 	"github.com/fetchagent/fetchagent/internal/plain"
 )
 
@@ -35,7 +36,8 @@ func Attend(ctx context.Context, log *slog.Logger, reload func() error) (calls <
 		notify(daemon.SdNotifyReloading + "\n" + daemon.SdNotifyMonotonicUsec())
 		status := ""
 		if err := reload(); err != nil {
-			log.Error("the old settings stay", "error", err)
+			logging.Fault(log, err)
+			log.Error("the old settings stay")
 			status = "The old settings stay: " + plain.Line(err.Error())
 		} else {
 			log.Info("the configuration was read again")
