@@ -13,7 +13,6 @@ import (
 	"github.com/fetchagent/fetchagent/internal/demoapp"
 	"github.com/fetchagent/fetchagent/internal/logging"
 	"github.com/fetchagent/fetchagent/internal/plain"
-	"github.com/fetchagent/fetchagent/internal/runner"
 	"github.com/fetchagent/fetchagent/internal/service"
 )
 
@@ -35,7 +34,6 @@ type usageError struct{ error }
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
 func main() {
-	runner.Supervise()
 	demoapp.Main()
 	os.Exit(service.Host(context.Background(), execute))
 }

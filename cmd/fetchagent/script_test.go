@@ -14,7 +14,6 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/fetchagent/fetchagent/internal/demoapp"
-	"github.com/fetchagent/fetchagent/internal/runner"
 	"github.com/fetchagent/fetchagent/internal/service"
 	"github.com/fetchagent/fetchagent/internal/settings"
 	"github.com/fetchagent/fetchagent/internal/sharedtest"
@@ -23,7 +22,6 @@ import (
 var update = flag.Bool("update", false, "rewrite the golden files inside the scripts")
 
 func TestMain(m *testing.M) {
-	runner.Supervise()
 	demoapp.Main()
 	systemSettingsFile, installed = "", service.Places{}
 	testscript.Main(isolated{m}, map[string]func(){"fetchagent": main})

@@ -3,7 +3,9 @@ package agent
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/fetchagent/fetchagent/internal/engine"
@@ -166,7 +168,9 @@ func (a *Agent) conclude(url string, task *wire.Task, end *runner.End) engine.Ex
 	case runner.Failed:
 		exit.Outcome = state.Failed
 	case runner.Restart:
-		exit.Outcome = state.Stopped
+		if exit.Outcome = state.Stopped; end.DiskFull {
+			exit = a.exitOf(fmt.Errorf("the application failed, and will be run again: %w", syscall.ENOSPC))
+		}
 	case runner.Postponed:
 		exit.Outcome = state.Postponed
 	}

@@ -16,13 +16,11 @@ import (
 	"github.com/fetchagent/fetchagent/fetch/selection"
 	"github.com/fetchagent/fetchagent/internal/demoapp"
 	"github.com/fetchagent/fetchagent/internal/render"
-	"github.com/fetchagent/fetchagent/internal/runner"
 	"github.com/fetchagent/fetchagent/internal/testproject"
 	"github.com/fetchagent/fetchagent/probe"
 )
 
 func TestMain(m *testing.M) {
-	runner.Supervise()
 	demoapp.Main()
 	os.Exit(m.Run())
 }

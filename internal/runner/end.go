@@ -57,6 +57,8 @@ type End struct {
 	Message    string // why, in our words or the application's
 	// Delay is how long to wait before the next run.
 	Delay time.Duration
+	// DiskFull marks a Restart after an error that the lack of room may have caused. The delay is the caller's choice.
+	DiskFull bool
 	// Progress is that of the checkpoint, if there is to be another run.
 	Progress
 	PeakMemory, PeakDisk int64  // bytes
@@ -80,6 +82,7 @@ type exit struct {
 	Signal     syscall.Signal
 	Times      // of this run alone
 	PeakMemory int64
+	DiskFull   bool
 }
 
 func (j *job) load(name string, into any) bool {
@@ -156,6 +159,7 @@ func classify(rec *record, seen exit, finish, pause farewell) End {
 		return End{Outcome: Failed, ExitStatus: status, Message: message}
 	}
 	restart := func(message string) End { return End{Outcome: Restart, Delay: restartDelay, Message: message} }
+	crashed := seen.Signal != 0 && !slices.Contains(outsideSignals, seen.Signal)
 	switch code := cmp.Or(seen.Code, finish.number); {
 	case rec.Aborted != nil:
 		return failed(rec.Aborted.ExitStatus, rec.Aborted.Message)
@@ -165,7 +169,9 @@ func classify(rec *record, seen exit, finish, pause farewell) End {
 		return restart("the application could not be started: " + seen.StartError.Error())
 	case seen.StartError != 0:
 		return failed(ExitCannotStart, "the application cannot be started: "+seen.StartError.Error())
-	case seen.Signal != 0 && !slices.Contains(outsideSignals, seen.Signal):
+	case seen.DiskFull && (code != 0 || crashed):
+		return End{Outcome: Restart, DiskFull: true}
+	case crashed:
 		return failed(ExitSignal, fmt.Sprintf("the application got signal %d (%v)", seen.Signal, seen.Signal))
 	case pause.present && !finish.present:
 		if !pause.numbered || pause.number < 0 || pause.number > 86400 {

@@ -27,7 +27,6 @@ const (
 )
 
 func TestMain(m *testing.M) {
-	Supervise()
 	demoapp.Main()
 	if len(os.Args) == 4 && os.Args[1] == agentFlag {
 		var spec Spec

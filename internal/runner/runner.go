@@ -79,7 +79,7 @@ type Runner struct {
 	running   sync.Map // store.Owner to *Process
 }
 
-// New returns a runner. The program must have called [Supervise].
+// New returns a runner.
 func New(s *store.Store) *Runner {
 	return &Runner{Grace: time.Minute, store: s, tick: time.Second, lingering: 5 * time.Minute}
 }

@@ -22,13 +22,10 @@ const supervisorFlag = "--supervise-task"
 // The descriptors that a supervisor inherits, beyond the standard three.
 const exitFD, stderrFD = 3, 4
 
-// hooked shows that this binary, started again, would become a supervisor.
-var hooked bool
-
-// Supervise becomes a task's supervisor, and never returns, if this process
-// was started as one. Call it first in main and in TestMain.
-func Supervise() {
-	if hooked = true; len(os.Args) != 2 || os.Args[1] != supervisorFlag {
+// A process that was started as a supervisor never reaches main. That spares
+// each running task the memory of the packages that are set up after this one.
+func init() {
+	if len(os.Args) != 2 || os.Args[1] != supervisorFlag {
 		return
 	}
 	if supervise() != nil {
@@ -47,9 +44,6 @@ func isOurOwn(variable string) bool {
 }
 
 func startSupervisor(dir string, o orders, exit, stderr *os.File) (*supervisor, error) {
-	if !hooked {
-		return nil, errors.New("the program has not called runner.Supervise")
-	}
 	cmd := &exec.Cmd{
 		// This path is our own binary even after an upgrade has replaced the file.
 		Path: "/proc/self/exe", Args: []string{"fetchagent", supervisorFlag},
@@ -166,7 +160,7 @@ func watch(pid int) exit {
 			break
 		}
 	}
-	seen := exit{Code: max(status.ExitStatus(), 0), Signal: max(status.Signal(), 0)}
+	seen := exit{Code: max(status.ExitStatus(), 0), Signal: max(status.Signal(), 0), DiskFull: diskFull()}
 	seen.ElapsedSeconds = time.Since(began).Seconds()
 	_ = unix.Kill(-pid, unix.SIGKILL)
 	killOrphans()
@@ -176,6 +170,13 @@ func watch(pid int) exit {
 		seen.PeakMemory = int64(usage.Maxrss) << 10 //nolint:unconvert // 32 bits on some machines
 	}
 	return seen
+}
+
+// diskFull allows for what has been deleted since a write failed.
+func diskFull() bool {
+	const leastBytes = 16 << 20
+	var disk unix.Statfs_t
+	return unix.Statfs(".", &disk) == nil && disk.Blocks > 0 && float64(disk.Bavail)*float64(disk.Bsize) < leastBytes
 }
 
 // killOrphans kills our children until there are none. Those of each one that

@@ -4,9 +4,6 @@ package runner
 
 import "os"
 
-// Supervise does nothing here, since no task is run.
-func Supervise() {}
-
 func startSupervisor(string, orders, *os.File, *os.File) (*supervisor, error) {
 	return nil, ErrLinuxOnly
 }
