@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"time"
 
@@ -128,6 +129,7 @@ func (a *Agent) noticeSleep() {
 // watchMachine follows the disk and the battery, and probes again after sleep and while a card is missing.
 func (a *Agent) watchMachine(ctx context.Context) {
 	pause := firstReprobe
+	var tidied uint64
 	for probed := time.Now(); ; {
 		wait := measurePeriod
 		if a.lacksCards() {
@@ -145,12 +147,27 @@ func (a *Agent) watchMachine(ctx context.Context) {
 			due = a.lacksCards() && time.Since(probed) >= pause
 			conditions := a.measure()
 			a.event(func(float64) { a.engine.SetConditions(conditions) })
+			tidied = a.tidy(tidied)
 		}
 		if due {
 			a.reprobe(ctx)
 			probed, pause = time.Now(), min(2*pause, lastReprobe)
 		}
 	}
+}
+
+// tidy gives back the memory that a large reply or state has taken, which the
+// runtime would keep for long. It takes and returns the bytes allocated when it last did so.
+func (a *Agent) tidy(last uint64) uint64 {
+	const worthwhile = 8 << 20
+	var memory runtime.MemStats
+	if runtime.ReadMemStats(&memory); memory.TotalAlloc-last < worthwhile {
+		return last
+	}
+	runtime.GC() // a pooled buffer outlasts one collection
+	debug.FreeOSMemory()
+	a.db.Unmap()
+	return memory.TotalAlloc
 }
 
 // lacksCards reports whether a task waits for a card, or a card for its driver.
