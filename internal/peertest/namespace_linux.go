@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -22,24 +23,10 @@ const insideVar = "FETCHAGENT_PEERTEST_INSIDE"
 //	}
 func InNamespace(t *testing.T) bool {
 	t.Helper()
-	if isInside(t) {
-		if out, err := exec.Command("ip", "link", "set", "lo", "up").CombinedOutput(); err != nil {
-			t.Fatalf("bringing loopback up needs iproute2: %v\n%s", err, out)
-		}
+	if enter(t) {
 		return true
 	}
-	levels := strings.Split(t.Name(), "/")
-	for i, name := range levels {
-		levels[i] = "^" + regexp.QuoteMeta(name) + "$"
-	}
-	self, err := os.Executable()
-	if err != nil {
-		t.Fatal(err)
-	}
-	cmd := exec.CommandContext(t.Context(), self, "-test.v", "-test.timeout=9m", "-test.run="+strings.Join(levels, "/"))
-	cmd.Env = append(os.Environ(), insideVar+"=1")
-	cmd.SysProcAttr = newNamespace()
-	out, err := cmd.CombinedOutput()
+	out, err := again(t, "-test.v", "-test.run="+pattern(t))
 	t.Logf("in the namespace:\n%s", out)
 	switch verdict := func(word string) bool { return strings.Contains(string(out), "--- "+word+": "+t.Name()+" ") }; {
 	case err == nil && verdict("SKIP"):
@@ -48,6 +35,55 @@ func InNamespace(t *testing.T) bool {
 		t.Fatalf("the test did not pass in its namespace (%v)", err)
 	}
 	return false
+}
+
+// BenchmarkInNamespace is [InNamespace] for a benchmark that runs once. The first run takes over the metrics.
+func BenchmarkInNamespace(b *testing.B) bool {
+	b.Helper()
+	if enter(b) {
+		return true
+	}
+	out, err := again(b, "-test.run=^$", "-test.benchtime=1x", "-test.bench="+pattern(b))
+	if err != nil {
+		b.Fatalf("the benchmark failed in its namespace (%v):\n%s", err, out)
+	}
+	for _, metric := range regexp.MustCompile(`\t *([0-9.]+) (\S+)`).FindAllStringSubmatch(string(out), -1) {
+		if value, err := strconv.ParseFloat(metric[1], 64); err == nil {
+			b.ReportMetric(value, metric[2])
+		}
+	}
+	return false
+}
+
+// enter reports whether this is the run in the namespace, and if so brings its loopback up.
+func enter(tb testing.TB) bool {
+	tb.Helper()
+	if !isInside(tb) {
+		return false
+	}
+	if out, err := exec.Command("ip", "link", "set", "lo", "up").CombinedOutput(); err != nil {
+		tb.Fatalf("bringing loopback up needs iproute2: %v\n%s", err, out)
+	}
+	return true
+}
+
+func pattern(tb testing.TB) string {
+	levels := strings.Split(tb.Name(), "/")
+	for i, name := range levels {
+		levels[i] = "^" + regexp.QuoteMeta(name) + "$"
+	}
+	return strings.Join(levels, "/")
+}
+
+func again(tb testing.TB, args ...string) ([]byte, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	cmd := exec.CommandContext(tb.Context(), self, append(args, "-test.timeout=9m")...)
+	cmd.Env = append(os.Environ(), insideVar+"=1")
+	cmd.SysProcAttr = newNamespace()
+	return cmd.CombinedOutput()
 }
 
 // isInside does not take the variable's word for it.
