@@ -64,7 +64,6 @@ type Reading[T any] struct {
 	Findings []Finding
 }
 
-// read fails only when a limit of size or nesting is passed.
 func read[T any](kind Kind, content []byte, decode func(*setting) T) (Reading[T], error) {
 	r, err := Check(kind, content, Host{})
 	if err != nil {

@@ -75,6 +75,7 @@ type checker struct {
 	history  [][]boincxml.Splice // what each pass changed
 	pending  []fault
 	findings []Finding
+	earlier  int // findings of earlier rounds
 	spent    int // of effectBudget
 	guesses  int // at what a name was meant to be
 }
@@ -85,7 +86,7 @@ type fault struct {
 }
 
 // Check finds what is wrong with a file, and what the stock client will make
-// of it. It fails only when a limit of size or nesting is passed.
+// of it. It fails only past a limit of size, nesting or damage.
 func Check(kind Kind, content []byte, host Host) (*Report, error) {
 	c := checker{kind: kind, schema: schemas[kind], host: host}
 	if c.schema == nil {
@@ -103,10 +104,8 @@ func Check(kind Kind, content []byte, host Host) (*Report, error) {
 	if mark != nil {
 		c.checkEncoding(mark, r.stock)
 	}
-	for _, pass := range passes {
-		if err := c.run(pass); err != nil {
-			return nil, err
-		}
+	if err := c.runPasses(); err != nil {
+		return nil, err
 	}
 	r.meant = c.meaning()
 	// The last pass makes guesses that a repair may offer but a reading may not take.
@@ -175,6 +174,24 @@ func (c *checker) report(offset int, f Finding, repair ...boincxml.Splice) {
 	c.pending = append(c.pending, fault{f, repair})
 }
 
+// runPasses goes round again while there are repairs, as a late one can uncover a fault of an earlier family.
+func (c *checker) runPasses() error {
+	const maxRounds = 4
+	for round, before := 0, -1; len(c.history) > before; round++ {
+		if round == maxRounds {
+			return fmt.Errorf("too damaged to tell what was meant; the first fault is on line %d", c.findings[0].Line)
+		}
+		before, c.earlier, c.guesses = len(c.history), len(c.findings), 0
+		for _, pass := range passes {
+			if err := c.run(pass); err != nil {
+				return err
+			}
+		}
+	}
+	c.earlier = 0
+	return nil
+}
+
 func (c *checker) run(pass func(*checker)) (err error) {
 	pass(c)
 	faults := c.pending
@@ -192,6 +209,9 @@ func (c *checker) run(pass func(*checker)) (err error) {
 	all := repairsBut(-1)
 	mended := boincxml.Apply(c.doc.Source, all...)
 	for i, f := range faults[:min(len(faults), max(maxFindings-len(c.findings), 0))] {
+		if slices.ContainsFunc(c.findings[:c.earlier], func(old Finding) bool { return old.Code == f.Code && old.Tag == f.Tag && !old.Repairable }) && !f.Repairable {
+			continue
+		}
 		if f.Repairable && c.spent < effectBudget {
 			c.spent += 2 * len(mended)
 			f.weigh(stockReading(c.kind, mended), stockReading(c.kind, boincxml.Apply(c.doc.Source, repairsBut(i)...)))

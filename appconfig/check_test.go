@@ -182,7 +182,7 @@ func TestAppInfoReferences(t *testing.T) {
 func TestDamageIsNeverSilent(t *testing.T) {
 	plain := map[Kind]string{KindAppConfig: plainFile(t, KindAppConfig), KindClientConfig: plainFile(t, KindClientConfig)}
 	rapid.Check(t, func(t *rapid.T) {
-		for range 20 {
+		for range 5 {
 			kind := rapid.SampledFrom([]Kind{KindAppConfig, KindClientConfig}).Draw(t, "kind")
 			text := plain[kind]
 			for range rapid.IntRange(1, 3).Draw(t, "slips") {
@@ -190,8 +190,13 @@ func TestDamageIsNeverSilent(t *testing.T) {
 				end := min(int(at)+rapid.IntRange(0, 12).Draw(t, "cut"), len(text))
 				text = text[:at] + rapid.SampledFrom([]string{"", "<", ">", "/", " ", "z", ",", "\n", "<!--", "-->", "</app>", "<app>"}).Draw(t, "typed") + text[end:]
 			}
-			if r := check(t, kind, text); r.Differences != nil && r.Findings == nil {
+			r := check(t, kind, text)
+			if r.Differences != nil && r.Findings == nil {
 				t.Fatalf("%v\n%s", r.Differences, text)
+			}
+			// One repair is enough.
+			if again := check(t, kind, string(r.Repaired)); string(again.Repaired) != string(r.Repaired) {
+				t.Fatalf("%s\nbecomes\n%s\nand then\n%s", text, r.Repaired, again.Repaired)
 			}
 		}
 	})

@@ -3,6 +3,7 @@ package appconfig
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -229,8 +230,8 @@ func (n *nesting) mistypedCloser(t openTag, closersLeft int) bool {
 }
 
 func (n *nesting) closing(t openTag) {
-	for i := len(n.open) - 1; i >= 0; i-- {
-		if n.open[i].name == t.name {
+	for i, open := range slices.Backward(n.open) {
+		if open.name == t.name {
 			for len(n.open) > i+1 {
 				n.closeHere()
 			}

@@ -64,8 +64,8 @@ func TestPreferences(t *testing.T) {
 		t.Errorf("venue and override: %+v", r)
 	}
 	sunday := time.Date(2024, 1, 7, 0, 0, 0, 0, time.UTC)
-	for hours, want := range map[time.Duration]bool{12: true, 24 + 5: true, 24 + 12: false, 24 + 23: true} {
-		if p.Computing.Allows(sunday.Add(hours*time.Hour)) != want {
+	for hours, want := range map[int]bool{12: true, 24 + 5: true, 24 + 12: false, 24 + 23: true} {
+		if p.Computing.Allows(sunday.Add(time.Duration(hours)*time.Hour)) != want {
 			t.Errorf("%d hours into the week: want %v", hours, want)
 		}
 	}

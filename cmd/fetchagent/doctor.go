@@ -73,7 +73,7 @@ func cure(cmd *cobra.Command, client *stockClient, e *doctor.Evidence, before *r
 		out = cmd.ErrOrStderr()
 	}
 	agreed := yes
-	if len(files) > 0 && !(yes && client.g.json) {
+	if len(files) > 0 && (!yes || !client.g.json) {
 		if err := render.Text(out, func(w io.Writer) { before.WriteText(w); fmt.Fprintln(w); change.WriteDiff(w) }); err != nil {
 			return nil, err
 		}

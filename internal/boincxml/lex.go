@@ -73,8 +73,9 @@ func (p *parser) skipSection(start int) bool {
 	default:
 		return false
 	}
-	if i := strings.Index(rest, closer); i >= 0 {
-		p.pos = start + i + len(closer)
+	const opener = len("<!--") // whose dashes do not close it
+	if i := strings.Index(rest[opener:], closer); i >= 0 {
+		p.pos = start + opener + i + len(closer)
 	} else {
 		p.note(UnclosedComment, "", start)
 		p.pos = len(p.doc.Source)

@@ -200,6 +200,29 @@ type examiner struct {
 // Diagnose examines the evidence. It goes by the content of e.Files, which need
 // not be what is on disk.
 func Diagnose(e *Evidence) *Diagnosis {
+	d := examine(e)
+	repaired := *e
+	repaired.Files = slices.Clone(e.Files)
+	done := map[string]bool{}
+	for _, f := range d.Findings {
+		if f.Remedy.Repair && !done[f.Path] && repaired.repair(f.Path) == nil {
+			done[f.Path] = true
+		}
+	}
+	if len(done) == 0 {
+		return d
+	}
+	// What goes away once the files say what they were meant to is only a symptom.
+	left := examine(&repaired).Findings
+	d.Findings = slices.DeleteFunc(d.Findings, func(f Finding) bool {
+		return f.Config == nil && !slices.ContainsFunc(left, func(g Finding) bool {
+			return g.Code == f.Code && g.Project == f.Project && g.App == f.App && (f.Card == nil || g.Card != nil && g.Card.ID == f.Card.ID)
+		})
+	})
+	return d
+}
+
+func examine(e *Evidence) *Diagnosis {
 	x := &examiner{Evidence: e}
 	x.checkFiles()
 	x.findCards()

@@ -198,6 +198,16 @@ func TestARepairThatUncoversAnotherFault(t *testing.T) {
 	c.expect("working failing gpu-usage-overcommits-memory:1")
 }
 
+func TestADiscardedFileHidesWhatFollowsFromIt(t *testing.T) {
+	c := unlikeCards(t)
+	c.fix()
+	c.replace(stock.ConfigFile, "<cc_config>", "\ufeff<cc_config>")
+	c.expect("working failing config-byte-order-mark")
+	if c.fix(); len(c.evidence().Dir.Config.Stock.Exclusions) != 1 {
+		t.Error("the file was not simply repaired")
+	}
+}
+
 func TestFailuresByCard(t *testing.T) {
 	for _, tc := range [][3]string{
 		{"....", "..xxx", "working failing app-fails-on-device:1"},

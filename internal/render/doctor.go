@@ -213,9 +213,7 @@ func (v *Doctor) writeDiagnosis(w io.Writer) {
 	if len(findings) > 0 || v.verbose {
 		for _, c := range v.Cards {
 			fmt.Fprintf(w, "\n%s: %s\n", c.title, c.State)
-			writeTable(w, "  ", nil, mapList(c.Apps, func(u DoctorUse) []string {
-				return []string{u.projectName, *cmp.Or(u.App, new("-")), string(u.State), u.Message}
-			}))
+			writeTable(w, "  ", nil, v.rows(c))
 		}
 	}
 	if len(findings) > 0 {
@@ -230,6 +228,21 @@ func (v *Doctor) writeDiagnosis(w io.Writer) {
 	default:
 		fmt.Fprintf(w, "All clear: %s at work, %s.\n", count(working, "GPU"), count(v.projects, "project"))
 	}
+}
+
+// rows gives one row to a project's many apps that have the same to say.
+func (v *Doctor) rows(c DoctorCard) (rows [][]string) {
+	for i, u := range c.Apps {
+		alike := func(other DoctorUse) bool { return other.Project == u.Project && other.Message == u.Message }
+		app := *cmp.Or(u.App, new("-"))
+		if n := len(c.Apps) - len(slices.DeleteFunc(slices.Clone(c.Apps), alike)); n > 3 && !v.verbose {
+			if app = count(n, "app"); slices.IndexFunc(c.Apps, alike) < i {
+				continue
+			}
+		}
+		rows = append(rows, []string{u.projectName, app, string(u.State), u.Message})
+	}
+	return rows
 }
 
 // Bundle is the view of `bundle`.

@@ -177,7 +177,6 @@ var idleCures = map[doctor.Reason]string{
 	doctor.Downloading:      "See the Manager's Transfers tab, and retry any that are stalled.",
 	doctor.Limited:          "Raise the limit with `fetchagent appconfig limit`.",
 	doctor.Waiting:          "Allow the client more CPUs or memory in your computing preferences. If a task says \"GPU missing\", restart the client.",
-	doctor.NoApps:           "Attach a project that has apps for it.",
 	doctor.NoTasks:          "`fetchagent plan --policy stock` shows when the client will ask whom. A second project covers for one that has no work.",
 }
 
@@ -187,11 +186,15 @@ func (w diagnosed) idleCard(c *doctor.Card, card string) (message, fix string) {
 		if cause := stockProjectName(u.Project) + ": " + w.why(c, u); !slices.Contains(causes, cause) {
 			causes = append(causes, cause)
 		}
-		if cure := idleCures[u.Reason]; cure != "" && !slices.Contains(cures, cure) {
+		cure := idleCures[u.Reason]
+		if u.Reason == doctor.NoTasks && u.Project.NoNewWork {
+			cure = "Allow new tasks for " + stockProjectName(u.Project) + " in the Manager."
+		}
+		if cure != "" && !slices.Contains(cures, cure) {
 			cures = append(cures, cure)
 		}
 	}
-	return fmt.Sprintf("%s is idle. %s.", card, strings.Join(causes, ". ")), strings.Join(cures, " ")
+	return fmt.Sprintf("%s is idle. %s.", card, strings.Join(causes, ". ")), cmp.Or(strings.Join(cures, " "), "Attach a project that has apps for it.")
 }
 
 var suspensions = map[guirpc.Suspension][2]string{

@@ -71,6 +71,7 @@ func (w *Watcher) examine(ctx context.Context) error {
 	}
 	w.publish(e, d)
 	debug.FreeOSMemory() // a long queue's state would otherwise stay resident for minutes
+	unmapCode()
 	return err
 }
 

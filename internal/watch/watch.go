@@ -177,7 +177,7 @@ func (w *Watcher) notifications() (changes <-chan fsnotify.Event, stop func()) {
 		w.troubled(stock.Explain(err))
 	}
 	go func() {
-		for range files.Errors { //nolint:revive // an overflow loses nothing, but must be taken
+		for range files.Errors { // an overflow loses nothing, but must be taken
 		}
 	}()
 	return files.Events, func() { files.Close() }
