@@ -28,7 +28,7 @@ func (h *History) learn(o *outcome) {
 			l.TaskSeconds, l.LongestSeconds = d.seconds/float64(d.tasks), d.longest
 			l.DeadlineSpan = cmp.Or(d.span, l.DeadlineSpan)
 			if d.useful > 0 && l.Backoff.drought() {
-				h.endDroughts(o.now)
+				h.endDroughts(a.Resource, o.now)
 			}
 			if d.useful > 0 {
 				l.Backoff, l.ServedAt, l.PlanClass = Backoff{}, o.now, strings.Clone(d.planClass)
@@ -51,10 +51,11 @@ func (h *History) learn(o *outcome) {
 // drought reports whether the backoff is for a mere lack of work.
 func (b Backoff) drought() bool { return b.Interval > 0 && !b.Futile && b.Held == 0 }
 
-// endDroughts lets the lanes that have had work before ask at once, now that the project has some again.
-func (h *History) endDroughts(now float64) {
+// endDroughts follows work that has come for a resource after a time without.
+// Its other classes may ask at once, and so may any lane that has had work before.
+func (h *History) endDroughts(r wire.Resource, now float64) {
 	for i := range h.Lanes {
-		if l := &h.Lanes[i]; l.ServedAt > 0 && l.Backoff.drought() {
+		if l := &h.Lanes[i]; (l.Resource == r || l.ServedAt > 0) && l.Backoff.drought() {
 			l.Backoff.Until = min(l.Backoff.Until, now)
 		}
 	}

@@ -60,9 +60,9 @@ func (l *Lane) ownLimit(o *outcome) bool {
 	return held > 0 && held >= l.Most
 }
 
-// hasRoom reports whether tasks have been done since a lane met a limit.
-func (d *devicePlanner) hasRoom(l *lane) bool {
-	return d.projects[l.Project].tasks+d.s.Projects[l.Project].Uploading < l.history.Backoff.Held
+// counted returns the tasks that the lane's project holds against its limits.
+func (d *devicePlanner) counted(l *lane) int {
+	return d.projects[l.Project].tasks + d.s.Projects[l.Project].Uploading
 }
 
 // betterCapped returns a class whose cards a lane counts, that gets other

@@ -48,7 +48,10 @@ func (d *devicePlanner) backoffEnd(l *lane) float64 {
 	if !b.Futile && !d.supplied(l) {
 		end = min(end, max(b.Since+l.idlePause(), reaches(fetchTime)))
 	}
-	if d.hasRoom(l) {
+	if 2*d.counted(l) <= b.Held && b.Held > 0 {
+		return 0 // other projects' queues must not keep this one from its share
+	}
+	if d.counted(l) < b.Held {
 		// There is room under the limit. Waiting for half the queue to go saves a request for each task.
 		end = min(end, reaches(max(b.Busy/2, fetchTime)))
 	} else if d.projects[l.Project].tasks < b.Held {
@@ -96,7 +99,7 @@ func (d *devicePlanner) size(p *Project, lanes []lane) {
 		if better := d.betterCapped(l, lanes); better != nil {
 			l.yields = Reason{Code: LeavesRoom, Max: better.history.Most}
 		}
-		if l.open && l.Class != None && (!l.backedOff || d.hasRoom(l)) {
+		if l.open && l.Class != None && (!l.backedOff || d.counted(l) < l.history.Backoff.Held) {
 			d.cover(l, lanes)
 		}
 	}
@@ -107,19 +110,29 @@ func (d *devicePlanner) size(p *Project, lanes []lane) {
 	}
 }
 
-// cover has a class ask for the better cards that it counts while their own
-// class is backed off. A limit per GPU grows with the count, so it may be served when they are not.
+// cover has a class ask for the better cards that it counts, in two cases. Their
+// own class is backed off: a limit per GPU grows with the count, so it may be
+// served when they are not. Or work is short and it gets the same version: its
+// tasks can then feed any card, while theirs would queue beside an idle one.
 func (d *devicePlanner) cover(l *lane, lanes []lane) {
+	pools := d.s.Projects[l.Project].History.Ration > 0 && l.idleSoon > 0 && !l.backedOff && l.history.ServedAt > 0
 	for i := range lanes {
 		other := &lanes[i]
-		if other != l && other.open && other.backedOff && d.counts(l, other) {
+		switch {
+		case other == l || !other.open || !d.counts(l, other):
+			continue
+		case other.backedOff:
 			until := d.backoffEnd(other)
 			d.wake.at(until)
 			other.refuse(other.backoffReason(until))
-			l.cards, other.open = l.cards|other.cards, false
-			d.read(l)
-			l.backedOff = d.backoffEnd(l) > d.s.Now
+		case pools && other.history.PlanClass == l.history.PlanClass:
+			other.refuse(Reason{Code: OtherClass})
+		default:
+			continue
 		}
+		l.cards, other.open = l.cards|other.cards, false
+		d.read(l)
+		l.backedOff = d.backoffEnd(l) > d.s.Now
 	}
 }
 
