@@ -49,9 +49,10 @@ type Lane struct {
 	TaskSeconds    float64 `json:"task_seconds,omitempty"`
 	LongestSeconds float64 `json:"longest_seconds,omitempty"`
 	DeadlineSpan   float64 `json:"deadline_span,omitempty"`
-	// ServedAt is when it last got a task that could feed a device, and PlanClass that task's.
-	ServedAt  float64 `json:"served_at,omitempty"`
-	PlanClass string  `json:"plan_class,omitempty"`
+	// ServedAt is when it last got a task that could feed a device.
+	ServedAt float64 `json:"served_at,omitempty"`
+	// PlanClasses are the last few that such tasks came in.
+	PlanClasses []string `json:"plan_classes,omitempty"`
 	// Most is the most tasks of the resource that were held after it was served.
 	// Capped is set when a limit has since been named at that number.
 	Most   int  `json:"most,omitempty"`
@@ -206,7 +207,7 @@ type delivery struct {
 	tasks, useful               int
 	seconds, longest, instances float64
 	span                        float64
-	planClass                   string
+	planClasses                 []string
 }
 
 func (o *outcome) read(reply *wire.Reply, tasks []wire.Task) {
@@ -225,7 +226,7 @@ func (o *outcome) read(reply *wire.Reply, tasks []wire.Task) {
 		o.tasks++
 		d.tasks++
 		if !slices.Contains(ask.gluttedApps, t.Workunit.App) {
-			d.useful, d.planClass = d.useful+1, t.Version.PlanClass
+			d.useful, d.planClasses = d.useful+1, withRecent(d.planClasses, t.Version.PlanClass)
 		}
 		d.instances += u.Instances()
 		if u.FLOPS > 0 {
@@ -237,6 +238,22 @@ func (o *outcome) read(reply *wire.Reply, tasks []wire.Task) {
 			d.span = span
 		}
 	}
+}
+
+// withRecent adds names to a short list, which it leaves as it was. The oldest give way.
+func withRecent(list []string, names ...string) []string {
+	const most = 16
+	for _, name := range names {
+		if !slices.Contains(list, name) {
+			list = append(slices.Clone(list[max(len(list)+1-most, 0):]), strings.Clone(name))
+		}
+	}
+	return list
+}
+
+// getsAllOf reports whether a lane has been sent every plan class that another has.
+func (l *Lane) getsAllOf(other *Lane) bool {
+	return !slices.ContainsFunc(other.PlanClasses, func(name string) bool { return !slices.Contains(l.PlanClasses, name) })
 }
 
 // readMessage knows the server's wording, which is all that marks these cases.

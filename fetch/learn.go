@@ -3,7 +3,6 @@ package fetch
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
@@ -31,7 +30,7 @@ func (h *History) learn(o *outcome) {
 				h.endDroughts(a.Resource, o.now)
 			}
 			if d.useful > 0 {
-				l.Backoff, l.ServedAt, l.PlanClass = Backoff{}, o.now, strings.Clone(d.planClass)
+				l.Backoff, l.ServedAt, l.PlanClasses = Backoff{}, o.now, withRecent(l.PlanClasses, d.planClasses...)
 			}
 			h.setLane(l)
 		}
@@ -99,7 +98,7 @@ func (h *History) backOff(o *outcome, before *History) (short, shared bool) {
 		own, common := l.ownLimit(o), h.sharedLimit(o, a.Resource)
 		v.named = o.limit && (own || common)
 		l.Capped = l.Capped || o.limit && own
-		v.atCeiling = v.atCeiling || l.Capped && own && d.tasks > 0
+		v.atCap = l.Capped && own && d.tasks > 0
 		shared = shared || o.limit && common
 		switch {
 		case !v.wanting:
@@ -124,12 +123,13 @@ type verdict struct {
 	futile, wanting bool
 	crowdedOut      bool // it got nothing, and a lane served before it got something
 	named           bool // the reply named a limit, and it can have been this lane that met it
+	atCap           bool // its tasks have brought it back to a limit of its own
 	atCeiling       bool // the project has as many tasks as when it last named a limit
 }
 
 // backoff returns the lane's next backoff. b is its present one, which useful tasks have cleared.
 func (v *verdict) backoff(b Backoff, o *outcome) Backoff {
-	limited := v.wanting && (v.named || v.atCeiling)
+	limited := v.atCap || v.wanting && (v.named || v.atCeiling)
 	switch {
 	case v.ask.backedOff && v.got.useful == 0:
 		// Riding along makes no backoff longer, but counts as the hourly try.

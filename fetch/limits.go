@@ -71,7 +71,7 @@ func (d *devicePlanner) counted(l *lane) int {
 func (d *devicePlanner) betterCapped(l *lane, lanes []lane) *lane {
 	for i := range lanes {
 		if o := &lanes[i]; o != l && o.open && d.counts(l, o) && o.history.Capped &&
-			o.history.PlanClass != l.history.PlanClass && l.history.ServedAt > 0 && o.history.ServedAt > 0 {
+			l.history.ServedAt > 0 && !l.history.getsAllOf(&o.history) {
 			return o
 		}
 	}

@@ -125,7 +125,7 @@ func (d *devicePlanner) cover(l *lane, lanes []lane) {
 			until := d.backoffEnd(other)
 			d.wake.at(until)
 			other.refuse(other.backoffReason(until))
-		case pools && other.history.PlanClass == l.history.PlanClass:
+		case pools && other.history.ServedAt > 0 && l.history.getsAllOf(&other.history):
 			other.refuse(Reason{Code: OtherClass})
 		default:
 			continue
@@ -218,6 +218,11 @@ func (d *devicePlanner) demand(p *Project, l *lane, sparing bool) {
 		l.Instances = l.idleLow
 	}
 	switch {
+	case sparing && l.yields.Code != "" && p.Share > 0 && !d.s.Buffer.Minimal:
+		// It takes a third of the better class's limit at a time, to save requests.
+		tasks := (l.yields.Max + 2) / 3
+		l.Seconds, l.Instances = max(min(l.Seconds, (float64(tasks)-0.5)*l.history.TaskSeconds), 1), l.idleSoon
+		l.ask(Reason{Code: Rationed, Count: tasks})
 	case sparing:
 		l.fillIdle()
 	case l.capped:

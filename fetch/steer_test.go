@@ -94,7 +94,8 @@ func TestPerGPULimitKeepsEveryClassWorking(t *testing.T) {
 			t.Errorf("card %d was idle for %.0f s", i, idle)
 		}
 	}
-	if tasks := len(r.server.Tasks()); r.sent > tasks/2 {
+	// With only the slower version, the two cards would do 192 tasks, and with the faster on one, 240.
+	if tasks := len(r.server.Tasks()); r.sent > 2*tasks/3 || tasks < 230 {
 		t.Errorf("%d requests for %d tasks", r.sent, tasks)
 	}
 }
