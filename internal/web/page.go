@@ -85,7 +85,7 @@ func (p page) Ticks() (ticks []mark) {
 	for x := range int64(activity.Columns) {
 		at := time.Unix(p.Window.Start+x*p.Window.Step, 0)
 		_, offset := at.Zone()
-		if (at.Unix()+int64(offset))%every < p.Window.Step && x > activity.Columns/16 && x < activity.Columns*6/7 {
+		if (at.Unix()+int64(offset))%every < p.Window.Step && x > activity.Columns/20 && x < activity.Columns*6/7 {
 			ticks = append(ticks, mark{along(float64(x)), at.Format("15:04")})
 		}
 	}
@@ -118,7 +118,7 @@ func newTrack(d render.DeviceOverview) (t track) {
 func capital(text any) string {
 	s := fmt.Sprint(text)
 	first, size := utf8.DecodeRuneInString(s)
-	if size == 0 {
+	if size == 0 || strings.HasPrefix(s, "http") {
 		return s
 	}
 	return string(unicode.ToUpper(first)) + s[size:]

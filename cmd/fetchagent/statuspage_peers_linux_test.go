@@ -1,0 +1,33 @@
+//go:build peers
+
+package main
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/fetchagent/fetchagent/internal/peertest"
+	"github.com/fetchagent/fetchagent/internal/render"
+	"github.com/fetchagent/fetchagent/internal/stock"
+	"github.com/fetchagent/fetchagent/internal/testproject"
+)
+
+func TestPeerStatusPageOfTheClient(t *testing.T) {
+	t.Parallel()
+	if !peertest.InNamespace(t) {
+		return
+	}
+	c := startFaultyClient(t)
+	c.await("the state file", func() bool { _, err := stock.Read(c.dir); return err == nil })
+	page := servePage(t, "watch", "--boinc-dir", c.dir, "--data-dir", c.dataDir, "--host", unlikeHost, "--interval", "2s")
+	page.await(func(v *render.Overview) bool {
+		large, small := v.Devices[0], v.Devices[1]
+		return len(large.Running) == 1 && large.Totals.Busy > 0 && small.State == render.DeviceFailing && slices.Max(small.Failures) > 0 &&
+			v.Projects[0].Totals.Finished > 0 && v.Projects[0].Totals.Failed > 0
+	})
+	page.shows("", string(testproject.AnyKey), "Tasks are failing on 1 device", "fold 1.00 (cuda_5gb)", "task-unfit-for-device")
+	t.Log(page.get(""), page.get("metrics"))
+
+	c.Stop()
+	page.await(func(v *render.Overview) bool { return v.Notice != nil && len(v.Devices[0].Running) == 0 })
+}

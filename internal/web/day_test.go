@@ -1,0 +1,165 @@
+package web
+
+import (
+	"context"
+	"io"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/fetchagent/fetchagent/appconfig"
+	"github.com/fetchagent/fetchagent/fetch/audit"
+	"github.com/fetchagent/fetchagent/fetch/selection"
+	"github.com/fetchagent/fetchagent/internal/activity"
+	"github.com/fetchagent/fetchagent/internal/engine"
+	"github.com/fetchagent/fetchagent/internal/render"
+	"github.com/fetchagent/fetchagent/internal/state"
+	"github.com/fetchagent/fetchagent/internal/testproject"
+	"github.com/fetchagent/fetchagent/probe"
+	"github.com/fetchagent/fetchagent/schedclient/wire"
+)
+
+const (
+	projectURL = "https://demo.example/"
+	accountKey = "5ec2e75ec2e75ec2e75ec2e75ec2e700"
+	smallCard  = "0000:01:00.0"
+	hour       = 3600
+)
+
+// machine is the real engine on the demo host, against the server's model and on a clock of its own.
+type machine struct {
+	*engine.Engine
+	render.Records
+	now    float64
+	server *selection.Server
+	meter  activity.Meter
+	ends   map[*engine.Task]float64
+	faulty string // a card on which tasks fail
+	tamper func(*wire.Reply)
+}
+
+func newMachine(tb testing.TB, project *selection.Project, prefs appconfig.Preferences) *machine {
+	tb.Helper()
+	host, err := probe.Builtin("demo")
+	if err != nil {
+		tb.Fatal(err)
+	}
+	m := &machine{now: float64(time.Date(2026, 3, 1, 13, 30, 0, 0, time.Local).Unix()), ends: map[*engine.Task]float64{}, tamper: func(*wire.Reply) {}}
+	if m.server, err = selection.NewServer(project, nil); err != nil {
+		tb.Fatal(err)
+	}
+	m.Records = render.Records{Began: m.now, Last: map[string]*state.Summary{}, Keys: []wire.Secret{accountKey}}
+	config := engine.Config{Prefs: prefs, Random: rand.New(rand.NewPCG(1, 2)).Float64}
+	m.Engine = engine.New(&state.State{Host: state.Host{CPID: "c", Name: "n"}}, host, config, m.now)
+	m.SetConditions(engine.Conditions{DiskTotal: 1 << 44, DiskFree: 1 << 43})
+	m.Attach(projectURL, m.now)
+	return m
+}
+
+func demoMachine(tb testing.TB) *machine {
+	project := testproject.Demo()
+	project.Jobs[0].Count, project.Jobs[1].Count = 100, 1000
+	return newMachine(tb, project, appconfig.DefaultPreferences())
+}
+
+// aDay has a pause in the evening, and a card that goes wrong towards the end.
+func aDay(tb testing.TB) *machine {
+	m := demoMachine(tb)
+	m.pass(6 * hour)
+	m.SetPaused(true)
+	m.pass(2.5 * hour)
+	m.SetPaused(false)
+	m.pass(10 * hour)
+	m.faulty = smallCard
+	m.pass(6.58 * hour)
+	return m
+}
+
+func (m *machine) pass(seconds float64) {
+	for end := m.now + seconds; m.now < end; {
+		actions, wake := m.Step(m.now)
+		m.Runs = append(m.Runs, m.Changes().Runs...)
+		m.Stored()
+		for _, a := range slices.Clone(actions) {
+			m.carryOut(a)
+		}
+		if len(actions) > 0 {
+			continue
+		}
+		for _, t := range m.Running() {
+			wake = min(wake, m.ends[t])
+		}
+		m.now = min(wake, end)
+		for _, t := range slices.Clone(m.Running()) {
+			m.Progressed(t, engine.Progress{Fraction: t.ElapsedAt(m.now) * t.FLOPS / t.FLOP, Checkpointed: true}, m.now)
+			if m.ends[t] > m.now {
+				continue
+			}
+			exit := engine.Exit{Outcome: state.Finished}
+			if m.fails(t) {
+				exit = engine.Exit{Outcome: state.Failed, End: state.End{ExitStatus: 1, Message: "it exited with status 1"}}
+			}
+			m.meter.Ended(projectURL, exit.Outcome == state.Failed)
+			m.Exited(t, exit, m.now)
+		}
+	}
+}
+
+func (m *machine) fails(t *engine.Task) bool {
+	return slices.ContainsFunc(t.Cards(), func(d *probe.Device) bool { return d.ID == m.faulty })
+}
+
+func (m *machine) carryOut(a engine.Action) {
+	switch t := a.Task; a.Kind {
+	case engine.Contact:
+		request, host := *a.Call.Request, m.Host()
+		request.Authenticator = accountKey
+		m.now++ // a request takes time
+		reply := m.server.Handle(&request, m.now)
+		m.tamper(reply)
+		result := audit.Check(audit.Exchange{Request: &request, Reply: reply, Host: &host, Ours: true, Now: time.Unix(int64(m.now), 0)})
+		x := render.NewExchange(m.Engine, a.Call, reply, result, m.Replied(a.Call, reply, m.now))
+		m.Last[projectURL] = x.Summary(m.now)
+		m.meter.Answered(projectURL, request.WantsWork(), len(x.Tasks))
+	case engine.Download:
+		m.Downloaded(t, nil, m.now)
+	case engine.Upload:
+		m.Uploaded(t, nil, m.now)
+	case engine.Start:
+		if m.ends[t] = m.now + t.FLOP/t.FLOPS - t.Elapsed; m.fails(t) {
+			m.ends[t] = m.now + hour/3
+		}
+	case engine.Quit, engine.Abort:
+		m.Exited(t, engine.Exit{Outcome: state.Stopped}, m.now)
+	case engine.Discard:
+		m.Discarded(a.Project, a.Files)
+	}
+}
+
+func (m *machine) overview(context.Context) (*render.Overview, error) {
+	m.Totals = m.meter.Read(time.Now())
+	return render.RunOverview(m.Engine, m.Records, m.now), nil
+}
+
+// BenchmarkPage takes an overview of 10,000 tasks and as many runs, and writes the page.
+func BenchmarkPage(b *testing.B) {
+	const tasks = 10_000
+	project, prefs := testproject.Demo(), appconfig.DefaultPreferences()
+	project.Config.Limits, project.Config.TasksPerReply, project.Config.DailyQuota = selection.Limits{}, 1000, tasks
+	project.Jobs[0].Count, project.Jobs[0].FLOP, project.Jobs[1].Count, project.Jobs[1].FLOP = tasks/2, 1e11, tasks/2, 1e12
+	m := newMachine(b, project, prefs)
+	m.pass(120)
+	for i := range tasks {
+		start := m.now - activity.Day*float64(i+1)/tasks
+		m.Runs = append(m.Runs, state.Run{Start: start, End: start + 30})
+	}
+	for b.Loop() {
+		v, _ := m.overview(b.Context())
+		if err := writePage(io.Discard, v); err != nil {
+			b.Fatal(err)
+		}
+	}
+	b.ReportMetric(float64(len(m.Tasks())), "tasks")
+	b.ReportMetric(float64(len(m.Runs)), "runs")
+}
