@@ -18,19 +18,13 @@ type statusPage struct {
 }
 
 func (p *statusPage) addFlag(cmd *cobra.Command) {
-	cmd.Flags().Var(p, "status-listen", "serve a status page and Prometheus metrics at this loopback `ADDR`, such as 127.0.0.1:31420")
-}
-
-func (p *statusPage) String() string { return p.address }
-
-func (p *statusPage) Type() string { return "string" }
-
-// Set checks the address, so that a bad one in the configuration file is told with its line.
-func (p *statusPage) Set(address string) error {
-	if p.address = address; address == "" {
-		return nil
-	}
-	return loopback.Check(address)
+	address := checked[string]{&p.address, func(text string) (string, error) {
+		if text == "" {
+			return "", nil
+		}
+		return text, loopback.Check(text)
+	}, "string"}
+	cmd.Flags().Var(address, "status-listen", "serve a status page and Prometheus metrics at this loopback `ADDR`, such as 127.0.0.1:31420")
 }
 
 func (p *statusPage) listen() (err error) {

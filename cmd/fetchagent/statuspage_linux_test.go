@@ -22,12 +22,13 @@ import (
 
 // servedPage is the status page of a command that runs until the test ends.
 type servedPage struct {
-	*testing.T
+	testing.TB
 	url string
+	pid int
 }
 
-func servePage(t *testing.T, args ...string) servedPage {
-	cmd := exec.Command("fetchagent", append(args, "--status-listen", "127.0.0.1:0")...)
+func servePage(t testing.TB, command string, args ...string) servedPage {
+	cmd := exec.Command(command, append(args, "--status-listen", "127.0.0.1:0")...)
 	cmd.Env = append(os.Environ(), "GORACE=atexit_sleep_ms=0", "FETCHAGENT_CONFIG="+os.DevNull)
 	log, _ := cmd.StderrPipe()
 	if err := cmd.Start(); err != nil {
@@ -41,7 +42,7 @@ func servePage(t *testing.T, args ...string) servedPage {
 	for lines := bufio.NewScanner(log); lines.Scan(); said += lines.Text() + "\n" {
 		if url := regexp.MustCompile(`status page.*(http://[\d.:]+/)`).FindStringSubmatch(lines.Text()); url != nil {
 			go func() { _, _ = io.Copy(io.Discard, log) }()
-			return servedPage{t, url[1]}
+			return servedPage{t, url[1], cmd.Process.Pid}
 		}
 	}
 	t.Fatalf("no address was told:\n%s", said)
@@ -90,7 +91,7 @@ func TestStatusPageOfRun(t *testing.T) {
 	source.Config.Name, source.Jobs[0].Count, source.Jobs[1].Count = "<b>"+key, 2, 0
 	project := testproject.StartFor(t, source, testproject.Options{Job: func(task selection.Task) demoapp.Job { return demoapp.Job{Name: task.Name, Seconds: 0.1} }})
 	putFile(t, filepath.Join(dir, "global_prefs_override.xml"), "<global_preferences><run_on_batteries/></global_preferences>")
-	page := servePage(t, "run", "--host", "demo", "--normal-priority", "--data-dir", dir)
+	page := servePage(t, "fetchagent", "run", "--host", "demo", "--normal-priority", "--data-dir", dir)
 	page.shows("", key, "No project is attached", "GTX 1650")
 
 	alongside(t, dir, "attach", project.URL, "--key", key)
@@ -104,7 +105,7 @@ func TestStatusPageOfRun(t *testing.T) {
 
 func TestStatusPageOfTheDemo(t *testing.T) {
 	t.Parallel()
-	servePage(t, "run", "--demo").shows("", string(testproject.AnyKey), "GTX 1660 SUPER")
+	servePage(t, "fetchagent", "run", "--demo").shows("", string(testproject.AnyKey), "GTX 1660 SUPER")
 }
 
 func TestStatusPageOfWatch(t *testing.T) {
@@ -115,7 +116,7 @@ func TestStatusPageOfWatch(t *testing.T) {
 	}
 	const reply = "sched_reply_127.0.0.1_8080_tiny.xml"
 	key := regexp.MustCompile(`[0-9a-f]{32}`).FindString(sharedtest.Read(t, dir, "account_127.0.0.1_8080_tiny.xml"))
-	page := servePage(t, "watch", "--boinc-dir", dir, "--data-dir", t.TempDir(), "--interval", "100ms")
+	page := servePage(t, "fetchagent", "watch", "--boinc-dir", dir, "--data-dir", t.TempDir(), "--interval", "100ms")
 	page.shows("", key, "watching the BOINC client", "GTX 1650", "task-unfit-for-device", "no record")
 
 	putFile(t, filepath.Join(dir, reply), strings.Replace(sharedtest.Read(t, dir, reply),

@@ -3,8 +3,10 @@
 package main
 
 import (
+	"fmt"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/fetchagent/fetchagent/internal/peertest"
 	"github.com/fetchagent/fetchagent/internal/render"
@@ -19,7 +21,7 @@ func TestPeerStatusPageOfTheClient(t *testing.T) {
 	}
 	c := startFaultyClient(t)
 	c.await("the state file", func() bool { _, err := stock.Read(c.dir); return err == nil })
-	page := servePage(t, "watch", "--boinc-dir", c.dir, "--data-dir", c.dataDir, "--host", unlikeHost, "--interval", "2s")
+	page := servePage(t, "fetchagent", "watch", "--boinc-dir", c.dir, "--data-dir", c.dataDir, "--host", unlikeHost, "--interval", "2s")
 	page.await(func(v *render.Overview) bool {
 		large, small := v.Devices[0], v.Devices[1]
 		return len(large.Running) == 1 && large.Totals.Busy > 0 && small.State == render.DeviceFailing && slices.Max(small.Failures) > 0 &&
@@ -30,4 +32,29 @@ func TestPeerStatusPageOfTheClient(t *testing.T) {
 
 	c.Stop()
 	page.await(func(v *render.Overview) bool { return v.Notice != nil && len(v.Devices[0].Running) == 0 })
+}
+
+// BenchmarkPeerWatchPage measures watch beside a busy client: the processor time
+// of a look, and the memory that it holds before the first and after the last.
+func BenchmarkPeerWatchPage(b *testing.B) {
+	command := builtCommand(b)
+	for _, tasks := range []int{200, 10_000} {
+		b.Run(fmt.Sprint(tasks, "tasks"), func(b *testing.B) {
+			dir, host := busyClient(b, tasks)
+			page := servePage(b, command, "watch", "--boinc-dir", dir, "--data-dir", b.TempDir(), "--host", host)
+			time.Sleep(20 * time.Second)
+			unread, before := processUse(b, page.pid)
+			for b.Loop() {
+				page.shows("", string(testproject.AnyKey), "Working")
+				page.get("status.json")
+				page.get("metrics")
+			}
+			_, after := processUse(b, page.pid)
+			time.Sleep(10 * time.Second)
+			read, _ := processUse(b, page.pid)
+			b.ReportMetric(unread, "unread-MB")
+			b.ReportMetric(read, "read-MB")
+			b.ReportMetric((after - before).Seconds(), "cpu-s")
+		})
+	}
 }

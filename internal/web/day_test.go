@@ -2,6 +2,7 @@ package web
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"math/rand/v2"
 	"slices"
@@ -39,8 +40,10 @@ type machine struct {
 	tamper func(*wire.Reply)
 }
 
-func newMachine(tb testing.TB, project *selection.Project, prefs appconfig.Preferences) *machine {
+func demoMachine(tb testing.TB) *machine {
 	tb.Helper()
+	project := testproject.Demo()
+	project.Jobs[0].Count, project.Jobs[1].Count = 100, 1000
 	host, err := probe.Builtin("demo")
 	if err != nil {
 		tb.Fatal(err)
@@ -50,17 +53,14 @@ func newMachine(tb testing.TB, project *selection.Project, prefs appconfig.Prefe
 		tb.Fatal(err)
 	}
 	m.Records = render.Records{Began: m.now, Last: map[string]*state.Summary{}, Keys: []wire.Secret{accountKey}}
-	config := engine.Config{Prefs: prefs, Random: rand.New(rand.NewPCG(1, 2)).Float64}
-	m.Engine = engine.New(&state.State{Host: state.Host{CPID: "c", Name: "n"}}, host, config, m.now)
-	m.SetConditions(engine.Conditions{DiskTotal: 1 << 44, DiskFree: 1 << 43})
+	m.load(&state.State{Host: state.Host{CPID: "c", Name: "n"}}, host)
 	m.Attach(projectURL, m.now)
 	return m
 }
 
-func demoMachine(tb testing.TB) *machine {
-	project := testproject.Demo()
-	project.Jobs[0].Count, project.Jobs[1].Count = 100, 1000
-	return newMachine(tb, project, appconfig.DefaultPreferences())
+func (m *machine) load(s *state.State, host probe.Host) {
+	m.Engine = engine.New(s, host, engine.Config{Prefs: appconfig.DefaultPreferences(), Random: rand.New(rand.NewPCG(1, 2)).Float64}, m.now)
+	m.SetConditions(engine.Conditions{DiskTotal: 1 << 44, DiskFree: 1 << 43})
 }
 
 // aDay has a pause in the evening, and a card that goes wrong towards the end.
@@ -72,7 +72,7 @@ func aDay(tb testing.TB) *machine {
 	m.SetPaused(false)
 	m.pass(10 * hour)
 	m.faulty = smallCard
-	m.pass(6.58 * hour)
+	m.pass(6.72 * hour)
 	return m
 }
 
@@ -145,15 +145,16 @@ func (m *machine) overview(context.Context) (*render.Overview, error) {
 // BenchmarkPage takes an overview of 10,000 tasks and as many runs, and writes the page.
 func BenchmarkPage(b *testing.B) {
 	const tasks = 10_000
-	project, prefs := testproject.Demo(), appconfig.DefaultPreferences()
-	project.Config.Limits, project.Config.TasksPerReply, project.Config.DailyQuota = selection.Limits{}, 1000, tasks
-	project.Jobs[0].Count, project.Jobs[0].FLOP, project.Jobs[1].Count, project.Jobs[1].FLOP = tasks/2, 1e11, tasks/2, 1e12
-	m := newMachine(b, project, prefs)
-	m.pass(120)
+	m := demoMachine(b)
+	m.pass(hour)
+	stored := state.State{Projects: []state.Project{m.Projects()[0].Project}}
 	for i := range tasks {
-		start := m.now - activity.Day*float64(i+1)/tasks
-		m.Runs = append(m.Runs, state.Run{Start: start, End: start + 30})
+		t, start := *m.Tasks()[i%len(m.Tasks())].Task, m.now-activity.Day*float64(i+1)/tasks
+		t.Name, t.Serial = fmt.Sprint("task", i), uint64(i+1)
+		stored.Tasks, m.Runs = append(stored.Tasks, t), append(m.Runs, state.Run{Start: start, End: start + 30})
 	}
+	m.load(&stored, m.Host())
+	m.pass(1)
 	for b.Loop() {
 		v, _ := m.overview(b.Context())
 		if err := writePage(io.Discard, v); err != nil {
@@ -161,5 +162,4 @@ func BenchmarkPage(b *testing.B) {
 		}
 	}
 	b.ReportMetric(float64(len(m.Tasks())), "tasks")
-	b.ReportMetric(float64(len(m.Runs)), "runs")
 }
