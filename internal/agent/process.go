@@ -122,9 +122,12 @@ func (a *Agent) runTask(ctx context.Context, t *engine.Task, spec runner.Spec) e
 	var uploads sync.WaitGroup
 	end := proc.Wait(ctx, func(e runner.Event) {
 		switch e.Kind {
-		case runner.Progressed, runner.Checkpointed:
-			progress := engine.Progress{Fraction: e.FractionDone, Checkpointed: e.Kind == runner.Checkpointed}
-			a.event(func(now float64) { a.engine.Progressed(t, progress, now) })
+		case runner.Progressed: // nothing is stored or decided for it
+			a.read(func(now float64) { a.engine.Progressed(t, engine.Progress{Fraction: e.FractionDone}, now) })
+		case runner.Checkpointed:
+			a.event(func(now float64) {
+				a.engine.Progressed(t, engine.Progress{Fraction: e.FractionDone, Checkpointed: true}, now)
+			})
 		case runner.TrickledUp:
 			a.event(func(now float64) { a.engine.Trickled(t, e.Trickle, now) })
 		case runner.WantsUpload:

@@ -87,7 +87,7 @@ func (k *Key) VerifyCertificate(name string, maxBytes float64, certificate strin
 // the pinned one. With an error, the result is still the pinned key.
 func Pin(pinned, offered, signature string) (string, error) {
 	// The server compares the text that we echo with its own, so it is kept as it came.
-	offered = strings.TrimSpace(offered)
+	offered = strings.Clone(strings.TrimSpace(offered))
 	if offered == "" {
 		return pinned, nil
 	}

@@ -75,7 +75,7 @@ func (p *Project) keepSticky(files []wire.File, now float64) {
 		if p.Sticky == nil {
 			p.Sticky = map[string]state.StickyFile{}
 		}
-		p.Sticky[f.Name] = kept
+		p.Sticky[strings.Clone(f.Name)] = kept
 	}
 }
 
@@ -107,8 +107,9 @@ func (p *Project) keepVersion(t *Task, sent *wire.AppVersion) {
 	v.Usage, v.GPURAM, v.FLOPS = t.Usage, t.GPURAM, t.FLOPS
 	for _, ref := range sent.Files {
 		if !t.Anonymous && !slices.Contains(v.Files, ref.Name) {
-			v.Files = append(v.Files, ref.Name)
-			p.fileUsers[ref.Name]++
+			name := strings.Clone(ref.Name) // or the whole reply would stay in memory
+			v.Files = append(v.Files, name)
+			p.fileUsers[name]++
 		}
 	}
 }

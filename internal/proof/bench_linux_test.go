@@ -191,7 +191,7 @@ func BenchmarkPeerHolding(b *testing.B) {
 	if !peertest.BenchmarkInNamespace(b) {
 		return
 	}
-	const tasks, window = 10_000, time.Minute
+	const tasks, window = 10_000, 2 * time.Minute // which takes in one of Go's periodic collections
 	both := contenders(b, func() *testproject.Project {
 		return testproject.StartFor(b, queue(1, selection.Job{FLOP: 3e12, FLOPBound: 1e16, MemoryMB: 50, DiskMB: 1, DelaySeconds: 365 * 86400}), testproject.Options{
 			Job:        func(selection.Task) demoapp.Job { return demoapp.Job{Seconds: 3600} },
@@ -204,6 +204,7 @@ func BenchmarkPeerHolding(b *testing.B) {
 	for _, c := range both {
 		c.settle()
 	}
+	time.Sleep(time.Minute) // for both to tidy up after the reply
 	var before []time.Duration
 	for _, c := range both {
 		before = append(before, c.cpuTime())

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"os"
 	"sync"
 	"time"
 
@@ -74,6 +75,21 @@ type census struct {
 	mu       sync.Mutex
 	taken    time.Time
 	children map[int][]member
+	// strangers are not our descendants and never will be, so they are read only once.
+	strangers map[int]bool
+}
+
+func (c *census) take() {
+	c.children, c.taken = processesByParent(c.strangers), time.Now()
+	c.strangers = make(map[int]bool, len(c.strangers))
+	self := os.Getpid()
+	for queue := []int{0}; len(queue) > 0; queue = queue[1:] {
+		for _, child := range c.children[queue[0]] {
+			if child.pid != self {
+				c.strangers[child.pid], queue = true, append(queue, child.pid)
+			}
+		}
+	}
 }
 
 // residentBelow returns the memory of all descendants of a process, as of at most maxAge ago.
@@ -81,7 +97,7 @@ func (c *census) residentBelow(pid int, maxAge time.Duration) (total int64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if time.Since(c.taken) >= maxAge*9/10 {
-		c.children, c.taken = processesByParent(), time.Now()
+		c.take()
 	}
 	for queue := []int{pid}; len(queue) > 0; queue = queue[1:] {
 		for _, child := range c.children[queue[0]] {

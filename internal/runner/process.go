@@ -150,7 +150,7 @@ func (p *Process) Wait(ctx context.Context, handle func(Event)) End {
 		return *p.end
 	}
 	defer context.AfterFunc(ctx, p.Quit)()
-	ticker := time.NewTicker(p.runner.tick)
+	ticker := time.NewTimer(p.runner.untilTick())
 	defer ticker.Stop()
 	p.forwardFiles(handle)
 	for ticks := 1; ; ticks++ {
@@ -160,6 +160,7 @@ func (p *Process) Wait(ctx context.Context, handle func(Event)) End {
 			p.forwardTrickles(handle)
 			return p.conclude()
 		case <-ticker.C:
+			ticker.Reset(p.runner.untilTick())
 			p.readStatus(handle)
 			if _, ok := appipc.FromApp.Receive(p.memory); ok {
 				p.forwardFiles(handle)
@@ -170,6 +171,11 @@ func (p *Process) Wait(ctx context.Context, handle func(Event)) End {
 			p.whileRunning(p.beat)
 		}
 	}
+}
+
+// untilTick keeps all tasks in step, since waking up costs more than looking after one.
+func (r *Runner) untilTick() time.Duration {
+	return r.tick - time.Duration(time.Now().UnixNano())%r.tick
 }
 
 func (p *Process) beat() {

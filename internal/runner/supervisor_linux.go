@@ -188,7 +188,7 @@ func killOrphans() {
 			return
 		}
 		if ended == 0 {
-			for _, child := range processesByParent()[os.Getpid()] {
+			for _, child := range processesByParent(nil)[os.Getpid()] {
 				_ = unix.Kill(child.pid, unix.SIGKILL)
 			}
 			_, _ = unix.Wait4(-1, nil, 0, nil)

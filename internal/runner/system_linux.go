@@ -23,8 +23,9 @@ func tryLock(f *os.File) (bool, error) {
 	return err == nil, err
 }
 
-// processesByParent lists the processes that can be seen, passing over those that end meanwhile.
-func processesByParent() map[int][]member {
+// processesByParent lists the processes that can be seen, passing over those that end
+// meanwhile. Those in strangers are not read, and are listed as children of 0.
+func processesByParent(strangers map[int]bool) map[int][]member {
 	// Fields of /proc/PID/stat, counted from the one after the name, which may hold anything.
 	const parentField, residentField = 1, 21
 	children := map[int][]member{}
@@ -32,6 +33,10 @@ func processesByParent() map[int][]member {
 	for _, entry := range entries {
 		pid, err := strconv.Atoi(entry.Name())
 		if err != nil {
+			continue
+		}
+		if strangers[pid] {
+			children[0] = append(children[0], member{pid: pid})
 			continue
 		}
 		stat, _ := os.ReadFile("/proc/" + entry.Name() + "/stat")

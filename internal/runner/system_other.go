@@ -8,6 +8,7 @@ func startSupervisor(string, orders, *os.File, *os.File) (*supervisor, error) {
 	return nil, ErrLinuxOnly
 }
 
-func tryLock(*os.File) (bool, error)      { return false, ErrLinuxOnly }
-func newSegment() (sharedMemory, error)   { return sharedMemory{}, ErrLinuxOnly }
-func processesByParent() map[int][]member { return nil }
+func tryLock(*os.File) (bool, error)    { return false, ErrLinuxOnly }
+func newSegment() (sharedMemory, error) { return sharedMemory{}, ErrLinuxOnly }
+
+func processesByParent(map[int]bool) map[int][]member { return nil }
