@@ -37,7 +37,7 @@ func (f *agentFlags) acceptHost(cmd *cobra.Command) {
 }
 
 func (f *agentFlags) addTimeout(cmd *cobra.Command) {
-	cmd.Flags().Var(durationIn(&f.stall, 0, 0, 24*time.Hour), "timeout", "give up on a server that sends nothing for this long (default 2m for requests, 5m for files)")
+	cmd.Flags().Var(durationIn(&f.stall, 0, 0, 24*time.Hour), "timeout", "give up on a server that sends nothing for this long; 0s is 2m for requests and 5m for files")
 }
 
 // addRequests is for a command that makes scheduler requests.

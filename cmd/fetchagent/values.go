@@ -35,11 +35,11 @@ func oneOf[T ~string](to *T, words ...T) checked[T] {
 		if word := T(strings.ToLower(text)); slices.Contains(words, word) {
 			return word, nil
 		}
-		list := string(words[0])
-		for _, word := range words[1 : len(words)-1] {
-			list += ", " + string(word)
+		var others []string
+		for _, word := range words[:len(words)-1] {
+			others = append(others, string(word))
 		}
-		return "", fmt.Errorf("use %s or %s", list, words[len(words)-1])
+		return "", fmt.Errorf("use %s or %s", strings.Join(others, ", "), words[len(words)-1])
 	}, "word"}
 }
 
