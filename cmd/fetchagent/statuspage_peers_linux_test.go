@@ -23,13 +23,15 @@ func TestPeerStatusPageOfTheClient(t *testing.T) {
 	c.await("the state file", func() bool { _, err := stock.Read(c.dir); return err == nil })
 	page := servePage(t, "fetchagent", "watch", "--boinc-dir", c.dir, "--data-dir", c.dataDir, "--host", unlikeHost, "--interval", "2s")
 	page.await(func(v *render.Overview) bool {
-		large, small := v.Devices[0], v.Devices[1]
-		return len(large.Running) == 1 && large.Totals.Busy > 0 && small.State == render.DeviceFailing && slices.Max(small.Failures) > 0 &&
-			v.Projects[0].Totals.Finished > 0 && v.Projects[0].Totals.Failed > 0
+		large, small, n := v.Devices[0], v.Devices[1], v.Projects[0].Totals
+		return large.Totals.Busy > 0 && small.State == render.DeviceFailing && slices.Max(small.Failures) > 0 && n.Finished > 0 && n.Failed > 0
 	})
-	page.shows("", string(testproject.AnyKey), "Tasks are failing on 1 device", "fold 1.00 (cuda_5gb)", "task-unfit-for-device")
-	t.Log(page.get(""), page.get("metrics"))
+	key := string(testproject.AnyKey)
+	page.shows("", key, "Tasks are failing on 1 device", "fold 1.00 (cuda_5gb)", "task-unfit-for-device")
+	// The client backs off after a failed task as after a failed request.
+	page.shows("metrics", key, `fetchagent_requests_total{outcome="failed",project="`+c.project.URL+`"} 0`)
 
+	t.Log(page.get(""))
 	c.Stop()
 	page.await(func(v *render.Overview) bool { return v.Notice != nil && len(v.Devices[0].Running) == 0 })
 }

@@ -81,7 +81,7 @@ func (w *Watcher) follow(e *doctor.Evidence, d *doctor.Diagnosis) {
 	w.Target.Local = e.Local // once seen running, it is no copy
 	var projects []*project
 	for _, p := range e.Dir.Projects {
-		kept := &project{url: strings.Clone(p.URL), files: p.Files, failures: p.Failures, served: map[wire.Resource]bool{}}
+		kept := &project{url: strings.Clone(p.URL), files: p.Files, served: map[wire.Resource]bool{}}
 		if i := slices.IndexFunc(w.projects, func(old *project) bool { return old.url == p.URL }); i >= 0 {
 			kept = w.projects[i]
 		} else {

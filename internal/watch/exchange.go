@@ -24,7 +24,7 @@ type project struct {
 	// candidate is the digest of a pair that has been seen once.
 	candidate string
 	served    map[wire.Resource]bool
-	failures  int // the client's count of failed requests in a row
+	failedAt  time.Time // of the last failed request that was counted
 }
 
 func (w *Watcher) readExchanges() {

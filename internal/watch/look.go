@@ -9,6 +9,7 @@ import (
 
 	"github.com/fetchagent/fetchagent/internal/activity"
 	"github.com/fetchagent/fetchagent/internal/doctor"
+	"github.com/fetchagent/fetchagent/internal/stock/eventlog"
 )
 
 // Sight is the client at one moment. It holds the whole queue, so it is not to be kept.
@@ -31,6 +32,7 @@ func (w *Watcher) Look(ctx context.Context, see func(Sight)) error {
 }
 
 func (w *Watcher) look(ctx context.Context, see func(Sight)) error {
+	defer unmapCode()
 	defer debug.FreeOSMemory()
 	e, err := doctor.Gather(ctx, w.Target, w.history, time.Now())
 	if err != nil {
@@ -63,13 +65,7 @@ func (w *Watcher) account(e *doctor.Evidence, d *doctor.Diagnosis) map[*doctor.C
 	w.meter.Occupy(now, loads)
 	w.stretch(now, loads)
 	w.countEnds(d)
-	for _, p := range w.projects {
-		// A failed request leaves no reply to read, but the client counts those in a row.
-		if held := e.Dir.Project(p.url); held != nil {
-			w.meter.Unanswered(p.url, max(held.Failures-p.failures, 0))
-			p.failures = held.Failures
-		}
-	}
+	w.countUnanswered(e.Log)
 	return work
 }
 
@@ -97,6 +93,19 @@ func (w *Watcher) stretch(now time.Time, loads activity.Loads) {
 	}
 	w.history.Stretches = slices.DeleteFunc(all, func(s activity.Stretch) bool { return s.End < at-activity.Day })
 	w.open, w.stretched = open, now
+}
+
+// countUnanswered goes by the log, since a failed request leaves no reply to read.
+// The client's own count of them also rises when a task fails.
+func (w *Watcher) countUnanswered(log string) {
+	for _, x := range eventlog.Parse(log, time.Local).Exchanges() {
+		for _, p := range w.projects {
+			if x.Failure != "" && x.Project == p.name && x.Time.After(w.began) && x.Time.After(p.failedAt) {
+				p.failedAt = x.Time
+				w.meter.Unanswered(p.url, 1)
+			}
+		}
+	}
 }
 
 var endSeed = maphash.MakeSeed()

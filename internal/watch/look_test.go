@@ -3,8 +3,10 @@ package watch
 import (
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/fetchagent/fetchagent/internal/activity"
+	"github.com/fetchagent/fetchagent/internal/doctor"
 )
 
 func TestLookCountsAndKeepsTheTimeline(t *testing.T) {
@@ -48,5 +50,18 @@ func TestLookCountsAndKeepsTheTimeline(t *testing.T) {
 	}
 	if totals.Projects[tiny] != (activity.Counts{}) {
 		t.Errorf("old tasks were counted again: %+v", totals)
+	}
+}
+
+func TestFailedRequestsAreCountedOnce(t *testing.T) {
+	w, log := Watcher{began: time.Now(), projects: []*project{{url: tiny, name: "Tiny"}}}, ""
+	for _, after := range []time.Duration{-time.Hour, time.Minute, time.Hour} {
+		for _, text := range []string{"Sending scheduler request: To fetch work.", "Scheduler request failed: Couldn't connect to server"} {
+			log += doctor.LogLine(w.began.Add(after), "Tiny", text) + "\n"
+		}
+		w.countUnanswered(log)
+	}
+	if got := w.meter.Read(time.Now()).Projects[tiny]; got != (activity.Counts{Lost: 2}) {
+		t.Errorf("%+v", got)
 	}
 }
