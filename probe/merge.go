@@ -159,7 +159,11 @@ func (d *Device) pickMemory() {
 		}
 		return int64(s.UsableMemory), s.UsableMemory > 0 && s.Source != NVML
 	}).Or(pick(d, "", func(s *Sighting) (int64, bool) { return int64(s.UsableMemory), s.UsableMemory > 0 && s.Source == NVML }))
-	d.FreeMemory = pick(d, "", func(s *Sighting) (int64, bool) { return said(int64(s.FreeMemory)) })
+	d.FreeMemory = pick(d, "", func(s *Sighting) (int64, bool) {
+		// Most stock clients ask for it through such a call too.
+		cutOff := s.Source == CUDA && s.UsableMemory >= math.MaxUint32 && s.FreeMemory <= math.MaxUint32
+		return int64(s.FreeMemory), s.FreeMemory > 0 && !cutOff
+	})
 }
 
 func (d *Device) pickAbilities() {

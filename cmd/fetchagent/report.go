@@ -19,7 +19,10 @@ block a vendor, so unlike cards need a policy:
 
   class   one description for each kind of card, sent in turn (what fetch does)
   floor   one description that all of a vendor's cards meet
-  stock   the best card times a count, as the stock client does`,
+  stock   the best card times a count, as the stock client does
+
+Whether the stock client uses a 4 GB card beside a 6 GB one depends on its version.
+This follows 8.3.0, which does, unless --host names a file that a client wrote.`,
 		Example: `  fetchagent report --host gtx1660s-gtx1650
   fetchagent report --host hd4600-hd5800 --policy stock --use-all-gpus`,
 		Args: cobra.NoArgs,

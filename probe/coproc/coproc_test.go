@@ -85,15 +85,30 @@ func TestStockPolicyIsTheStockClients(t *testing.T) {
 			if classes := Classes(load(t, filepath.Join(dir, "coproc_info.xml")), r, Options{Policy: Stock, UseAllGPUs: true}); classes != nil {
 				got = &classes[0].Block
 				got.Demand = request.Demand(r)
-				if got.TotalGlobalMem > 1<<32 && got.AvailableRAM < 1<<32 {
-					got.AvailableRAM = request.Coprocs.Of(r).AvailableRAM // how far under the cap it stops is not a fact of the card
-				}
 			}
 			if diff := cmp.Diff(request.Coprocs.Of(r), got); diff != "" {
 				t.Errorf("%s: %s", r, diff)
 			}
 		}
 	})
+}
+
+// Clients differ on a 6 GB card beside a 4 GB one, and their own figures show which kind wrote them.
+func TestStockChoiceGoesByTheClientsOwnFigures(t *testing.T) {
+	const log = `CUDA: NVIDIA GPU 0: GTX 1660 SUPER (driver version 550.78, CUDA version 12.4, compute capability 7.5, 5937MB, %dMB available, 5027 GFLOPS peak)
+CUDA: NVIDIA GPU 1: GTX 1650 (driver version 550.78, CUDA version 12.4, compute capability 7.5, 3904MB, 3904MB available, 2984 GFLOPS peak)`
+	for available, want := range map[int]int{5937: 1, 4006: 2} {
+		h, err := detect.Parse(fmt.Sprintf(log, available))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if _, used := StockChoice(h, wire.NVIDIA, false); len(used) != want || h.Devices[0].FreeMemory.Known() != (want == 1) {
+			t.Errorf("with %d MB available it uses %d cards, and free memory is %+v", available, len(used), h.Devices[0].FreeMemory)
+		}
+	}
+	if _, used := StockChoice(load(t, "gtx1660s-gtx1650"), wire.NVIDIA, false); len(used) != 2 {
+		t.Errorf("8.3.0 uses both cards, not %d", len(used))
+	}
 }
 
 func TestShortfalls(t *testing.T) {

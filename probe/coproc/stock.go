@@ -12,6 +12,9 @@ import (
 // StockChoice returns the card that the stock client would describe for a GPU
 // resource, and the cards that it would use. For cards that cc_config.xml
 // ignores, pass a Host without them. best is nil if there is no card.
+//
+// For a host read from the client's files, the client is the one that wrote
+// them. For any other it is 8.3.0.
 func StockChoice(h probe.Host, r wire.Resource, useAllGPUs bool) (best *probe.Device, used []*probe.Device) {
 	return stockChoice(h.Usable(probe.Vendor(r)), useAllGPUs)
 }
@@ -61,13 +64,17 @@ func rankOf(c *probe.Device) rank {
 	}
 }
 
-// stockAvailable is the stock client's available_ram: free memory, which it
-// asks CUDA for through a 32-bit call. That is why it takes 6 GB and 4 GB for alike.
+// stockAvailable is the stock client's available_ram. Where one of its files
+// gives the figure, that counts. Otherwise it is what 8.3.0 would find: that asks
+// CUDA through a 32-bit call, and so takes 6 GB and 4 GB for alike. 7.20.5 does not.
 func stockAvailable(c *probe.Device) int64 {
+	for i := range c.Sightings {
+		if s := &c.Sightings[i]; s.Source == probe.CUDA && s.FreeMemory > 0 {
+			return int64(s.FreeMemory)
+		}
+	}
 	free := c.FreeMemory.Or(c.UsableMemory).Or(c.BoardMemory).Value
 	switch {
-	case c.FreeMemory.Source == probe.CUDA:
-		return free // the client's own figure, from one of its files
 	case c.CUDA != nil:
 		return min(free, math.MaxUint32)
 	case c.CAL == nil && c.OpenCL != nil:

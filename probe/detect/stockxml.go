@@ -3,7 +3,6 @@ package detect
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"regexp"
 	"strings"
 
@@ -164,11 +163,7 @@ func cudaSighting(s probe.Sighting, b *wire.Coproc) probe.Sighting {
 		_, _ = fmt.Sscan(text, &n[0], &n[1], &n[2]) // what is not there stays 0
 		return n
 	}
-	s.UsableMemory = probe.Size(b.TotalGlobalMem)
-	// The client asks for free memory through a call that stops at 4 GiB.
-	if b.TotalGlobalMem < math.MaxUint32 || b.AvailableRAM > math.MaxUint32 {
-		s.FreeMemory = probe.Size(b.AvailableRAM)
-	}
+	s.UsableMemory, s.FreeMemory = probe.Size(b.TotalGlobalMem), probe.Size(b.AvailableRAM)
 	s.ComputeCapability, s.CUDAVersion = probe.Version{Major: b.Major, Minor: b.Minor}, cuda.Version(b.CUDAVersion)
 	if b.DriverVersion > 0 {
 		s.DriverVersion = fmt.Sprintf("%d.%02d", b.DriverVersion/100, b.DriverVersion%100)
