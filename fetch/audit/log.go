@@ -93,8 +93,8 @@ func (l *logChecker) add(project string, line int, f Finding) {
 func (l *logChecker) checkCards(cards []eventlog.GPU) {
 	const logged = probe.Source("event-log")
 	for _, g := range cards {
-		f := Finding{Severity: finding.Warning, Resource: g.Resource, Card: &probe.Device{
-			Vendor: probe.Vendor(g.Resource), Name: probe.Fact[string]{Value: g.Name, Source: logged},
+		f := Finding{Severity: finding.Warning, Resource: wire.Resource(g.Vendor), Card: &probe.Device{
+			Vendor: g.Vendor, Name: probe.Fact[string]{Value: g.Name, Source: logged},
 			StockNumber: probe.Fact[int]{Value: g.Number, Source: logged},
 		}}
 		if g.Unused != "" {
@@ -102,7 +102,7 @@ func (l *logChecker) checkCards(cards []eventlog.GPU) {
 			l.add("", g.Line, f)
 			continue
 		}
-		peers := slices.DeleteFunc(slices.Clone(cards), func(p eventlog.GPU) bool { return p.Resource != g.Resource || p.Unused != "" })
+		peers := slices.DeleteFunc(slices.Clone(cards), func(p eventlog.GPU) bool { return p.Vendor != g.Vendor || p.Unused != "" })
 		best := slices.MaxFunc(peers, func(a, b eventlog.GPU) int {
 			return cmp.Or(cmp.Compare(a.Capability, b.Capability), cmp.Compare(a.OpenCL, b.OpenCL), cmp.Compare(a.Memory, b.Memory))
 		})

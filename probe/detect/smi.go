@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/fetchagent/fetchagent/internal/boincxml"
+	"github.com/fetchagent/fetchagent/internal/stock/eventlog"
 	"github.com/fetchagent/fetchagent/probe"
 )
 
@@ -55,9 +56,9 @@ func smiText(e *boincxml.Element) string {
 
 func withMemory(s probe.Sighting, e *boincxml.Element) probe.Sighting {
 	memory := cmp.Or(e.Child("fb_memory_usage"), e.Child("memory_usage")) // the name before driver 331
-	s.BoardMemory, s.FreeMemory = sizeOf(memory.Child("total").Text()), sizeOf(memory.Child("free").Text())
+	s.BoardMemory, s.FreeMemory = eventlog.Size(memory.Child("total").Text()), eventlog.Size(memory.Child("free").Text())
 	if reserved := memory.Child("reserved"); smiText(reserved) != "" {
-		s.UsableMemory = s.BoardMemory - sizeOf(reserved.Text())
+		s.UsableMemory = s.BoardMemory - eventlog.Size(reserved.Text())
 	}
 	return s
 }
