@@ -13,7 +13,6 @@ import (
 	"io"
 	"io/fs"
 	"maps"
-	"net/netip"
 	"os"
 	"os/user"
 	"path/filepath"
@@ -51,7 +50,7 @@ type source struct {
 
 // Collect returns the files of a bundle. Files that exist and may not be read are left out.
 func Collect(e *doctor.Evidence) (files Files, leftOut []error, err error) {
-	r := &redactor{secrets: map[string]bool{}, standIns: map[netip.Addr]string{}, numbers: map[string]int{}}
+	r := newRedactor()
 	sources := sourcesOf(e)
 	for i, s := range sources {
 		if s.content == nil {

@@ -54,6 +54,21 @@ type redactor struct {
 	// Each address and each key has one stand-in, wherever it occurs.
 	standIns map[netip.Addr]string
 	numbers  map[string]int
+	// private remembers the answers of the pattern, as a state repeats a few tags a million times.
+	private map[string]bool
+}
+
+func newRedactor() *redactor {
+	return &redactor{secrets: map[string]bool{}, standIns: map[netip.Addr]string{}, numbers: map[string]int{}, private: map[string]bool{}}
+}
+
+func (r *redactor) isPrivate(tag string) bool {
+	is, known := r.private[tag]
+	if !known {
+		is = private.MatchString(tag)
+		r.private[tag] = is
+	}
+	return is
 }
 
 // collect notes the private values of a text.
@@ -61,9 +76,9 @@ func (r *redactor) collect(text string) {
 	tag := ""
 	for _, m := range piece.FindAllStringSubmatch(strings.NewReplacer("<!--", "", "-->", "").Replace(text), -1) {
 		switch {
-		case m[1] != "" && private.MatchString(m[1]):
+		case m[1] != "" && r.isPrivate(m[1]):
 			r.secret(boincxml.Unescape(m[2]), m[2])
-		case m[4] == "" && m[1] == "" && tag != "" && private.MatchString(tag):
+		case m[4] == "" && m[1] == "" && tag != "" && r.isPrivate(tag):
 			r.secret(boincxml.Unescape(m[0]), m[0])
 		}
 		if tag = ""; m[3] == "" {
@@ -179,7 +194,7 @@ func (r *redactor) value(inExclusion bool, tag, text string) string {
 	switch tag = strings.ToLower(tag); {
 	case value == "":
 		return text
-	case private.MatchString(tag) || telling.MatchString(tag):
+	case r.isPrivate(tag) || telling.MatchString(tag):
 		if !numeric.MatchString(value) {
 			value = removed + lineEnds(value)
 		} else if value != "0" {
