@@ -87,14 +87,15 @@ func cmdJSON(ts *testscript.TestScript, negated bool, args []string) {
 	for step := range strings.SplitSeq(args[0], ".") {
 		var list []json.RawMessage
 		var object map[string]json.RawMessage
-		if i, err := strconv.Atoi(step); step == "#" {
+		switch i, err := strconv.Atoi(step); {
+		case step == "#":
 			ts.Check(json.Unmarshal(value, &list))
 			value = json.RawMessage(strconv.Itoa(len(list)))
-		} else if err == nil && json.Unmarshal(value, &list) == nil && i < len(list) {
+		case err == nil && json.Unmarshal(value, &list) == nil && i < len(list):
 			value = list[i]
-		} else if json.Unmarshal(value, &object) == nil && object[step] != nil {
+		case json.Unmarshal(value, &object) == nil && object[step] != nil:
 			value = object[step]
-		} else {
+		default:
 			ts.Fatalf("%s: nothing at %q", args[0], step)
 		}
 	}

@@ -47,6 +47,7 @@ func (a *Agent) start(t *engine.Task) {
 		if err == nil {
 			exit = a.runTask(ctx, t, spec)
 		}
+		exit.Ordered = exit.Outcome == state.Stopped && ctx.Err() != nil
 		// The task keeps its card meanwhile. If the card has gone, the next ones would all fail too.
 		aborted := exit.ExitStatus == runner.ExitAbortedByUser || exit.ExitStatus == runner.ExitAbortedByProject
 		if exit.Outcome == state.Failed && !aborted && len(spec.Devices) > 0 {

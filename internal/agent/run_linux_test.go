@@ -169,7 +169,9 @@ func TestTasksGoOnAfterARestart(t *testing.T) {
 		tasks := r.status().Tasks
 		return len(tasks) == 2 && tasks[0].Fraction > 0
 	})
-	stop()
+	if stop(); r.states()["postponed"] > 0 {
+		t.Errorf("after a clean stop, tasks are %v", r.states())
+	}
 	if r.runUntilIdle(); r.project.Count(selection.Valid) != 2 {
 		t.Errorf("the project has %+v", r.project.Tasks())
 	}

@@ -47,6 +47,8 @@ type Exit struct {
 	Elapsed float64
 	// Delay is the wait that a postponed task asked for.
 	Delay float64
+	// Ordered is set when the driver told it to quit, as on shutting down.
+	Ordered bool
 }
 
 var stopped = &Exit{Outcome: state.Stopped}
@@ -57,7 +59,7 @@ func (e *Engine) Exited(t *Task, x Exit, now float64) {
 	if t.Stage != state.Ready {
 		return
 	}
-	ordered, cards := t.run != nil && t.run.stopping, t.Cards()
+	ordered, cards := x.Ordered || t.run != nil && t.run.stopping, t.Cards()
 	if t.End != nil {
 		x.Outcome, x.ExitStatus, x.Message = state.Aborted, t.End.ExitStatus, t.End.Message
 	}
