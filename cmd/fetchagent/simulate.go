@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"sync/atomic"
 
 	"github.com/spf13/cobra"
@@ -50,7 +51,7 @@ A project is a folder as for explain and serve, or "demo", followed by settings:
 
 ` + projectSettingsHelp,
 		Example: `  fetchagent simulate --html week.html
-  fetchagent simulate --host rtx4090-rtx3060 --project ./einstein --project demo,share=50,refill=6h
+  fetchagent simulate --host rtx4090-rtx3060 --project ./project --project demo,share=50,refill=6h
   fetchagent simulate --hosts 200 --days 7 --seed 3
   fetchagent simulate --only 17 --seed 3 --html host17.html`,
 		Args: cobra.NoArgs,
@@ -121,6 +122,8 @@ func (f *simulateFlags) check(cmd *cobra.Command) error {
 
 func (f *simulateFlags) compare(cmd *cobra.Command, g *globals) (sim.Fleet, error) {
 	if f.hosts > 1 && f.only == 0 {
+		// A host leaves much garbage and little that lives, so memory buys time cheaply.
+		debug.SetGCPercent(400)
 		var done atomic.Int64
 		progress := func() {}
 		if term.IsTerminal(int(os.Stderr.Fd())) {

@@ -94,7 +94,7 @@ func (t *truth) testVersions(p *projectTruth) error {
 			return err
 		}
 		for _, v := range prediction.Verdicts {
-			if v.Resource != resourceOf(card) || v.RankFLOPS == 0 || v.Fails(selection.CheckPlatform) {
+			if v.RankFLOPS == 0 || v.Fails(selection.CheckPlatform) {
 				continue
 			}
 			i := p.version(v.Version)
@@ -102,7 +102,11 @@ func (t *truth) testVersions(p *projectTruth) error {
 				app := slices.IndexFunc(p.model.Apps, func(a selection.App) bool { return a.Name == v.Version.App })
 				i, p.versions = len(p.versions), append(p.versions, versionTruth{v.Version, app, make([]ability, len(t.devices))})
 			}
-			p.versions[i].on[d] = abilityOf(&v, card)
+			if on := p.versions[i].on; v.Resource == resourceOf(card) {
+				on[d] = abilityOf(&v, card)
+			} else if v.Resource == wire.CPU && !on[cpus].runs {
+				on[cpus] = abilityOf(&v, nil) // some classes test a card, and yet count as CPU work
+			}
 		}
 	}
 	return nil
