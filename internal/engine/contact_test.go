@@ -172,3 +172,19 @@ func TestUntilIdleWaitsOutNoEarlierBackoff(t *testing.T) {
 		t.Errorf("it waits for %.0f s", w.projects[0].NextRequest()-w.now)
 	}
 }
+
+func TestReplyOfTasksThatAreHeldCountsAsEmpty(t *testing.T) {
+	w := newWorld(t, mixed, gpuProject(1), testConfig())
+	var first *wire.Reply
+	w.tamper = func(r *wire.Reply) {
+		if first == nil {
+			first = new(*r)
+		}
+		if *r = *first; len(w.calls) > 10 {
+			t.Fatal("the engine keeps asking")
+		}
+	}
+	if w.pass(minute); len(w.tasks) != 1 {
+		t.Errorf("%d tasks are held", len(w.tasks))
+	}
+}

@@ -31,7 +31,9 @@ func (e *Engine) Replied(c *Call, reply *wire.Reply, now float64) Receipt {
 	e.endCall(c, now)
 	tasks := reply.Tasks(c.Request)
 	failures := p.History.Failures
-	p.History = p.History.Replied(e.cfg.Policy, &c.Plan, reply, tasks, now, e.cfg.Random())
+	// A task that is held already fills no need. Taken for work, it would have us ask again at once, and again.
+	fresh := slices.DeleteFunc(slices.Clone(tasks), func(t wire.Task) bool { return p.tasks[t.Result.Name] != nil })
+	p.History = p.History.Replied(e.cfg.Policy, &c.Plan, reply, fresh, now, e.cfg.Random())
 
 	r := Receipt{NewPreferences: p.takeAccount(reply, now)}
 	p.CodeSignKey, r.KeyError = codesign.Pin(p.CodeSignKey, reply.CodeSignKey, reply.CodeSignKeySignature)
