@@ -58,7 +58,9 @@ func askChild(ctx context.Context, name probe.Source, env []string) probe.Observ
 	cmd := exec.CommandContext(ctx, self())
 	cmd.Args = []string{"fetchagent-probe-" + string(name)}
 	cmd.Env = slices.Concat(os.Environ(), env, []string{childVar + "=" + string(name), "GOTRACEBACK=none"})
-	cmd.WaitDelay = 20 * time.Millisecond // a helper that the driver started may hold the pipes open
+	// A helper that the driver started may hold the pipes open. Whatever is
+	// unread after this wait is lost, so it must allow for a busy machine.
+	cmd.WaitDelay = time.Second
 	var stdout, stderr limitedBuffer
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	_, err := cmd.StdinPipe()
