@@ -43,7 +43,7 @@ func (e *Engine) Replied(c *Call, reply *wire.Reply, now float64) Receipt {
 			r.New = append(r.New, t)
 		}
 	}
-	e.countDamage(c, tasks, now)
+	e.countSpoiled(c, fresh, now)
 	e.obey(p, reply, now)
 	p.dropOldVersions()
 	interleave(p.downloads.waiting)

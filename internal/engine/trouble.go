@@ -181,28 +181,36 @@ func (e *Engine) giveBack(t *Task, why string, now float64) {
 	e.closeWay(t, why, day, now)
 }
 
-// countDamage closes a way that keeps bringing only damaged tasks. Each is
-// reported at once, and the request that reports it would fetch the next.
-func (e *Engine) countDamage(c *Call, tasks []wire.Task, now float64) {
+// countSpoiled closes a way that keeps bringing only tasks that go straight
+// back, where giveBack cannot: they are damaged, or for a resource that was not
+// asked for. Each is reported at once, and that request would fetch the next.
+func (e *Engine) countSpoiled(c *Call, sent []wire.Task, now float64) {
 	p := c.Project
 	for _, w := range c.asked {
-		var damage error
-		sound := false
-		for i := range tasks {
+		why, sound := "", false
+		for i := range sent {
+			u, t := sent[i].Usage(), p.tasks[sent[i].Result.Name]
+			r, damage := u.Resource(), sent[i].Damage
+			unasked := !slices.ContainsFunc(c.asked, func(o way) bool { return o.resource == r })
+			switch {
 			// A task without a version may have come for any resource.
-			t := &tasks[i]
-			if u := t.Usage(); u.Resource() == w.resource || t.Damage != nil && t.Version.Files == nil {
-				damage, sound = cmp.Or(damage, t.Damage), sound || t.Damage == nil
+			case damage != nil && (r == w.resource || unasked || sent[i].Version.Files == nil):
+				why = damage.Error()
+			case t == nil:
+			case t.End == nil:
+				sound = sound || r == w.resource
+			case unasked:
+				why = t.End.Message
 			}
 		}
 		if sound {
 			delete(p.Spoiled, w.resource)
-		} else if damage != nil {
+		} else if why != "" {
 			if p.Spoiled == nil {
 				p.Spoiled = map[wire.Resource]int{}
 			}
 			if p.Spoiled[w.resource]++; p.Spoiled[w.resource] >= maxStrikes {
-				e.shut(p, w, wire.VersionID{}, damage.Error(), hour, now)
+				e.shut(p, w, wire.VersionID{}, why, hour, now)
 			}
 		}
 	}

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"errors"
+	"fmt"
 	"testing"
 
 	"github.com/fetchagent/fetchagent/fetch/selection"
@@ -152,5 +153,28 @@ func TestFailureOnAVanishedCardIsNotTheVersions(t *testing.T) {
 	w.Exited(w.running[0], Exit{Outcome: state.Failed}, w.now)
 	if p := w.projects[0]; len(p.Troubles) > 0 || p.UsableMemory {
 		t.Errorf("got %+v", p.Project)
+	}
+}
+
+// Old servers read only work_req_seconds, and so send CPU tasks to a host that asks for GPU work.
+func TestGivingBackWhatWasNotAskedForNeverLoops(t *testing.T) {
+	cfg := testConfig()
+	cfg.Check = func(*wire.Task) error { return errors.New("it needs VirtualBox") }
+	w := newWorld(t, mixed, gpuProject(0), cfg)
+	w.tamper = func(r *wire.Reply) {
+		if len(w.calls) > 4*maxStrikes {
+			t.Fatal("the engine keeps asking")
+		}
+		if w.calls[len(w.calls)-1].WantsWork() {
+			r.AppVersions = []wire.AppVersion{{VersionID: wire.VersionID{App: "vm"}}}
+			r.Workunits = []wire.Workunit{{Name: "w", App: "vm", FLOP: 1e12}}
+			r.Results = []wire.Result{{Name: fmt.Sprint("t", len(w.calls)), Workunit: "w", Deadline: w.now + day}}
+		}
+		for _, report := range w.calls[len(w.calls)-1].Reports {
+			r.Acks = append(r.Acks, wire.Named{Name: report.Name})
+		}
+	}
+	if w.pass(30 * minute); len(w.tasks) > 0 || w.serial == 0 {
+		t.Errorf("%d tasks came, and %d are held", w.serial, len(w.tasks))
 	}
 }

@@ -35,7 +35,7 @@ func StandingFindings(e *engine.Engine, p *engine.Project, now float64) (finding
 		if cards := e.ClassCards(c.Class); len(cards) > 0 {
 			devices = Place(cards)
 		}
-		brought := "damaged tasks"
+		brought := "tasks"
 		if c.Version.App != "" {
 			brought = versionName(c.Version)
 		}

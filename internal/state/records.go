@@ -69,7 +69,7 @@ type Project struct {
 	Versions []Version `json:"versions,omitempty"`
 	Troubles []Trouble `json:"troubles,omitempty"`
 	Closures []Closure `json:"closures,omitempty"`
-	// Spoiled counts the replies in a row that had only damaged tasks for a resource.
+	// Spoiled counts the replies in a row in which asking for a resource brought only tasks to give back.
 	Spoiled map[wire.Resource]int `json:"spoiled,omitempty"`
 
 	Trickles []wire.Trickle        `json:"trickles,omitempty"` // not yet acknowledged
@@ -123,7 +123,7 @@ type Trouble struct {
 type Closure struct {
 	Resource wire.Resource  `json:"resource"`
 	Class    string         `json:"class,omitempty"`
-	Version  wire.VersionID `json:"version"` // zero for damaged tasks
+	Version  wire.VersionID `json:"version"` // zero when [Project.Spoiled] is the cause
 	Why      string         `json:"why"`
 	Ban      Ban            `json:"ban"`
 }
