@@ -144,18 +144,6 @@ func (s *Store) RemoveProject(url string) error {
 // Usage returns the bytes under the data directory. It walks all of it.
 func (s *Store) Usage() int64 { return s.top.Usage(".") }
 
-// ProjectUsage returns the bytes of a project's files and slots. It walks them all.
-func (s *Store) ProjectUsage(url string) int64 {
-	name := ProjectDirName(url)
-	total := s.top.Usage(projectsDir+"/"+name) + s.top.Usage(partialDir+"/"+name)
-	for _, owner := range s.Slots() {
-		if slot := s.FindSlot(owner); slot != nil && owner.Project == url {
-			total += slot.Usage(".")
-		}
-	}
-	return total
-}
-
 // PartialNames returns the names in [Project.Partial] of a file's plain and gzipped forms.
 func PartialNames(name string) (plain, gzipped string) {
 	plain = codesign.Sum([]byte(name))

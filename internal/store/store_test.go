@@ -105,12 +105,12 @@ func TestUsageAndRemoval(t *testing.T) {
 	check(put(p.Partial, partial, "123"))
 	check(put(must(s.Project("http://other.example/")).Dir, "file", "1"))
 	inSlot := must(s.Slot(Owner{url, "a"})).Usage(".")
-	if own, all := s.ProjectUsage(url), s.Usage(); own != inSlot+8 || all != own+1 {
-		t.Errorf("the project uses %d of %d", own, all)
+	if got := s.Usage(); got != inSlot+9 {
+		t.Errorf("%d bytes are used beside the slot", got-inSlot)
 	}
 	check(p.Discard("sub/file"))
 	check(p.Discard("sub/file"))
-	if got := s.ProjectUsage(url); got != inSlot {
+	if got := s.Usage(); got != inSlot+1 {
 		t.Errorf("%d bytes are left", got-inSlot)
 	}
 	check(put(p.Dir, "app", "12345"))
