@@ -35,7 +35,10 @@ type Explanation struct {
 	// Guessed is set when the project's queue and rules are unknown, so that
 	// only the verdicts, and not the predicted reply, mean anything.
 	Guessed bool
-	Columns []Column
+	// Supposed is the platform that the columns take the host to have, where
+	// the project does not know its own. The Prediction is for its own.
+	Supposed string
+	Columns  []Column
 	// Homeless holds the versions for a resource that the host does not have.
 	Homeless []Cell
 	// Idle holds the cards that nothing can compute on.
@@ -80,14 +83,31 @@ func Explain(q Question) (*Explanation, error) {
 	if e.Prediction, err = selection.Predict(q.Project, e.Request, e.Request.TimeStats.Now, q.Random); err != nil {
 		return nil, err
 	}
-	if len(e.Prediction.Verdicts) == 0 {
+	if len(e.Prediction.Verdicts) > 0 {
+		return e, e.addColumns(&q)
+	}
+	// A file of cards often names no platform, and its cards can be judged all the same.
+	if q.Request != nil || len(q.Project.Versions) == 0 || !slices.ContainsFunc(e.Prediction.Refusals, isPlatform) {
 		return e, nil
 	}
-	e.add(&q, Column{Resource: wire.CPU, Name: e.Request.Host.CPUModel, Count: e.Request.Host.CPUs, AsReported: q.Request != nil}, e.Prediction)
+	other := *q.Host
+	other.System.Platform, q.Host = q.Project.Versions[0].Platform, &other
+	supposed, err := Explain(q)
+	if err != nil {
+		return nil, err
+	}
+	supposed.Supposed, supposed.Prediction = other.System.Platform, e.Prediction
+	return supposed, nil
+}
+
+func isPlatform(f selection.Failure) bool { return f.Check == selection.CheckPlatform }
+
+func (e *Explanation) addColumns(q *Question) error {
+	e.add(q, Column{Resource: wire.CPU, Name: e.Request.Host.CPUModel, Count: e.Request.Host.CPUs, AsReported: q.Request != nil}, e.Prediction)
 	for _, r := range wire.GPUs() {
 		before := len(e.Columns)
-		if err := e.addCards(&q, r); err != nil {
-			return nil, err
+		if err := e.addCards(q, r); err != nil {
+			return err
 		}
 		if len(e.Columns) == before {
 			e.Homeless = append(e.Homeless, q.cells(&Column{Resource: r}, e.Prediction)...)
@@ -100,7 +120,7 @@ func Explain(q Question) (*Explanation, error) {
 			}
 		}
 	}
-	return e, nil
+	return nil
 }
 
 func (e *Explanation) add(q *Question, c Column, p *selection.Prediction) {

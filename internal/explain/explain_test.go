@@ -40,6 +40,18 @@ func withClasses(needs ...func(*selection.PlanClass)) *selection.Project {
 	return p
 }
 
+func TestCardsAreJudgedThoughThePlatformIsUnknown(t *testing.T) {
+	p := withClasses(func(c *selection.PlanClass) { c.MinGPURAMMB = 5000 })
+	p.Versions[0].Platform = "windows_x86_64"
+	e := explainOn(t, "gtx1660s-gtx1650", p, nil)
+	if e.Supposed != "windows_x86_64" || len(e.Prediction.Tasks) > 0 || len(e.Columns) != 3 {
+		t.Fatalf("%d columns on %q, and the reply has %v", len(e.Columns), e.Supposed, e.Prediction.Tasks)
+	}
+	if large, small := e.Columns[1].Cells[0].Answer, e.Columns[2].Cells[0].Answer; large != selection.Yes || small != selection.Never {
+		t.Errorf("6 GB: %s, 4 GB: %s", large, small)
+	}
+}
+
 func TestTheSmallestChangeIsChosen(t *testing.T) {
 	type class = selection.PlanClass
 	var (

@@ -30,6 +30,8 @@ type Explanation struct {
 	Devices    []ExplainedDevice   `json:"devices"`
 	Homeless   []ExplainedVersion  `json:"versions_without_device"`
 	Idle       []string            `json:"unusable_cards"`
+	// Supposed is the platform that Devices take the host to have, where the project does not know its own.
+	Supposed *string `json:"supposed_platform"`
 
 	verbose bool
 }
@@ -126,6 +128,9 @@ func NewExplanation(e *explain.Explanation, verbose bool) Explanation {
 	}
 	if view.Predicted {
 		view.RequestDelay = &p.RequestDelay
+	}
+	if e.Supposed != "" {
+		view.Supposed = &e.Supposed
 	}
 	view.nameColumns(e.Columns)
 	return view

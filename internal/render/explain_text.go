@@ -12,6 +12,10 @@ import (
 
 // WriteText writes the table, the reasons for each device, and the predicted reply.
 func (e Explanation) WriteText(w io.Writer) {
+	if e.Supposed != nil {
+		writeWrapped(w, "", "The project has nothing for this host's platform. On "+*e.Supposed+" the answers would be:")
+		fmt.Fprintln(w)
+	}
 	if len(e.Devices) > 0 {
 		e.writeVerdicts(w)
 	}
