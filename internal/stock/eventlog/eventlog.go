@@ -24,11 +24,9 @@ type Line struct {
 
 // Log is an event log.
 type Log struct {
+	// Where dates such as 01/02/2024 leave open which number is the month, the
+	// order that makes the log shortest is taken: intervals hold, but dates may not.
 	Lines []Line
-	// DatesAmbiguous is set when dates such as 01/02/2024 leave open which
-	// number is the month. The order that makes the log shortest was taken, so
-	// that intervals can be relied on but dates cannot.
-	DatesAmbiguous bool
 }
 
 // Parse reads a log whose clock is that of zone. Any text is a log: a line of
@@ -61,14 +59,17 @@ func Parse(text string, zone *time.Location) *Log {
 	return log
 }
 
-var colourCode = regexp.MustCompile("\x1b\\[[0-9;]*m")
+var (
+	colourCode = regexp.MustCompile("\x1b\\[[0-9;]*m")
+	hardSpaces = strings.NewReplacer("\u00a0", " ", "\u202f", " ")
+)
 
 // unquote removes what terminals, forums and mail put around a pasted line.
 func unquote(line string) string {
 	if strings.Contains(line, "\x1b") {
 		line = colourCode.ReplaceAllString(line, "")
 	}
-	line = strings.TrimLeft(strings.ReplaceAll(line, "\u00a0", " "), "> \t")
+	line = strings.TrimLeft(hardSpaces.Replace(line), "> \t")
 	line = strings.TrimSpace(line)
 	for _, tag := range [...][2]string{{"[code]", "[/code]"}, {"[pre]", "[/pre]"}, {"[quote]", "[/quote]"}} {
 		line = strings.TrimSuffix(strings.TrimPrefix(line, tag[0]), tag[1])
@@ -84,16 +85,18 @@ type fields struct {
 
 const (
 	clockPattern = `\d{1,2}[:.]\d\d(?:[:.]\d\d(?:[.,]\d+)?)?`
-	// A zone or AM/PM is matched only where a delimiter follows, or it could be a project's name.
-	looseStamp = `^((?:\pL{2,9}[.,]? +){0,2}(?:\d{1,4}[-/. ]+(?:\d{1,2}|\pL{3,9})[-/., ]+\d{1,4}[,T ]+|\d{1,2},? +(?:\d{4} +)?)?` +
-		`\d{1,2}:\d\d:\d\d(?: ?[AaPp]\.?[Mm]\b\.?)?(?: \d{4}\b)?)`
+	// unixPattern is a time in Unix seconds.
+	unixPattern = `^\s*\d{10}(?:\.\d+)?`
+	// looseStamp has nothing after it to say where it ends, so a zone must look unlike a project's name.
+	looseStamp = `^((?:\pL{2,9}[.,]? +){0,2}(?:\d{1,4}[-/. ]+(?:\d{1,2}|\pL{3,9})[-/., ]+\d{1,4}[.,T ]+|\d{1,2},? +(?:\d{4},? +)?)?` +
+		clockPattern + `(?: ?[AaPp]\.?[Mm]\b\.?)?(?:Z| ?[-+]\d\d:?\d\d| (?:UTC|[A-Z]{2,3}T))?(?: \d{4}\b)?|` + unixPattern + `)`
 )
 
 var (
 	journalPrefix = regexp.MustCompile(`^(.{8,40}?) \S+ [\w.-]*boinc[\w.-]*(?:\[\d+\])?: +`)
 	boinccmdLine  = regexp.MustCompile(`^\d+: (.+?) \([a-z ]+\) \[(.*?)\] ?(.*)`)
 	stampThenText = regexp.MustCompile(looseStamp + ` +(.*)`)
-	clock         = regexp.MustCompile(clockPattern + `|\d+[时時]`)
+	clock         = regexp.MustCompile(clockPattern + `|\d+[时時]|` + unixPattern + `\s*$`)
 	// Debugging flags look like a project in brackets.
 	flagName = regexp.MustCompile(`^(?:[a-z]+(?:_[a-z]+)+|task|error|wfd|coproc|debt|dcf|http|prio|slot|trickle|state|checkpoint)$`)
 )
@@ -154,7 +157,7 @@ func isStamp(s string) bool {
 	return len(s) < maxStampBytes && !strings.Contains(s, "[") && clock.MatchString(s)
 }
 
-var stampEnd = regexp.MustCompile(`\d[:.]\d\d(?:[.,]\d+)?(?: ?[AaPp]\.?[Mm]\.?)?(?: ?(?:Z|[A-Z]{2,5}|[-+][\d:]+|\d{4})){0,2} *$`)
+var stampEnd = regexp.MustCompile(`\d[:.]\d\d(?:[.,]\d+)?(?: ?[AaPp]\.?[Mm]\.?)?(?: ?(?:Z|[A-Z]{2,5}|[-+][\d:]+|\d{4})){0,2} *$|秒 *$|` + unixPattern + ` *$`)
 
 func endsAsStamp(s string) bool { return isStamp(s) && stampEnd.MatchString(s) }
 

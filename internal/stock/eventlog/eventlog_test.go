@@ -39,6 +39,11 @@ func TestLayouts(t *testing.T) {
 		"12/25/2013 1:07:18 PM %s %s",
 		"Wed Dec 25 13:07:18 2013 %s %s",
 		"25-Dec-2013 13:07:18 %s %s",
+		"Wed 25 Dec 2013 01:07:18 PM CET %s %s",
+		"2013-12-25T13:07:18.123Z %s %s",
+		"Dec 25, 2013, 1:07:18\u202fPM [%s] %s",
+		"1387976838 | %s | %s",
+		"1387976838.25 [%s] %s",
 		"Dec 25 13:07:18 tower boinc[812]: 25-Dec-2013 13:07:18 [%s] %s",
 		"2013-12-25T13:07:18+0100 tower boinc[812]: [%s] %s",
 		"41: 25-Dec-2013 13:07:18 (low) [%s] %s",
@@ -67,18 +72,17 @@ func TestLinesWithoutTimeOrProject(t *testing.T) {
 func TestOrderOfMonthAndDay(t *testing.T) {
 	for _, c := range []struct {
 		first, second, want string
-		ambiguous           bool
 	}{
-		{"01/02/2024", "13/02/2024", "2024-02-01", false},
-		{"01/02/2024", "01/13/2024", "2024-01-02", false},
-		{"01.02.2024", "01.02.2024", "2024-02-01", false},
-		{"02/02/2024", "02/02/2024", "2024-02-02", false},
-		{"01/02/2024", "01/03/2024", "2024-01-02", true},
-		{"01/02/2024", "02/03/2024", "2024-02-01", true},
+		{"01/02/2024", "13/02/2024", "2024-02-01"},
+		{"01/02/2024", "01/13/2024", "2024-01-02"},
+		{"01.02.2024", "01.02.2024", "2024-02-01"},
+		{"02/02/2024", "02/02/2024", "2024-02-02"},
+		{"01/02/2024", "01/03/2024", "2024-01-02"},
+		{"01/02/2024", "02/03/2024", "2024-02-01"},
 	} {
 		log := Parse(c.first+" 23:59:00 | P | a\n"+c.second+" 23:59:30 | P | b\n", time.UTC)
-		if got := log.Lines[0].Time.Format(time.DateOnly); got != c.want || log.DatesAmbiguous != c.ambiguous {
-			t.Errorf("%+v: got %s, ambiguous %v", c, got, log.DatesAmbiguous)
+		if got := log.Lines[0].Time.Format(time.DateOnly); got != c.want {
+			t.Errorf("%+v: got %s", c, got)
 		}
 	}
 }

@@ -30,6 +30,10 @@ type stamp struct {
 	either                    bool
 }
 
+func stampOf(t time.Time) stamp {
+	return stamp{year: t.Year(), month: int(t.Month()), day: t.Day(), seconds: 3600*t.Hour() + 60*t.Minute() + t.Second()}
+}
+
 func atoi(s string) int {
 	n, _ := strconv.Atoi(s)
 	return n
@@ -108,7 +112,9 @@ func (l *Log) setTimes(texts []string, zone *time.Location) {
 		if i > 0 && text == texts[i-1] {
 			stamps[i] = stamps[i-1]
 		} else if t, err := time.Parse("02-Jan-2006 15:04:05", text); err == nil {
-			stamps[i] = stamp{year: t.Year(), month: int(t.Month()), day: t.Day(), seconds: 3600*t.Hour() + 60*t.Minute() + t.Second()}
+			stamps[i] = stampOf(t)
+		} else if seconds, err := strconv.ParseFloat(strings.TrimSpace(text), 64); err == nil && seconds >= 1e9 {
+			stamps[i] = stampOf(time.Unix(int64(seconds), 0).In(zone))
 		} else if s, ok := parseStamp(text); ok {
 			stamps[i] = s
 		}
@@ -116,7 +122,7 @@ func (l *Log) setTimes(texts []string, zone *time.Location) {
 	dayFirst, monthFirst := tryOrder(stamps, false), tryOrder(stamps, true)
 	swap := monthFirst.impossible < dayFirst.impossible
 	if monthFirst.impossible == dayFirst.impossible && !monthFirst.first.Equal(dayFirst.first) {
-		l.DatesAmbiguous, swap = true, monthFirst.length < dayFirst.length
+		swap = monthFirst.length < dayFirst.length
 	}
 	for i, s := range stamps {
 		l.Lines[i].Time = s.time(swap, zone)
