@@ -20,8 +20,8 @@ func (v Vendor) PCIID() int64 {
 	}
 }
 
-// VendorOfID returns the vendor with a PCI number, or "".
-func VendorOfID(id int64) Vendor {
+// vendorOfID returns the vendor with a PCI number, or "".
+func vendorOfID(id int64) Vendor {
 	for _, v := range []Vendor{NVIDIA, AMD, Intel} {
 		if v.PCIID() == id {
 			return v

@@ -140,6 +140,15 @@ var hardHosts = []struct {
 		"0000:00:02.0 Intel GPU 8086:3e91 board ? usable ? integrated no-runtime",
 		"other-0 Mali-G610 #0 board ? usable ? cl 2.1 unsupported",
 	}},
+	{"an address of zeros is none", `
+- source: nvml
+  cards:
+  - {index: 0, name: GTX 1060, pci_address: "0000:01:00.0", board_memory: 3 GiB}
+- source: cuda
+  cards:
+  - {index: 0, name: GTX 1060, pci_address: "0000:00:00.0", usable_memory: 3019 MiB, cuda_version: 10.2, cuda: {}}`, []string{
+		"0000:01:00.0 GTX 1060 #0 board 3072 usable 3019 cuda 10.2",
+	}},
 }
 
 func TestHardHosts(t *testing.T) {

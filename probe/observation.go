@@ -160,6 +160,10 @@ func (c *cleaner) sighting(s *Sighting) {
 		if s.PCIAddress = NormalAddress(s.PCIAddress); s.PCIAddress == "" {
 			c.note("a PCI address")
 		}
+		// The host bridge is there. A driver that does not know the address leaves zeros.
+		if sameSlot(s.PCIAddress, Address(0, 0, 0, 0)) {
+			s.PCIAddress = ""
+		}
 	}
 	if s.OpenCL != nil {
 		cl := *s.OpenCL
@@ -188,7 +192,7 @@ func (s *Sighting) complete() {
 			fill(&s.ComputeCapability, Version{cl.NVCapabilityMajor, cl.NVCapabilityMinor})
 		}
 		fill(&s.GFXTarget, gfxName.FindString(cl.Name))
-		fill(&s.Vendor, VendorOfID(cl.VendorID))
+		fill(&s.Vendor, vendorOfID(cl.VendorID))
 		fill(&s.Vendor, VendorOfName(cl.Vendor))
 		if cl.DoubleFPConfig != 0 || strings.Contains(cl.Extensions, "_fp64") {
 			fill(&s.FP64, new(true))
@@ -206,7 +210,7 @@ func (s *Sighting) complete() {
 		s.Vendor = AMD
 	}
 	if id, err := strconv.ParseInt(s.PCIID[:min(4, len(s.PCIID))], 16, 64); err == nil {
-		fill(&s.Vendor, VendorOfID(id))
+		fill(&s.Vendor, vendorOfID(id))
 	} else {
 		fill(&s.Vendor, VendorOfName(s.Name))
 	}

@@ -15,10 +15,10 @@ import (
 )
 
 const (
-	// ProfileVersion is the version of the format that this package writes.
-	ProfileVersion = 1
-	// MaxProfileBytes limits a profile. One of 16 cards takes about 40 KB.
-	MaxProfileBytes = 2 << 20
+	// profileVersion is the version of the format that this package writes.
+	profileVersion = 1
+	// maxProfileBytes limits a profile. One of 16 cards takes about 40 KB.
+	maxProfileBytes = 2 << 20
 	// maxSightings bounds the work of merging a file.
 	maxSightings = 6 * MaxCards
 )
@@ -36,7 +36,7 @@ type profile struct {
 // Profile returns the host's raw observations as YAML, fit to publish: each
 // UUID is replaced by a made-up one, and no name of a user or a host is in it.
 func (h Host) Profile() ([]byte, error) {
-	p := profile{Version: ProfileVersion, About: h.About, System: h.System, Benchmark: h.Benchmark}
+	p := profile{Version: profileVersion, About: h.About, System: h.System, Benchmark: h.Benchmark}
 	numbers := map[string]int{}
 	for _, o := range h.Observations {
 		o.Cards = slices.Clone(o.Cards)
@@ -64,15 +64,15 @@ func (h Host) Profile() ([]byte, error) {
 
 // ParseProfile reads a profile and merges it. An error gives the line and the cause.
 func ParseProfile(text string) (Host, error) {
-	if len(text) > MaxProfileBytes {
-		return Host{}, fmt.Errorf("a profile may have at most %d MB", MaxProfileBytes/mib)
+	if len(text) > maxProfileBytes {
+		return Host{}, fmt.Errorf("a profile may have at most %d MB", maxProfileBytes/mib)
 	}
 	root, err := document(text)
 	if err != nil {
 		return Host{}, err
 	}
-	if v := valueOf(root, "profile"); v != nil && v.Value != fmt.Sprint(ProfileVersion) {
-		return Host{}, at(v, "this is a profile of version %q, and this fetchagent reads version %d", v.Value, ProfileVersion)
+	if v := valueOf(root, "profile"); v != nil && v.Value != fmt.Sprint(profileVersion) {
+		return Host{}, at(v, "this is a profile of version %q, and this fetchagent reads version %d", v.Value, profileVersion)
 	}
 	if err := check(root, "a profile", reflect.TypeFor[profile]()); err != nil {
 		return Host{}, err

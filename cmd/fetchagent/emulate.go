@@ -11,7 +11,6 @@ import (
 
 	"github.com/fetchagent/fetchagent/internal/emulate"
 	"github.com/fetchagent/fetchagent/probe"
-	"github.com/fetchagent/fetchagent/probe/detect"
 )
 
 type emulateFlags struct {
@@ -66,10 +65,13 @@ func (f *emulateFlags) run(cmd *cobra.Command, args []string) (err error) {
 	if f.faults.Hang, err = emulatedDrivers(f.hang); err != nil {
 		return err
 	}
+	if f.host == "" {
+		return usagef("--host needs a file or a name")
+	}
 	if f.faults.Delay < 0 {
 		return usagef("--delay cannot be negative")
 	}
-	host, err := detect.Load(f.host)
+	host, err := new(hostFlags{replay: f.host}).describe(cmd.Context())
 	if err != nil {
 		return err
 	}

@@ -28,7 +28,7 @@ const (
 	childVar = "FETCHAGENT_PROBE_CHILD"
 	// answerMark sets the answer off from what a driver prints.
 	answerMark     = "\n\x1efetchagent-answer "
-	maxOutputBytes = 8 << 20
+	maxOutputBytes = 4 << 20
 )
 
 func init() {
@@ -97,10 +97,12 @@ func self() string {
 	return cmp.Or(path, os.Args[0])
 }
 
-// limitedBuffer drops what a driver prints past the limit, without stopping it.
+// limitedBuffer keeps the end of what a driver prints, where the answer or the crash is.
 type limitedBuffer []byte
 
 func (b *limitedBuffer) Write(p []byte) (int, error) {
-	*b = append(*b, p[:min(len(p), maxOutputBytes-len(*b))]...)
+	if *b = append(*b, p...); len(*b) > 2*maxOutputBytes {
+		*b = slices.Delete(*b, 0, len(*b)-maxOutputBytes)
+	}
 	return len(p), nil
 }

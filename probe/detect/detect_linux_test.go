@@ -254,3 +254,49 @@ func BenchmarkProbe(b *testing.B) {
 		})
 	}
 }
+
+// standIn puts a library of the test's own in front of a host without GPUs.
+func standIn(t *testing.T, name, source string) Options {
+	t.Helper()
+	o, dir := emulated(t, probe.Host{}, emulate.Faults{}), t.TempDir()
+	compileLibrary(t, dir, name, "#include <stdio.h>\n#include <string.h>\n"+source)
+	t.Setenv("LD_LIBRARY_PATH", dir+":"+os.Getenv("LD_LIBRARY_PATH"))
+	return o
+}
+
+func TestAnAnswerOutlastsAFloodOfOutput(t *testing.T) {
+	h := mustProbe(t, standIn(t, "libcuda.so.1", `
+int cuInit(void) { printf("%20000000d", 0); return fflush(stdout); }
+int cuDeviceGetCount(int *n) { *n = 1; return 0; }
+int cuDeviceGet(int *device, int n) { *device = n; return 0; }`))
+	if len(h.Usable(probe.NVIDIA)) != 1 {
+		t.Errorf("%+v", observationOf(h, probe.CUDA))
+	}
+}
+
+func TestAnAbsurdCountInventsNoCards(t *testing.T) {
+	h := mustProbe(t, standIn(t, "libcuda.so.1", `
+int cuInit(void) { return 0; }
+int cuDeviceGetCount(int *n) { *n = 2000000000; return 0; }
+int cuDeviceGet(int *device, int n) { *device = 0; return 0; }`))
+	if o := observationOf(h, probe.CUDA); len(h.Devices) != 0 || o.Outcome != probe.Failed {
+		t.Errorf("%d cards, and CUDA is %s", len(h.Devices), o.Outcome)
+	}
+}
+
+func TestOpenCLIsAskedWhatItDoesNotList(t *testing.T) {
+	h := mustProbe(t, standIn(t, "libOpenCL.so.1", `
+#define ANSWER(type, ...) { type v[] = {__VA_ARGS__}; if (size) *size = sizeof v; if (out) memcpy(out, v, sizeof v); return 0; }
+int clGetPlatformIDs(int room, long *ids, int *n) { *ids = *n = 1; return 0; }
+int clGetDeviceIDs(long platform, long type, int room, long *ids, int *n) { *ids = *n = 1; return 0; }
+int clGetDeviceInfo(long device, int query, size_t room, void *out, size_t *size) {
+	if (query == 0x1000) ANSWER(long, 4)
+	if (query == 0x1001) ANSWER(int, 0x1002)
+	if (query == 0x4038) ANSWER(char, "Radeon RX 6800")
+	if (query == 0x410F) ANSWER(int, 0, 0x83, 0, 0)
+	return -30;
+}`))
+	if got := summaries(h); len(got) != 1 || !strings.HasPrefix(got[0], "0000:83:00.0 Radeon RX 6800") {
+		t.Errorf("got %q", got)
+	}
+}

@@ -67,12 +67,15 @@ func Observe() probe.Observation {
 	if code := a.count(&n); code != 0 {
 		return dynlib.Failure("calDeviceGetCount", code, nil)
 	}
+	if o, absurd := dynlib.Miscount(int64(n)); absurd {
+		return o
+	}
 	common := probe.CALInfo{ATIRuntime: strings.Contains(lib.Name, "atical"), AMDRuntime: strings.Contains(lib.Name, "amdcal")}
 	if a.version(&major, &minor, &release) == 0 {
 		common.CALVersion = fmt.Sprintf("%d.%d.%d", major, minor, release)
 	}
 	var cards []probe.Sighting
-	for ordinal := range min(n, probe.MaxCards) {
+	for ordinal := range n {
 		if info := common; a.describe(&info, ordinal) {
 			cards = append(cards, probe.Sighting{Index: new(int(ordinal)), FreeMemory: a.freeMemory(ordinal), CAL: &info})
 		}

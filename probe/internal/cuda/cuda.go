@@ -73,9 +73,12 @@ func Observe() probe.Observation {
 	if status := a.count(&n); status != 0 {
 		return dynlib.Failure("cuDeviceGetCount", status, meanings)
 	}
+	if o, absurd := dynlib.Miscount(int64(n)); absurd {
+		return o
+	}
 	a.version(&version)
 	var cards []probe.Sighting
-	for ordinal := range min(n, probe.MaxCards) {
+	for ordinal := range n {
 		var device int32
 		if a.device(&device, ordinal) == 0 {
 			s := a.describe(device)

@@ -108,6 +108,11 @@ func Failure(call string, status int32, meanings map[int32]string) probe.Observa
 	return probe.Observation{Outcome: probe.Failed, Detail: detail}
 }
 
+// Miscount is the observation of a library that counts n cards, if no host has that many.
+func Miscount(n int64) (o probe.Observation, absurd bool) {
+	return probe.Observation{Outcome: probe.Failed, Detail: fmt.Sprintf("it counts %d cards", n)}, n < 0 || n > probe.MaxCards
+}
+
 // Text returns what a call writes into a buffer, or "" if it fails. The buffer
 // is larger than the call is told, in case a driver overruns it.
 func Text(size int, call func(buffer *byte, size uint32) int32) string {

@@ -80,10 +80,13 @@ func observe[H any](a api[H], lacking []string) probe.Observation {
 	if status != 0 {
 		return dynlib.Failure("nvmlDeviceGetCount", status, meanings)
 	}
+	if o, absurd := dynlib.Miscount(int64(n)); absurd {
+		return o
+	}
 	driver := probe.Sighting{DriverVersion: a.driverVersion(), CUDAVersion: cuda.Version(a.cudaVersion())}
 	var cards []probe.Sighting
 	lost := 0
-	for i := range min(n, probe.MaxCards) {
+	for i := range n {
 		handle, ok := a.device(i)
 		if !ok {
 			lost++

@@ -4,7 +4,6 @@ package opencl
 import (
 	"bytes"
 	"encoding/binary"
-	"slices"
 	"strings"
 
 	"github.com/fetchagent/fetchagent/probe"
@@ -174,27 +173,22 @@ func describe(platform, d object) probe.Sighting {
 	if unified, ok := d.lookup(unifiedMemory); ok {
 		s.Integrated = new(unified != 0)
 	}
-	// A vendor's query means nothing, or something else, to a driver without its extension.
-	offered := strings.Fields(cl.Extensions)
-	if slices.Contains(offered, "cl_nv_device_attribute_query") {
+	// A driver may answer a query without listing its extension, and refuses one that it does not know.
+	switch vendor := probe.VendorOfName(cl.Vendor); {
+	case vendor == probe.NVIDIA, cl.VendorID == probe.NVIDIA.PCIID():
 		cl.NVCapabilityMajor, cl.NVCapabilityMinor = int(d.number(nvCapabilityMajor)), int(d.number(nvCapabilityMinor))
 		s.PCIAddress = nvidiaAddress(d)
-	}
-	if slices.Contains(offered, "cl_amd_device_attribute_query") {
+	case vendor == probe.AMD, cl.VendorID == probe.AMD.PCIID():
 		cl.AMDSIMDPerComputeUnit, cl.AMDSIMDWidth = int(d.number(amdSIMDs)), int(d.number(amdSIMDWidth))
 		cl.AMDSIMDInstructionWidth = int(d.number(amdInstructionWidth))
 		s.Name, s.PCIAddress = d.text(amdBoardName), amdAddress(d.value(amdTopology))
 	}
-	if slices.Contains(offered, "cl_khr_pci_bus_info") {
-		if b := d.value(pciBusInfo); len(b) == 16 {
-			word := func(i int) int { return int(binary.NativeEndian.Uint32(b[4*i:])) }
-			s.PCIAddress = probe.Address(word(0), word(1), word(2), word(3))
-		}
+	if b := d.value(pciBusInfo); len(b) == 16 {
+		word := func(i int) int { return int(binary.NativeEndian.Uint32(b[4*i:])) }
+		s.PCIAddress = probe.Address(word(0), word(1), word(2), word(3))
 	}
-	if slices.Contains(offered, "cl_khr_device_uuid") {
-		if b := d.value(deviceUUID); len(b) == 16 {
-			s.UUID = dynlib.UUID([16]byte(b))
-		}
+	if b := d.value(deviceUUID); len(b) == 16 {
+		s.UUID = dynlib.UUID([16]byte(b))
 	}
 	return s
 }
