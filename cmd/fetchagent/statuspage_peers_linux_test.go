@@ -3,10 +3,14 @@
 package main
 
 import (
+	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/fetchagent/fetchagent/internal/peertest"
 	"github.com/fetchagent/fetchagent/internal/render"
@@ -31,7 +35,6 @@ func TestPeerStatusPageOfTheClient(t *testing.T) {
 	// The client backs off after a failed task as after a failed request.
 	page.shows("metrics", key, `fetchagent_requests_total{outcome="failed",project="`+c.project.URL+`"} 0`)
 
-	t.Log(page.get(""))
 	c.Stop()
 	page.await(func(v *render.Overview) bool { return v.Notice != nil && len(v.Devices[0].Running) == 0 })
 }
@@ -40,6 +43,11 @@ func TestPeerStatusPageOfTheClient(t *testing.T) {
 // of a look, and the memory that it holds before the first and after the last.
 func BenchmarkPeerWatchPage(b *testing.B) {
 	command := builtCommand(b)
+	// As after a boot. A file that was just written is cached, and so mapped, 2 MB at a time.
+	file, err := os.Open(command)
+	if err != nil || errors.Join(file.Sync(), unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED), file.Close()) != nil {
+		b.Fatal("cannot drop the command from the page cache")
+	}
 	for _, tasks := range []int{200, 10_000} {
 		b.Run(fmt.Sprint(tasks, "tasks"), func(b *testing.B) {
 			dir, host := busyClient(b, tasks)

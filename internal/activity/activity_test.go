@@ -7,7 +7,7 @@ import (
 
 func TestMeter(t *testing.T) {
 	var m Meter
-	at := func(seconds time.Duration) time.Time { return time.Unix(1e9, 0).Add(seconds * time.Second) }
+	at := func(seconds int64) time.Time { return time.Unix(1e9+seconds, 0) }
 	m.Occupy(at(0), Loads{"a": 2, "b": 0})
 	m.Occupy(at(10), Loads{"a": 0}) // b has gone
 	before := m.Read(at(15))

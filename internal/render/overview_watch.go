@@ -30,7 +30,7 @@ func WatchOverview(s watch.Sight) *Overview {
 	}
 	v.Devices = mapList(s.Cards, func(c *doctor.Card) DeviceOverview { return w.cardOverview(c, s.Work[c]) })
 	host := &s.Dir.Host
-	cpu := cpuOverview(host.CPUModel, s.Dir.Preferences.Stock.UsableCPUs(host.CPUs, true), int64(host.Memory))
+	cpu := cpuOverview(host.CPUModel, s.Dir.Preferences.Stock.UsableCPUs(host.CPUs, true), host.Memory)
 	v.Devices = append(v.Devices, w.withWork(cpu, s.Work[nil]))
 
 	logged := map[string]eventlog.Exchange{}
@@ -126,7 +126,9 @@ func stockAsks(r *wire.Request) (asks []state.Ask) {
 	for _, resource := range wire.Resources() {
 		d := r.Demand(resource)
 		ask := state.Ask{Devices: resourceName(resource), Seconds: d.Seconds, Reason: "the client's buffer had room for that much"}
-		if d.Instances > 0 {
+		if d.Seconds == 1 {
+			ask.Reason = "a token request, as the client makes of a new project"
+		} else if d.Instances > 0 {
 			ask.Reason = fmt.Sprintf("the client wanted a task at once for %s of them", trimmed(d.Instances, 1))
 		}
 		if d.Seconds > 0 {
