@@ -66,6 +66,9 @@ type Backoff struct {
 	Interval float64 `json:"interval"` // before it was randomised
 	// Futile is set when the project has no app that would feed the device.
 	Futile bool `json:"futile,omitempty"`
+	// CrowdedOut is set from a reply whose tasks all went to other resources
+	// until the next that has any. Empty ones show nothing of the lane's chances.
+	CrowdedOut bool `json:"crowded_out,omitempty"`
 	// Held is set when the cause was a limit on tasks in progress. It is how
 	// many were held then, and Busy how long they would keep the lane at work.
 	Held int     `json:"held,omitempty"`

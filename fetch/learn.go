@@ -150,6 +150,7 @@ func (v *verdict) backoff(b Backoff, o *outcome) Backoff {
 	default:
 		b = b.grown(firstBackoff, o)
 	}
+	b.CrowdedOut = v.crowdedOut && v.earlier.Interval == 0 && !limited && !b.Futile || v.earlier.CrowdedOut && o.tasks == 0
 	if limited && !b.Futile {
 		b.Held, b.Busy = o.held(), v.ask.Reason.Busy+v.got.seconds/max(v.ask.devices, 1)
 	}

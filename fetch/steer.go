@@ -41,7 +41,7 @@ func (d *devicePlanner) steer(p *Project, lanes []lane) (trimmed bool) {
 	parts := make([]portion, 0, len(lanes))
 	for i := range lanes {
 		// A lane that rides along only on the off chance is left as it is.
-		if l := &lanes[i]; l.Seconds > 0 && (!l.backedOff || l.history.TaskSeconds > 0) {
+		if l := &lanes[i]; l.Seconds > 0 && (!l.backedOff || l.history.TaskSeconds > 0 || l.history.Backoff.CrowdedOut) {
 			parts = append(parts, portion{lane: l, each: l.history.TaskSeconds})
 		}
 	}
