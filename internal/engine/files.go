@@ -25,7 +25,10 @@ func (p *Project) releaseFiles(names []string) {
 }
 
 // The files in a project's directory that a [Setup] is read from.
-const AppConfigFile, AppInfoFile = "app_config.xml", "app_info.xml"
+const (
+	AppConfigFile = "app_config.xml"
+	AppInfoFile   = "app_info.xml"
+)
 
 // volunteersOwn reports whether a file is one that no server may replace or
 // delete. With an app_info.xml of its own, it could run what it has not signed.
@@ -116,8 +119,7 @@ func (p *Project) keepVersion(t *Task, sent *wire.AppVersion) {
 
 // dropOldVersions forgets the versions that have a successor and no task.
 func (p *Project) dropOldVersions() {
-	for i := len(p.Versions) - 1; i >= 0; i-- {
-		old := p.Versions[i]
+	for i, old := range slices.Backward(p.Versions) {
 		superseded := slices.ContainsFunc(p.Versions, func(v state.Version) bool {
 			return v.ID.VersionNum > old.ID.VersionNum && v.ID.App == old.ID.App && v.ID.PlanClass == old.ID.PlanClass
 		})
