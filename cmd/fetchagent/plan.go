@@ -37,11 +37,9 @@ is not asking for work.`,
 			if err != nil {
 				return err
 			}
-			var dropped []string
-			for _, p := range d.Orphans {
-				dropped = append(dropped, p.URL)
-			}
-			return g.print(cmd, render.NewPlan(policy, s, policy.Plan(s), dropped))
+			view := render.NewPlan(policy, s, policy.Plan(s))
+			view.NoteAccounts(d)
+			return g.print(cmd, view)
 		},
 	}
 	dir.add(cmd)

@@ -39,7 +39,7 @@ type NotAsked struct {
 
 // NewFetch starts the view from the plan for some projects.
 func NewFetch(e *engine.Engine, projects []*engine.Project, s *fetch.Snapshot, d fetch.Decision, dryRun bool, now float64) *Fetch {
-	plan := NewPlan(fetch.Device, s, d, nil)
+	plan := NewPlan(fetch.Device, s, d)
 	v := &Fetch{
 		GPUs: mapList(e.Host().Devices, func(d probe.Device) GPU { return newGPU(&d) }), host: e.Host(), plan: plan.Requests,
 		Exchanges: []Exchange{}, Planned: []PlannedRequest{}, NotAsked: []NotAsked{}, Notes: []string{}, names: map[string]string{},

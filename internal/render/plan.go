@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/fetchagent/fetchagent/fetch"
+	"github.com/fetchagent/fetchagent/internal/stock"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
@@ -61,9 +62,9 @@ type PlannedAsk struct {
 	label, amount string
 }
 
-// NewPlan words a decision. dropped names the projects that have no account file.
-func NewPlan(policy fetch.Policy, s *fetch.Snapshot, d fetch.Decision, dropped []string) Plan {
-	v := Plan{Policy: policy, Now: s.Now, NextChange: d.Next, Projects: []PlannedProject{}, Notes: planNotes(s, dropped), snapshot: s}
+// NewPlan words a decision.
+func NewPlan(policy fetch.Policy, s *fetch.Snapshot, d fetch.Decision) Plan {
+	v := Plan{Policy: policy, Now: s.Now, NextChange: d.Next, Projects: []PlannedProject{}, Notes: planNotes(s), snapshot: s}
 	v.Requests = mapList(d.Requests, func(r fetch.Request) PlannedRequest {
 		p := &s.Projects[r.Project]
 		out := plannedRequest(mapList(r.Asks, func(a fetch.Ask) PlannedAsk { return plannedAsk(s, a) }))
@@ -140,8 +141,18 @@ func (v Plan) nothingAsked() []PlannedAsk {
 	return asks
 }
 
-func planNotes(s *fetch.Snapshot, dropped []string) []string {
-	notes := mapList(dropped, func(url string) string { return url + " has no account file, so the client drops it and its tasks." })
+// NoteAccounts tells what came of the account files that a directory lacks.
+func (v *Plan) NoteAccounts(d *stock.Dir) {
+	if d.WithoutAccounts {
+		v.Notes = append(v.Notes, "There is no account file, so this is taken for a copy without them: shares and preferences are as the state records them.")
+	}
+	for _, p := range d.Orphans {
+		v.Notes = append(v.Notes, p.URL+" has no account file, so the client drops it and its tasks.")
+	}
+}
+
+func planNotes(s *fetch.Snapshot) []string {
+	notes := []string{}
 	unused := fetch.CardSet(1)<<len(s.Cards) - 1
 	for _, c := range s.Classes {
 		unused &^= c.Counted

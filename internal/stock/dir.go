@@ -41,6 +41,9 @@ type Dir struct {
 	Preferences appconfig.Reading[appconfig.Preferences]
 	// Orphans holds the projects of the state that have no account file. The client drops them.
 	Orphans []*Project
+	// WithoutAccounts is set for a state whose projects all lack an account file. It is
+	// taken for a copy that leaves the keys out, and the state's own record of them stands.
+	WithoutAccounts bool
 }
 
 // Files holds the paths of a project's files, which need not exist.
@@ -113,8 +116,11 @@ func (d *Dir) readAccounts(entries []os.DirEntry) error {
 			}
 		}
 	}
+	d.WithoutAccounts = len(d.Projects) > 0 && !slices.ContainsFunc(d.Projects, func(p *Project) bool { return p.Files.Account != "" })
 	d.Projects = slices.DeleteFunc(d.Projects, func(p *Project) bool {
-		if p.Files.Account == "" {
+		if d.WithoutAccounts {
+			p.Files, p.Share = FilesOf(d.Path, p.URL), max(*cmp.Or(p.managerShare, &p.Share), 0)
+		} else if p.Files.Account == "" {
 			d.Orphans = append(d.Orphans, p)
 		}
 		return p.Files.Account == ""

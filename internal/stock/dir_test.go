@@ -151,11 +151,15 @@ func TestWhichStateFileIsRead(t *testing.T) {
 }
 
 func TestAccountFilesSayWhichProjectsExist(t *testing.T) {
-	if d := read(t, map[string]string{account: ""}); len(d.Projects) != 0 || len(d.Orphans) != 1 {
-		t.Errorf("without an account: %d projects, %d orphans", len(d.Projects), len(d.Orphans))
+	if d := read(t, map[string]string{account: ""}); len(d.Projects) != 1 || !d.WithoutAccounts {
+		t.Errorf("a copy without any account has %d projects", len(d.Projects))
+	}
+	other := "<account><master_url>http://new.org/</master_url></account>"
+	if d := read(t, map[string]string{account: "", "account_new.org.xml": other}); len(d.Projects) != 1 || len(d.Orphans) != 1 {
+		t.Errorf("without one account: %d projects, %d orphans", len(d.Projects), len(d.Orphans))
 	}
 	d := read(t, map[string]string{
-		"account_new.org.xml":      "<account><master_url>http://new.org/</master_url></account>",
+		"account_new.org.xml":      other,
 		"account_a copy of it.xml": accountWith("<resource_share>1</resource_share>"),
 	})
 	if len(d.Projects) != 2 || d.Projects[0].Share != 50 || d.Projects[1].Pending != FirstContact {

@@ -186,8 +186,6 @@ func (p *stateParser) result(e *boincxml.Element) {
 			t.Received = number(c)
 		case "completed_time":
 			t.Completed = number(c)
-		case "final_elapsed_time":
-			t.FinalElapsed = number(c)
 		case "suspended_via_gui":
 			t.Suspended = flag(c)
 		case "ready_to_report":

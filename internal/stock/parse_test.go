@@ -37,7 +37,7 @@ func TestPublishedStates(t *testing.T) {
 			t.Fatal(err)
 		}
 		urls, tasks := []string{}, 0
-		for _, p := range d.Orphans {
+		for _, p := range d.Projects {
 			urls, tasks = append(urls, p.URL), tasks+len(p.Tasks)
 			for i := range p.Tasks {
 				if task := &p.Tasks[i]; task.Version == nil || !task.Computed() && p.Remaining(task) <= 0 {

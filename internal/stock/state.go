@@ -151,7 +151,6 @@ type Task struct {
 	ReadyToReport bool
 
 	Received, Deadline, Completed float64
-	FinalElapsed                  float64
 	// DownloadRetry is when a failed download that the task needs is tried again.
 	DownloadRetry float64
 	// Active is nil until the task has been started.
