@@ -13,6 +13,7 @@ import (
 // exchange is one request on its way to a reply.
 type exchange struct {
 	*Server
+	*index
 	request *wire.Request
 	reply   *wire.Reply
 	now     float64
@@ -55,7 +56,7 @@ func (s *Server) newExchange(req *wire.Request, now float64) *exchange {
 		s.timeOut(h, now)
 	}
 	s.refillFeeder(now)
-	return &exchange{Server: s, request: req, reply: new(wire.Reply), now: now + latency, machine: newMachine(req, s.Project)}
+	return &exchange{Server: s, index: s.index, request: req, reply: new(wire.Reply), now: now + latency, machine: newMachine(req, s.index.Project)}
 }
 
 func (x *exchange) run() *wire.Reply {

@@ -63,7 +63,7 @@ func (s *Server) timeOut(h *host, now float64) {
 	h.held = slices.DeleteFunc(h.held, func(t *task) bool {
 		if t.State == Sent && t.Deadline < now {
 			t.State = TimedOut
-			h.records[t.program].penalise(s.Config.DailyQuota)
+			h.records[t.program].penalise(s.index.Config.DailyQuota)
 		}
 		return t.State != Sent
 	})

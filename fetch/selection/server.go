@@ -19,7 +19,7 @@ type Server struct {
 	// Validate judges a task that was reported as a success. If nil, all are valid.
 	Validate func(Task) bool
 
-	*index
+	index  *index
 	random *rand.Rand
 	queue  []*group
 	feeder feeder
@@ -101,7 +101,7 @@ func (s *Server) Handle(req *wire.Request, now float64) *wire.Reply {
 
 // AddJobs queues more jobs.
 func (s *Server) AddJobs(jobs Jobs) error {
-	if err := s.checkJobs(&jobs); err != nil {
+	if err := s.index.checkJobs(&jobs); err != nil {
 		return err
 	}
 	s.queue = slices.DeleteFunc(s.queue, func(g *group) bool { return g.left == 0 })
@@ -117,7 +117,7 @@ func (s *Server) AddJobs(jobs Jobs) error {
 
 func (s *Server) enqueue(jobs Jobs) {
 	// The feeder passes over the jobs of a deprecated app.
-	if a := s.liveApp(jobs.App); a != nil {
+	if a := s.index.liveApp(jobs.App); a != nil {
 		s.queue = append(s.queue, &group{Job: jobs.withDefaults(), app: a, left: jobs.Count, priority: jobs.Priority})
 	}
 }
@@ -175,24 +175,24 @@ func (s *Server) addTask(name string, h *host, job Job) *task {
 
 // seed makes the sender of the first request the host that the catalog describes.
 func (s *Server) seed(req *wire.Request, now float64) {
-	id := cmp.Or(s.Host.ID, req.HostID)
-	if id == 0 && len(s.InProgress)+len(s.Records) == 0 && s.Host == (Host{}) {
+	id := cmp.Or(s.index.Host.ID, req.HostID)
+	if id == 0 && len(s.index.InProgress)+len(s.index.Records) == 0 && s.index.Host == (Host{}) {
 		return
 	}
 	h := s.addHost(cmp.Or(id, 1), req)
 	now = math.Floor(now)
-	h.seqno, h.blocked, h.lastRequest = s.Host.Seqno, s.Host.Blocked, now-3600
-	if ago := s.Host.LastRequestSecondsAgo; ago != nil {
+	h.seqno, h.blocked, h.lastRequest = s.index.Host.Seqno, s.index.Host.Blocked, now-3600
+	if ago := s.index.Host.LastRequestSecondsAgo; ago != nil {
 		h.lastRequest = now - *ago
 	}
 	// The catalog's count of today's jobs holds until a whole day has passed.
 	h.dayStart = h.lastRequest
-	for _, r := range s.Records {
-		p, _ := s.resolve(&r.VersionRef) // checked by newIndex
+	for _, r := range s.index.Records {
+		p, _ := s.index.resolve(&r.VersionRef) // checked by newIndex
 		h.addRecord(p, r.History)
 	}
-	for _, g := range s.InProgress {
-		p, _ := s.resolve(&g.VersionRef)
+	for _, g := range s.index.InProgress {
+		p, _ := s.index.resolve(&g.VersionRef)
 		for _, name := range g.Names {
 			t := s.addTask(name, h, g.withDefaults())
 			t.program, t.Cancelled, t.redundant = p, g.Cancelled, g.Validated
@@ -215,13 +215,13 @@ type feeder struct {
 }
 
 func (s *Server) refillFeeder(now float64) {
-	if now-s.feeder.filledAt >= s.Config.Older.FeederRefillSeconds {
+	if now-s.feeder.filledAt >= s.index.Config.Older.FeederRefillSeconds {
 		s.feeder = feeder{filledAt: now}
 	}
 }
 
 func (s *Server) feederEmpty() bool {
-	slots := s.Config.Older.FeederSlots
+	slots := s.index.Config.Older.FeederSlots
 	return slots > 0 && s.feeder.taken >= slots
 }
 
