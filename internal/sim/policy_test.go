@@ -20,8 +20,6 @@ func withCPUApp(p Project, jobs int) Project {
 	return p
 }
 
-func anyCard(*selection.PlanClass) {}
-
 func TestScarceWorkIsFetchedSoonAfterItComes(t *testing.T) {
 	p := hourly(4)
 	p.Refill = 3 * hour
