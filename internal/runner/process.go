@@ -68,6 +68,7 @@ type Process struct {
 	killer      *time.Timer // set once the application has been told to go
 	// What waits for a free channel.
 	order                     string
+	resending                 bool
 	trickleDown, uploadStatus bool
 }
 
@@ -129,6 +130,11 @@ func (p *Process) whileRunning(change func()) {
 	if p.uploadStatus && appipc.ToApp.Send(p.memory, appipc.HaveUploadStatus) {
 		p.uploadStatus = false
 	}
+	// An order must not wait for the next look.
+	if p.order != "" && !p.resending {
+		p.resending = true
+		time.AfterFunc(p.runner.tick, func() { p.whileRunning(func() { p.resending = false }) })
+	}
 }
 
 // save notes the record. A task is not stopped because that fails: it only
@@ -150,17 +156,21 @@ func (p *Process) Wait(ctx context.Context, handle func(Event)) End {
 		return *p.end
 	}
 	defer context.AfterFunc(ctx, p.Quit)()
-	ticker := time.NewTimer(p.runner.untilTick())
+	stride := 1
+	ticker := time.NewTimer(p.runner.untilTick(stride))
 	defer ticker.Stop()
 	p.forwardFiles(handle)
-	for ticks := 1; ; ticks++ {
+	for ticks := 1; ; ticks += stride {
 		select {
 		case <-p.supervisor.done:
 			p.readStatus(handle)
 			p.forwardTrickles(handle)
 			return p.conclude()
 		case <-ticker.C:
-			ticker.Reset(p.runner.untilTick())
+			if ticks == settledTicks {
+				stride = memoryTicks
+			}
+			ticker.Reset(p.runner.untilTick(stride))
 			p.readStatus(handle)
 			if _, ok := appipc.FromApp.Receive(p.memory); ok {
 				p.forwardFiles(handle)
@@ -173,9 +183,15 @@ func (p *Process) Wait(ctx context.Context, handle func(Event)) End {
 	}
 }
 
+// A run is looked at every tick at first. From settledTicks on it is a long one,
+// and is looked at only with its memory, well within the 30 s that an
+// application waits for a heartbeat. Its end is seen at once all the same.
+const settledTicks = 3 * memoryTicks
+
 // untilTick keeps all tasks in step, since waking up costs more than looking after one.
-func (r *Runner) untilTick() time.Duration {
-	return r.tick - time.Duration(time.Now().UnixNano())%r.tick
+func (r *Runner) untilTick(stride int) time.Duration {
+	period := time.Duration(stride) * r.tick
+	return period - time.Duration(time.Now().UnixNano())%period
 }
 
 func (p *Process) beat() {
