@@ -60,7 +60,10 @@ func execute(ctx context.Context, systemLog logging.Sink) int {
 	}
 	fmt.Fprintln(os.Stderr, "fetchagent:", plain.Block(err.Error()))
 	if !g.started || errors.As(err, new(usageError)) {
-		fmt.Fprintf(os.Stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
+		if cmd.HasParent() {
+			fmt.Fprintln(os.Stderr, "Usage:", cmd.UseLine())
+		}
+		fmt.Fprintf(os.Stderr, "Run '%s --help' for more.\n", cmd.CommandPath())
 		return exitUsage
 	}
 	return exitFailed
