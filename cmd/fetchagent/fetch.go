@@ -45,7 +45,7 @@ would ask for, unless run is active or you add --take-work.`,
 	f.addRequests(cmd)
 	flags := cmd.Flags()
 	flags.BoolVar(&demo, "demo", false, "fetch for a built-in host from a built-in project; needs no GPU, account or network")
-	flags.BoolVar(&order.Force, "force", false, "make exactly one request now, whatever the waits")
+	flags.BoolVar(&order.Force, "force", false, "make exactly one request now to the project, or to each, whatever the waits")
 	flags.BoolVar(&order.DryRun, "dry-run", false, "show what would be asked for, and contact nothing")
 	flags.BoolVar(&order.TakeWork, "take-work", false, "take tasks from beyond loopback although run is not active")
 	flags.DurationVar(&order.Wait, "wait", 30*time.Second, "wait up to this long for a project to allow the request for a further kind of card")

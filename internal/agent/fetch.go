@@ -18,7 +18,7 @@ import (
 // CPU and each class of cards, which may take several requests.
 type Fetch struct {
 	Project string
-	// Force makes exactly one request, whatever the waits.
+	// Force makes exactly one request to each, whatever the waits.
 	Force  bool
 	DryRun bool
 	// TakeWork takes tasks from beyond loopback even though nothing is running them.
@@ -27,14 +27,12 @@ type Fetch struct {
 	Wait time.Duration
 }
 
-var errOneProject = errors.New("--force makes exactly one request, and several projects are attached; name one")
-
 // fetching is a Fetch under way.
 type fetching struct {
 	*Agent
 	*Fetch
 	view *render.Fetch
-	// only is the project that was named, or nil; open holds those that may be contacted.
+	// only is the one project to plan for, or nil; open holds those that may be contacted.
 	only *engine.Project
 	open []*engine.Project
 	// contacted holds those that have been, and reported those contacted only to report.
@@ -87,10 +85,8 @@ func (f *fetching) prepare(now float64) error {
 	if err != nil {
 		return err
 	}
-	if f.Project != "" || f.Force {
-		if f.only = projects[0]; len(projects) > 1 {
-			return errOneProject
-		}
+	if len(projects) == 1 && (f.Project != "" || f.Force) {
+		f.only = projects[0]
 	}
 	f.engine.ClearPasses()
 	snapshot, decision := f.engine.Plan(f.only, f.occasion(), now)
@@ -123,6 +119,9 @@ func (f *fetching) next(now float64) *fetch.Request {
 	// A project can be detached meanwhile, by the last reply or by another command.
 	if f.open = slices.DeleteFunc(f.open, func(p *engine.Project) bool { return f.engine.Project(p.URL) != p }); len(f.open) == 0 {
 		return nil
+	}
+	if f.Force {
+		f.only = f.open[0]
 	}
 	request, p := f.wanted(now)
 	if request != nil && !request.WantsWork() {

@@ -242,3 +242,14 @@ func TestSchedulerThatKeepsFailingIsLookedUpAgain(t *testing.T) {
 		}
 	}
 }
+
+func TestForceAsksEachProjectOnce(t *testing.T) {
+	r := newRig(t, jobs(100, 100), testproject.Options{})
+	other := testproject.StartFor(t, jobs(100, 100), testproject.Options{})
+	r.must(Order{Attach: &Attach{URL: other.URL, Key: accountKey}})
+	r.must(forceOrder)
+	r.must(Order{Fetch: &Fetch{Project: other.URL, Force: true}})
+	if first, second := len(r.project.Exchanges()), len(other.Exchanges()); first != 1 || second != 2 {
+		t.Errorf("%d and %d requests", first, second)
+	}
+}
