@@ -34,7 +34,10 @@ func (e *Element) Children() iter.Seq[*Element] {
 		if e == nil {
 			return
 		}
-		for c := e.first; c != nil && yield(c); c = c.next {
+		for c := e.first; c != nil; c = c.next {
+			if !yield(c) {
+				return
+			}
 		}
 	}
 }
