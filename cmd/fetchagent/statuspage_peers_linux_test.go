@@ -3,14 +3,10 @@
 package main
 
 import (
-	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"testing"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/fetchagent/fetchagent/internal/peertest"
 	"github.com/fetchagent/fetchagent/internal/render"
@@ -40,30 +36,23 @@ func TestPeerStatusPageOfTheClient(t *testing.T) {
 }
 
 // BenchmarkPeerWatchPage measures watch beside a busy client: the processor time
-// of a look, and the memory that it holds before the first and after the last.
+// of a look, and the memory that it holds 10 s after the last.
 func BenchmarkPeerWatchPage(b *testing.B) {
 	command := builtCommand(b)
-	// As after a boot. A file that was just written is cached, and so mapped, 2 MB at a time.
-	file, err := os.Open(command)
-	if err != nil || errors.Join(file.Sync(), unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED), file.Close()) != nil {
-		b.Fatal("cannot drop the command from the page cache")
-	}
 	for _, tasks := range []int{200, 10_000} {
 		b.Run(fmt.Sprint(tasks, "tasks"), func(b *testing.B) {
 			dir, host := busyClient(b, tasks)
 			page := servePage(b, command, "watch", "--boinc-dir", dir, "--data-dir", b.TempDir(), "--host", host)
 			time.Sleep(20 * time.Second)
-			unread, before := processUse(b, page.pid)
+			before := cpuTime(b, page.pid)
 			for b.Loop() {
 				page.shows("", string(testproject.AnyKey), "Working")
 				page.get("status.json")
 				page.get("metrics")
 			}
-			_, after := processUse(b, page.pid)
+			after := cpuTime(b, page.pid)
 			time.Sleep(10 * time.Second)
-			read, _ := processUse(b, page.pid)
-			b.ReportMetric(unread, "unread-MB")
-			b.ReportMetric(read, "read-MB")
+			reportMemory(b, page.pid)
 			b.ReportMetric((after - before).Seconds(), "cpu-s")
 		})
 	}

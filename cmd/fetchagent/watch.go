@@ -114,6 +114,6 @@ func (f *watchFlags) run(g *globals, cmd *cobra.Command, options watch.Options) 
 		log.Info("stopped", "exchanges", v.Exchanges, "failed", v.Failures)
 		return nil
 	}
-	v.End(w.Snapshot())
+	v.End(w.History())
 	return g.print(cmd, v)
 }

@@ -20,12 +20,23 @@ import (
 	"github.com/fetchagent/fetchagent/probe"
 )
 
-// processUse returns a process's resident memory, and the CPU time of all its threads.
-func processUse(tb testing.TB, pid int) (residentMB float64, cpu time.Duration) {
-	_, status, _ := strings.Cut(sharedtest.Read(tb, fmt.Sprintf("/proc/%d/status", pid)), "VmRSS:")
-	if _, err := fmt.Sscan(status, &residentMB); err != nil {
-		tb.Fatal(err)
+// reportMemory reports all that a process has resident, and the part of it that
+// is private. The rest is the page cache's copy of the program, which the kernel
+// maps in pieces of its own choosing and takes back at will.
+func reportMemory(b *testing.B, pid int) {
+	status := sharedtest.Read(b, fmt.Sprintf("/proc/%d/status", pid))
+	for field, metric := range map[string]string{"VmRSS:": "resident-MB", "RssAnon:": "private-MB"} {
+		_, value, _ := strings.Cut(status, field)
+		var kB float64
+		if _, err := fmt.Sscan(value, &kB); err != nil {
+			b.Fatal(err)
+		}
+		b.ReportMetric(kB/1024, metric)
 	}
+}
+
+// cpuTime returns that of all a process's threads.
+func cpuTime(tb testing.TB, pid int) (cpu time.Duration) {
 	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", pid))
 	for _, thread := range threads {
 		var ran time.Duration
@@ -34,7 +45,7 @@ func processUse(tb testing.TB, pid int) (residentMB float64, cpu time.Duration) 
 		}
 		cpu += ran
 	}
-	return residentMB / 1024, cpu
+	return cpu
 }
 
 // builtCommand builds fetchagent as it is shipped, since a test binary is larger.
@@ -97,15 +108,15 @@ func BenchmarkPeerIdleWatch(b *testing.B) {
 				b.Fatal("watch did not start")
 			}
 			time.Sleep(warmUp)
-			_, before := processUse(b, cmd.Process.Pid)
+			before := cpuTime(b, cmd.Process.Pid)
 			for b.Loop() {
 				time.Sleep(span)
 			}
-			resident, after := processUse(b, cmd.Process.Pid)
+			after := cpuTime(b, cmd.Process.Pid)
+			reportMemory(b, cmd.Process.Pid)
 			if cmd.Process.Signal(os.Interrupt) != nil || cmd.Wait() != nil || !strings.Contains(out.String(), "Following the client") {
 				b.Fatalf("%s", &out)
 			}
-			b.ReportMetric(resident, "resident-MB")
 			b.ReportMetric(100*(after-before).Seconds()/b.Elapsed().Seconds(), "%core")
 		})
 	}

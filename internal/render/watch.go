@@ -114,8 +114,8 @@ func (v *Watch) Add(w io.Writer, e watch.Event) (told []Finding) {
 }
 
 // End adds what the watcher knows at last.
-func (v *Watch) End(s *watch.Snapshot) {
-	v.Needs, v.Runs = append([]history.Need{}, s.History.Needs...), append([]history.Run{}, s.History.Runs...)
+func (v *Watch) End(h history.History) {
+	v.Needs, v.Runs = append([]history.Need{}, h.Needs...), append([]history.Run{}, h.Runs...)
 }
 
 // WriteText implements a view.

@@ -57,7 +57,7 @@ func (w *Watcher) examine(ctx context.Context) error {
 	w.account(e, d)
 	// Even with nothing new, a task can get stuck. With a long queue that is looked for less often.
 	cost := time.Since(began)
-	if w.snapshot.Load() == nil {
+	if !w.examined {
 		cost = min(cost, w.Interval/25) // the first includes the probe
 	}
 	w.earliestExamine, w.nextExamine = time.Now().Add(max(20*cost, w.Interval/5)), time.Now().Add(max(4000*cost, 60*w.Interval))
@@ -69,9 +69,8 @@ func (w *Watcher) examine(ctx context.Context) error {
 		err = w.history.Save(w.HistoryPath)
 		w.unsaved = err != nil
 	}
-	w.publish(e, d)
+	w.examined = true
 	debug.FreeOSMemory() // a long queue's state would otherwise stay resident for minutes
-	unmapCode()
 	return err
 }
 
@@ -112,7 +111,7 @@ func (w *Watcher) record(e *doctor.Evidence, d *doctor.Diagnosis) {
 	}
 	w.history.Runs = runs[max(len(runs)-history.MaxRuns, 0):]
 	for _, run := range w.history.Runs {
-		if p := e.Dir.Project(run.Project); run.Failed && !known[[2]string{run.Project, run.Task}].Failed && p != nil && w.snapshot.Load() != nil {
+		if p := e.Dir.Project(run.Project); run.Failed && !known[[2]string{run.Project, run.Task}].Failed && p != nil && w.examined {
 			event := Event{Kind: TaskFailed, Project: cmp.Or(p.Name, p.URL), Run: run}
 			if i := slices.IndexFunc(d.Cards, func(c *doctor.Card) bool { return c.Key == run.Card && c.Key != "" }); i >= 0 {
 				event.Card = d.Cards[i]
@@ -143,7 +142,7 @@ func (w *Watcher) report(e *doctor.Evidence, d *doctor.Diagnosis) {
 		// A card rests for a moment between two tasks, and a client between two runs.
 		patience := 12 * w.Interval
 		brief := slices.Contains([]finding.Code{doctor.Idle, doctor.Suspended, doctor.NotRunning, doctor.Unread}, f.Code)
-		if brief && e.Local && !t.told && w.snapshot.Load() != nil && e.Now.Sub(t.since) < patience {
+		if brief && e.Local && !t.told && w.examined && e.Now.Sub(t.since) < patience {
 			soon(&w.nextExamine, patience-e.Now.Sub(t.since))
 		} else if !t.told {
 			t.told = true

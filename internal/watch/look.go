@@ -32,7 +32,6 @@ func (w *Watcher) Look(ctx context.Context, see func(Sight)) error {
 }
 
 func (w *Watcher) look(ctx context.Context, see func(Sight)) error {
-	defer unmapCode()
 	defer debug.FreeOSMemory()
 	e, err := doctor.Gather(ctx, w.Target, w.history, time.Now())
 	if err != nil {

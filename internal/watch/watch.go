@@ -12,7 +12,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/fsnotify/fsnotify"
@@ -82,7 +81,7 @@ type Watcher struct {
 	Options
 	history  history.History
 	unsaved  bool
-	snapshot atomic.Pointer[Snapshot]
+	examined bool // what the first examination finds is not news
 
 	// What the last examination found, and the others need.
 	hostCPID string
@@ -159,6 +158,9 @@ func (w *Watcher) Run(ctx context.Context) error {
 		timer.Reset(min(time.Until(w.nextSample), time.Until(w.nextExchanges), time.Until(w.nextExamine)))
 	}
 }
+
+// History returns what is known. It is for after [Watcher.Run] has returned.
+func (w *Watcher) History() history.History { return w.history }
 
 // Retune changes those two options, and looks at everything afresh.
 func (w *Watcher) Retune(interval time.Duration, journal change.Journal) {

@@ -174,7 +174,7 @@ func TestAnAppThatFailsOnOneCardIsFoundAcrossARestart(t *testing.T) {
 		if excluded := strings.Contains(sharedtest.Read(t, r.dir, "cc_config.xml"), "<device_num>1<"); excluded != fix || len(r.told(TaskFailed)) != 3 {
 			t.Errorf("with fix %v: excluded %v; %d failures told", fix, excluded, len(r.told(TaskFailed)))
 		}
-		if h, err := history.Load(r.HistoryPath); err != nil || len(h.Runs) != 6 || len(h.Placements) != 0 || len(r.Snapshot().History.Runs) != 6 {
+		if h, err := history.Load(r.HistoryPath); err != nil || len(h.Runs) != 6 || len(h.Placements) != 0 || len(r.History().Runs) != 6 {
 			t.Errorf("%+v, %v", h, err)
 		}
 	}
