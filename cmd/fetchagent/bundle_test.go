@@ -68,26 +68,30 @@ func TestBundleHoldsNoSecret(t *testing.T) {
 		}
 		putFile(t, filepath.Join(dir, file), strings.Replace(text, before, markup+before, 1))
 	}
-	plant("client_state.xml", "<p_ncpus>", "<domain_name>ZqHost.example.org</domain_name><ip_addr>198.51.100.77</ip_addr><mac_address>0a:1b:2c:3d:4e:5f</mac_address>")
+	plant("client_state.xml", "<p_ncpus>", "<domain_name>ZqHost.ZqFirm.example</domain_name><ip_addr>198.51.100.77</ip_addr><mac_address>0a:1b:2c:3d:4e:5f</mac_address>")
 	plant("client_state.xml", "<rpc_seqno>", "<user_name>ZqAnn <b> O'Hara</user_name><team_name>ZqTeam &amp; Co</team_name><userid>86753091</userid>"+
 		"<hostid>4455667</hostid><user_total_credit>31337.25</user_total_credit><tag_of_tomorrow>ZqUnforeseen</tag_of_tomorrow>")
+	plant("client_state.xml", "<rpc_seqno>", "<user_name>Zq&#195;&#150;sterberg</user_name><team_name>Zq\xe9quipe</team_name>")
+	plant("sched_reply_"+name+".xml", "<userid>", "<message>ZqÖsterberg, Zq\xe9quipe, ZqLogin2 at ZqFirm.example: hostid=7788990, key=ZqKey, 0a-1b-2c-3d-4e-5f</message>")
+	plant("coproc_info.xml", "</coprocs>", "by <ZqBob@example.org>")
 	plant("client_state.xml", "</result>", "<stderr_out><![CDATA[<name>ZqStderr</name> in /home/ZqLogin]]></stderr_out>")
 	plant("client_state.xml", "</client_state>", "<proxy_info><http_server_name>ZqProxy</http_server_name><http_user_passwd>97531864</http_user_passwd></proxy_info>")
 	plant("account_"+name+".xml", "</project_preferences>", "<project_specific><name>ZqNickname</name></project_specific>")
 	plant("sched_request_"+name+".xml", "<hostid>", "<global_prefs_source_email_hash>ZqHash</global_prefs_source_email_hash><msg_from_host><name>ZqTrickle</name></msg_from_host>")
 	plant("sched_reply_"+name+".xml", "<userid>", `<message priority="low">Hello ZqAnn <b> O'Hara of ZqTeam & Co (Zq.ann@example.org, 2001:db8::77), host 4455667: see http://example.org/x?auth=ZqToken</message>`+
 		"<rss_feeds><rss_feed><url>http://example.org/notices.php?userid=1&auth=1_ZqRSS</url></rss_feed></rss_feeds>")
-	plant("coproc_info.xml", "</coprocs>", `<warning>cannot load C:\Users\ZqWindows\cuda.dll</warning>`)
+	plant("coproc_info.xml", "</coprocs>", `<warning>cannot load C:\Users\Ann ZqWindows\cuda.dll</warning>`)
 	plant("cc_config.xml", "</options>", "<!-- ZqComment --> ZqStray <device_name>ZqDevice</device_name><exclusive_app>ZqGame.exe</exclusive_app><proxy_info><socks5_user_passwd>ZqSocks</socks5_user_passwd></proxy_info>")
 	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String("<app_config><app_version><app_name>tiny</app_name><cmdline>--key ZqWide</cmdline></app_version></app_config>")
 	for file, content := range map[string]string{
 		"projects/" + name + "/app_config.xml": wide,
+		"acct_mgr_login.xml":                   "<acct_mgr_login><login>ZqLogin2</login></acct_mgr_login>",
 		"gui_rpc_auth.cfg":                     "ZqPassword\n",
 		"global_prefs.xml":                     "<global_preferences><source_scheduler>http://ZqUser:ZqPass@example.org/cgi</source_scheduler></global_preferences>",
 		"global_prefs_override.xml":            "<global_preferences><!-- ZqBill -->\n</global_preferences>",
 		"stdoutdae.txt": "25-Dec-2026 17:21:01 [---] Running under account ZqAccount\n25-Dec-2026 17:21:01 [Tiny Test] [http] Sent header: Cookie ZqCookie\n" +
 			"25-Dec-2026 17:21:02 [Tiny Test] URL http://127.0.0.1:8080/tiny/; Computer ID 7788990; resource share 100\n" +
-			"25-Dec-2026 17:21:03 [Tiny Test] Message from server: zqhost is using ZqPassword, key 502b5feefd9bb380662804f8276fbbbd\n",
+			"25-Dec-2026 17:21:03 [Tiny Test] Message from server: zqhost of Zq\xe9quipe is using ZqPassword, key 502b5feefd9bb380662804f8276fbbbd\n",
 	} {
 		putFile(t, filepath.Join(dir, file), content)
 	}
@@ -113,7 +117,7 @@ observations:
 		t.Fatal(err)
 	}
 	_ = fs.WalkDir(os.DirFS(dir), ".", func(file string, d fs.DirEntry, _ error) error {
-		if packed := files[file] != nil; !d.IsDir() && packed != (filepath.Ext(file) == ".xml" || file == "stdoutdae.txt") {
+		if packed := files[file] != nil; !d.IsDir() && packed != (filepath.Ext(file) == ".xml" && file != "acct_mgr_login.xml" || file == "stdoutdae.txt") {
 			t.Errorf("%s: packed is %v", file, packed)
 		}
 		return nil
@@ -121,7 +125,7 @@ observations:
 	for file, content := range files {
 		text := strings.ToLower(file + strings.ReplaceAll(string(content), "\x00", ""))
 		for _, secret := range []string{
-			"zq", "o'hara", "198.51.100.77", "2001:db8", "0a:1b", "86753091", "4455667", "7788990", "31337", "97531864", uuid[4:12], strings.ToLower(dir),
+			"zq", "o'hara", "198.51.100.77", "2001:db8", "0a:1b", "0a-1b", "86753091", "4455667", "7788990", "31337", "97531864", uuid[4:12], strings.ToLower(dir),
 			"502b5feefd", "2459bc2982", "9c28480c7b", "ae0a53bdd7", "d5765848e9", ">vol<", // the recording's key, ids and name
 		} {
 			if i := strings.Index(text, secret); i >= 0 {

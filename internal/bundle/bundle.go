@@ -125,8 +125,13 @@ func decode(content []byte) (text string, encode func(string) []byte) {
 // learnSurroundings notes private values that are in none of the packed files.
 func (r *redactor) learnSurroundings(e *doctor.Evidence) {
 	password, _ := guirpc.Password(e.Dir.Path)
-	shortName, _, _ := strings.Cut(e.Dir.Host.DomainName, ".")
+	shortName, domain, _ := strings.Cut(e.Dir.Host.DomainName, ".")
 	r.secret(password, shortName)
+	if strings.Contains(domain, ".") { // "local" or "lan" names nobody
+		r.secret(domain)
+	}
+	login, _ := textfile.Read(filepath.Join(e.Dir.Path, "acct_mgr_login.xml"), textfile.MB)
+	r.collect(login)
 	if name, err := os.Hostname(); err == nil && e.Local {
 		r.secret(name)
 	}

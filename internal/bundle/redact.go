@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -30,7 +31,7 @@ var (
 		`<rss_feeds>.*?(</rss_feeds>|\z)|<msg_from_host>.*?(</msg_from_host>|\z)|<trickle_down>.*?(</trickle_down>|\z)`)
 	// piece is a comment, an element in which < is not markup, a tag, or text.
 	piece = regexp.MustCompile(`(?s)<!--.*?(?:-->|\z)|<(message|user_name|team_name|command_line)(?:\s[^<>]*)?>(.*?)</(?:message|user_name|team_name|command_line)>|` +
-		`<(/?)([A-Za-z_][\w.:-]*)([^<>]*)>|<\?xml[^<>]*>|<?[^<]*`)
+		`<(/?)([A-Za-z_][\w.:-]*)([\s/][^<>]*)?>|<\?xml[^<>]*>|<?[^<]*`)
 	harmless = strings.Fields(`name app app_name user_friendly_name project_name wu_name result_name file_name open_name
 		master_url source_project plan_class platform platform_name alt_platform type api_version host_venue message client_brand
 		no_rsc no_rsc_pref no_rsc_apps no_rsc_ams rsc_type p_vendor p_model p_features os_name os_version vendor extensions warning
@@ -40,8 +41,11 @@ var (
 
 	urlExtras = regexp.MustCompile(`(://)[^/\s@]*@|(://[^\s?]*)\?\S*`)
 	shapes    = regexp.MustCompile(`(?i)[\w.+-]+@[\w-]+(\.[\w-]+)+|(\d+_)?[[:xdigit:]]{32,}|[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}|` +
-		`\b[[:xdigit:]]{2}(:[[:xdigit:]]{2}){5}\b|(/home/|/Users/|[a-z]:\\Users\\)[^/\\\s]+|\b(computer|host|user|team) ?id:? ?\d+`)
-	addresses = regexp.MustCompile(`\b\d{1,3}(\.\d{1,3}){3}\b|[[:xdigit:]]{1,4}(:[[:xdigit:]]{0,4}){2,7}`)
+		`\b[[:xdigit:]]{2}([:-][[:xdigit:]]{2}){5}\b|[a-z]:[/\\]Users[/\\][^/\\\n]{1,64}[/\\]|(/home/|/Users/|[a-z]:\\Users\\)[^/\\\s]+|` +
+		`\b(computer|host|user|team)[ _]?id[:=]? ?\d+|\b(authenticator|auth|passw(or)?d|token|key)=\S+`)
+	// byteEscape is how BOINC writes each byte of a character beyond ASCII.
+	byteEscape = regexp.MustCompile(`&#\d{3};`)
+	addresses  = regexp.MustCompile(`\b\d{1,3}(\.\d{1,3}){3}\b|[[:xdigit:]]{1,4}(:[[:xdigit:]]{0,4}){2,7}`)
 	// common words are no secret even as somebody's name, and the bundle would be unreadable without them.
 	common = strings.Fields("amd apple ati boinc cpu cuda gpu intel linux localhost nvidia opencl")
 )
@@ -77,9 +81,9 @@ func (r *redactor) collect(text string) {
 	for _, m := range piece.FindAllStringSubmatch(strings.NewReplacer("<!--", "", "-->", "").Replace(text), -1) {
 		switch {
 		case m[1] != "" && r.isPrivate(m[1]):
-			r.secret(boincxml.Unescape(m[2]), m[2])
+			r.secret(spellings(m[2])...)
 		case m[4] == "" && m[1] == "" && tag != "" && r.isPrivate(tag):
-			r.secret(boincxml.Unescape(m[0]), m[0])
+			r.secret(spellings(m[0])...)
 		}
 		if tag = ""; m[3] == "" {
 			tag = m[4]
@@ -87,9 +91,20 @@ func (r *redactor) collect(text string) {
 	}
 }
 
+// spellings returns a value as it is written, and as a message or the log may have it.
+func spellings(written string) []string {
+	raw := boincxml.Unescape(byteEscape.ReplaceAllStringFunc(written, func(escape string) string {
+		if n, err := strconv.ParseUint(escape[2:5], 10, 8); err == nil {
+			return string([]byte{byte(n)})
+		}
+		return escape
+	}))
+	return []string{written, boincxml.Unescape(written), raw}
+}
+
 func (r *redactor) secret(values ...string) {
 	for _, v := range values {
-		v = strings.ToValidUTF8(strings.TrimSpace(v), "")
+		v = string([]rune(strings.TrimSpace(v))) // a pattern sees each byte that is not UTF-8 as U+FFFD
 		_, notAddress := netip.ParseAddr(v)
 		if len(v) >= 3 && len(v) <= 256 && notAddress != nil && !slices.Contains(common, strings.ToLower(v)) {
 			r.secrets[v], r.pattern = true, nil
@@ -158,7 +173,7 @@ func (r *redactor) markup(text string) string {
 			}
 			continue
 		case strings.HasPrefix(whole, "<?xml") && strings.HasSuffix(whole, ">"):
-			out.WriteString(whole)
+			out.WriteString(r.text(whole))
 		case m[1] != "":
 			head := whole[:strings.IndexByte(whole, '>')]
 			out.WriteString("<" + m[1] + r.attributes(head) + ">" + r.value(false, m[1], m[2]) + "</" + m[1] + ">")
