@@ -20,8 +20,8 @@ type Watch struct {
 	Exchanges int              `json:"exchanges"`
 	Failures  int              `json:"failed_tasks"`
 	Changes   []*Change        `json:"changes"`
-	Needs     []history.Need   `json:"needs"`
-	Runs      []history.Run    `json:"runs"`
+	Needs     []WatchedNeed    `json:"needs"`
+	Runs      []WatchedRun     `json:"runs"`
 
 	verbose bool
 	// last holds the codes of each project's last exchange.
@@ -35,6 +35,18 @@ type WatchedFinding struct {
 	Cleared *int64 `json:"cleared"`
 
 	key watch.FindingKey
+}
+
+// WatchedNeed is the GPU memory that an app version needs.
+type WatchedNeed struct {
+	history.Need
+	PlanClass *string `json:"plan_class"`
+}
+
+// WatchedRun is a task that has ended.
+type WatchedRun struct {
+	history.Run
+	Card *string `json:"card"`
 }
 
 const maxWatched = 200
@@ -115,7 +127,8 @@ func (v *Watch) Add(w io.Writer, e watch.Event) (told []Finding) {
 
 // End adds what the watcher knows at last.
 func (v *Watch) End(h history.History) {
-	v.Needs, v.Runs = append([]history.Need{}, h.Needs...), append([]history.Run{}, h.Runs...)
+	v.Needs = mapList(h.Needs, func(n history.Need) WatchedNeed { return WatchedNeed{n, orNull(n.PlanClass)} })
+	v.Runs = mapList(h.Runs, func(r history.Run) WatchedRun { return WatchedRun{r, orNull(r.Card)} })
 }
 
 // WriteText implements a view.
