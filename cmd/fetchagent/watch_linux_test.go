@@ -48,11 +48,14 @@ func cpuTime(tb testing.TB, pid int) (cpu time.Duration) {
 	return cpu
 }
 
-// builtCommand builds fetchagent as it is shipped, since a test binary is larger.
+// builtCommand builds and installs fetchagent, since a test binary is larger. The
+// file that the linker has just written can be cached, and so mapped, 2 MB at a time.
 func builtCommand(tb testing.TB) string {
-	path := filepath.Join(tb.TempDir(), "fetchagent")
-	if out, err := exec.CommandContext(tb.Context(), "go", "build", "-o", path, ".").CombinedOutput(); err != nil {
-		tb.Fatalf("%v\n%s", err, out)
+	built, path := filepath.Join(tb.TempDir(), "built"), filepath.Join(tb.TempDir(), "fetchagent")
+	for _, args := range [][]string{{"go", "build", "-o", built, "."}, {"install", built, path}} {
+		if out, err := exec.CommandContext(tb.Context(), args[0], args[1:]...).CombinedOutput(); err != nil {
+			tb.Fatalf("%v\n%s", err, out)
+		}
 	}
 	return path
 }
