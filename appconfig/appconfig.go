@@ -19,11 +19,11 @@ import (
 	"github.com/fetchagent/fetchagent/internal/textfile"
 )
 
-// Limits on a file. Real ones have a few kilobytes and a few hundred tags.
-const (
-	MaxBytes = textfile.MB
-	MaxTags  = 20_000 // opening and closing ones both count
-)
+// MaxBytes is the size of the largest file that is read. Real ones have a few kilobytes.
+const MaxBytes = textfile.MB
+
+// maxTags counts opening and closing ones. Real files have a few hundred.
+const maxTags = 20_000
 
 // Kind is a kind of configuration file, named for its root element.
 type Kind string
@@ -36,16 +36,22 @@ const (
 	KindPreferences  Kind = "global_preferences"
 )
 
-// KindOf tells a file's kind from its root element or, failing that, its name.
+// KindOf tells a file's kind. A name that the stock client looks for decides, as
+// it does for the client; then the root element; then how the name begins.
 func KindOf(path string, content []byte) (kind Kind, ok bool) {
-	text, _, _ := decodeText(content[:min(len(content), MaxTags)])
+	name := strings.ToLower(filepath.Base(path))
+	if kind := Kind(strings.TrimSuffix(name, ".xml")); schemas[kind] != nil {
+		return kind, true
+	} else if name == "global_prefs.xml" || name == "global_prefs_override.xml" {
+		return KindPreferences, true
+	}
+	text, _, _ := decodeText(content[:min(len(content), maxTags)])
 	doc, _ := boincxml.Parse(text, "") // past a limit, what was read so far will do
 	for e := range doc.Root.Children() {
 		if kind := Kind(strings.ToLower(e.Name)); schemas[kind] != nil {
 			return kind, true
 		}
 	}
-	name := strings.ToLower(filepath.Base(path))
 	for _, kind := range []Kind{KindAppConfig, KindClientConfig, KindAppInfo} {
 		if strings.HasPrefix(name, string(kind)) {
 			return kind, true

@@ -125,8 +125,8 @@ func decodeText(content []byte) (text string, mark encoding.Encoding, err error)
 	if len(content) > MaxBytes {
 		return "", nil, textfile.TooLargeError{LimitBytes: MaxBytes}
 	}
-	if bytes.Count(content, []byte("<")) > MaxTags {
-		return "", nil, fmt.Errorf("more than the limit of %d tags", MaxTags)
+	if bytes.Count(content, []byte("<")) > maxTags {
+		return "", nil, fmt.Errorf("more than the limit of %d tags", maxTags)
 	}
 	if rest, ok := bytes.CutPrefix(content, []byte(utf8Mark)); ok {
 		return string(rest), unicode.UTF8BOM, nil

@@ -209,11 +209,33 @@ func TestLimits(t *testing.T) {
 	if _, err := Check(KindAppConfig, []byte(strings.Repeat("<a><b>", 500)), Host{}); !errors.Is(err, boincxml.ErrTooDeep) {
 		t.Errorf("too deep: %v", err)
 	}
-	if _, err := Check(KindAppConfig, []byte(strings.Repeat("<a/>", MaxTags+1)), Host{}); err == nil {
+	if _, err := Check(KindAppConfig, []byte(strings.Repeat("<a/>", maxTags+1)), Host{}); err == nil {
 		t.Error("too many tags were taken")
 	}
 	many := "<app_config>" + strings.Repeat("<app><name>pulsar</name><max_concurrent>1.0</max_concurrent></app>\n", 120) + "</app_config>"
 	if r := check(t, KindAppConfig, many); len(r.Findings) != maxFindings || strings.Contains(string(r.Repaired), "1.0") {
 		t.Errorf("%d findings, or not all repaired", len(r.Findings))
+	}
+}
+
+func TestAFileOfAnotherKindIsNamedAndLeftAlone(t *testing.T) {
+	text := plainFile(t, KindAppConfig)
+	kind, _ := KindOf("cc_config.xml", []byte(text))
+	if r := check(t, kind, text); summary(r) != "1 missing-root error" || r.Findings[0].Found != "app_config" || !r.Discarded || string(r.Repaired) != text {
+		t.Errorf("%s\n%s", summary(r), r.Repaired)
+	}
+}
+
+func TestNothingIsMisreadInSilenceWithoutAHost(t *testing.T) {
+	for _, tc := range [][3]string{
+		{"<exclude_gpu>", `<exclude_gpu device_num="0">`, "9 attribute error"},
+		{"pulsar", "pulsar, folding", "13 unknown-app warning"},
+		{"<device_num>1", "<device_num><![CDATA[1]]>", ""},
+		{"<use_all_gpus>1</use_all_gpus>", "<use_all_gpus />", ""},
+	} {
+		r, err := Check(KindClientConfig, []byte(strings.Replace(plainFile(t, KindClientConfig), tc[0], tc[1], 1)), Host{})
+		if err != nil || summary(r) != tc[2] || r.Differences != nil {
+			t.Errorf("%s: %+v, %v", tc[1], r, err)
+		}
 	}
 }

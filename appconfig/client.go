@@ -7,6 +7,7 @@ import (
 )
 
 // ClientConfig holds the options of cc_config.xml that bear on GPUs and work fetch.
+// [Report.Settings] lists the others too.
 type ClientConfig struct {
 	UseAllGPUs bool        `boinc:"use_all_gpus"`
 	NoGPUs     bool        `boinc:"no_gpus"`
@@ -18,17 +19,9 @@ type ClientConfig struct {
 
 	NCPUs                    int      `boinc:"ncpus"` // acts as if the host had this many; 0 or less: as it has
 	FetchMinimalWork         bool     `boinc:"fetch_minimal_work"`
-	FetchOnUpdate            bool     `boinc:"fetch_on_update"`
-	ExitWhenIdle             bool     `boinc:"exit_when_idle"`
-	ReportResultsImmediately bool     `boinc:"report_results_immediately"`
-	MaxTasksReported         int      `boinc:"max_tasks_reported"` // 0: no limit
-	MaxFileXfers             int      `boinc:"max_file_xfers"`
-	MaxFileXfersPerProject   int      `boinc:"max_file_xfers_per_project"`
-	RECHalfLifeDays          float64  `boinc:"rec_half_life_days"`
+	ReportResultsImmediately bool     `boinc:"report_results_immediately"` // also set by exit_when_idle
 	AltPlatforms             []string `boinc:"alt_platform"`
 	NoAltPlatform            bool     `boinc:"no_alt_platform"`
-	ExclusiveApps            []string `boinc:"exclusive_app"`
-	ExclusiveGPUApps         []string `boinc:"exclusive_gpu_app"`
 }
 
 // Exclusion keeps a project, or one of its apps, off a GPU.
@@ -50,9 +43,10 @@ func ReadClientConfig(content []byte) (Reading[ClientConfig], error) {
 }
 
 func clientConfig(root *setting) ClientConfig {
-	c := ClientConfig{NCPUs: -1, MaxFileXfers: 8, MaxFileXfersPerProject: 2, Ignored: map[string][]int{}}
+	c := ClientConfig{NCPUs: -1, Ignored: map[string][]int{}}
 	for options := range root.all("options") {
 		fill(options, &c)
+		c.ReportResultsImmediately = c.ReportResultsImmediately || options.get("exit_when_idle") == "1"
 		for gpuType, tag := range ignoreTags {
 			for s := range options.all(tag) {
 				c.Ignored[gpuType] = append(c.Ignored[gpuType], int(s.number()))
@@ -65,10 +59,6 @@ func clientConfig(root *setting) ClientConfig {
 			x.Device = nil
 		}
 	}
-	if c.RECHalfLifeDays <= 0 {
-		c.RECHalfLifeDays = 10
-	}
-	c.ReportResultsImmediately = c.ReportResultsImmediately || c.ExitWhenIdle
 	return c
 }
 

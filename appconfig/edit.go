@@ -72,9 +72,13 @@ type step struct {
 	keys [][2]string
 }
 
+func (s step) leadsTo(e *boincxml.Element) bool {
+	return e.Name == s.name && !slices.ContainsFunc(s.keys, func(k [2]string) bool { return e.Child(k[0]).Text() != k[1] })
+}
+
 func (s step) find(parent *boincxml.Element) (found *boincxml.Element) {
-	for e := range parent.All(s.name) {
-		if !slices.ContainsFunc(s.keys, func(k [2]string) bool { return e.Child(k[0]).Text() != k[1] }) {
+	for e := range parent.Children() {
+		if s.leadsTo(e) {
 			found = e
 		}
 	}
@@ -125,7 +129,7 @@ func (ed *Editor) set(name, value string, path ...step) {
 	x, isNumber := old.Float()
 	switch {
 	case value == "":
-		ed.remove(e, name, func(*boincxml.Element) bool { return true })
+		ed.apply(removals(ed.doc.Root, path, func(e *boincxml.Element) bool { return e.Name == name })...)
 	case old == nil:
 		ed.add(path, leaf(name, value))
 	case old.Text() != value && (!isNumber || formatNumber(x) != value) && (value != "1" || !old.SelfClosed()):
@@ -133,14 +137,16 @@ func (ed *Editor) set(name, value string, path ...step) {
 	}
 }
 
-func (ed *Editor) remove(parent *boincxml.Element, name string, unwanted func(*boincxml.Element) bool) {
-	var cuts []boincxml.Splice
-	for e := range parent.All(name) {
-		if unwanted(e) {
+// removals cuts tags from every block that a path can lead to, as an earlier one would take over from the last.
+func removals(parent *boincxml.Element, path []step, unwanted func(*boincxml.Element) bool) (cuts []boincxml.Splice) {
+	for e := range parent.Children() {
+		if len(path) == 0 && unwanted(e) {
 			cuts = append(cuts, e.Remove())
+		} else if len(path) > 0 && path[0].leadsTo(e) {
+			cuts = append(cuts, removals(e, path[1:], unwanted)...)
 		}
 	}
-	ed.apply(cuts...)
+	return cuts
 }
 
 // KindWith returns the kind of file that has a setting: cc_config.xml, unless it is a preference.
@@ -276,16 +282,7 @@ func (ed *Editor) SetIgnored(gpuType string, device int, ignored bool) {
 }
 
 func (ed *Editor) removeOptions(unwanted func(*boincxml.Element) bool) {
-	if ed.err != nil {
-		return
+	if ed.err == nil {
+		ed.apply(removals(ed.doc.Root, optionsPath, unwanted)...)
 	}
-	var cuts []boincxml.Splice
-	for options := range ed.doc.Root.All("options") {
-		for e := range options.Children() {
-			if unwanted(e) {
-				cuts = append(cuts, e.Remove())
-			}
-		}
-	}
-	ed.apply(cuts...)
 }

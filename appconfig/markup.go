@@ -98,11 +98,15 @@ func (c *checker) checkBrackets() {
 // checkRoot finds a root that is misspelt, missing or there twice.
 func (c *checker) checkRoot() {
 	name, newline := c.schema.name, c.doc.Newline()
-	if root := c.root(); root != nil || strings.Contains(c.masked(), "<"+name+">") {
+	if c.hasRoot() {
 		return
 	}
 	var first *boincxml.Element
 	for e := range c.doc.Root.Children() {
+		if schemas[Kind(e.Name)] != nil {
+			c.report(e.Start, Finding{Code: MissingRoot, Severity: finding.Error, Tag: name, Found: e.Name, Discards: true})
+			return
+		}
 		if nearest(e.Name, []string{name}) != "" {
 			c.report(e.Start, Finding{Code: MisspeltTag, Tag: e.Name, Want: name}, e.Rename(name)...)
 			return
@@ -118,9 +122,17 @@ func (c *checker) checkRoot() {
 			repair = append(repair, boincxml.Splice{Start: end, End: end, Text: "</" + name + ">" + newline})
 		}
 		c.report(first.Start, Finding{Code: MissingRoot, Tag: name}, repair...)
-	case c.original != "":
+	case c.original == "":
+	case strings.TrimSpace(declaration.ReplaceAllString(c.masked(), "")) == "": // nothing to lose
+		c.report(0, Finding{Code: MissingRoot, Tag: name}, boincxml.Splice{Start: end, End: end, Text: "<" + name + ">" + newline + "</" + name + ">" + newline})
+	default:
 		c.report(0, Finding{Code: MissingRoot, Severity: finding.Error, Tag: name, Discards: true})
 	}
+}
+
+// hasRoot also sees one that a fault before it hides from the tree.
+func (c *checker) hasRoot() bool {
+	return c.root() != nil || strings.Contains(c.masked(), "<"+c.schema.name+">")
 }
 
 var anyTag = regexp.MustCompile(`<(/?)([A-Za-z_][\w.:-]*)[^<>]*>`)
@@ -141,6 +153,9 @@ type openTag struct {
 }
 
 func (c *checker) checkNesting() {
+	if !c.hasRoot() {
+		return // it is something else, which our schema would only mangle
+	}
 	n := nesting{checker: c, text: c.masked()}
 	n.text, _, _ = strings.Cut(n.text, "<!--")
 	tags := anyTag.FindAllStringSubmatchIndex(n.text, -1)

@@ -209,7 +209,6 @@ type ProjectPreferences struct {
 	MasterURL, ProjectName string
 	ResourceShare          *float64 // nil when not stated; a new project's share is 100
 	Forbidden              []string // processor types that the project may not use
-	Specific               string   // the markup inside <project_specific>, for the project's apps
 }
 
 // ReadProjectPreferences reads, for a venue, an account file, a
@@ -247,8 +246,6 @@ func (p *ProjectPreferences) overlay(prefs *boincxml.Element) {
 			}
 		case "no_rsc":
 			p.Forbidden = append(p.Forbidden, e.Text())
-		case "project_specific":
-			p.Specific = e.Raw()
 		case "project_preferences": // some clients nest a second one
 			p.overlay(e)
 		default:

@@ -19,6 +19,7 @@ func (c *checker) checkSense() {
 		for child := range e.Children() {
 			if inner := t.children[child.Name]; inner != nil {
 				c.checkRange(child, inner)
+				c.checkAttributes(child)
 			}
 		}
 		switch {
@@ -44,6 +45,14 @@ func (c *checker) checkSense() {
 	})
 }
 
+// checkAttributes finds a value typed into a tag, as in <exclude_gpu device_num="1">.
+func (c *checker) checkAttributes(e *boincxml.Element) {
+	typed := strings.Trim(strings.TrimPrefix(c.doc.Source[e.Start:e.InnerStart], "<"+e.Name), asciiBlanks+"/>")
+	if typed != "" && e.Name != "venue" {
+		c.report(e.Start, Finding{Code: Attribute, Severity: finding.Error, Tag: e.Name, Found: typed})
+	}
+}
+
 func (c *checker) project(url string) *Project {
 	for i, p := range c.host.Projects {
 		if SameProject(p.URL, url) {
@@ -66,6 +75,9 @@ func (c *checker) unknown(code finding.Code, e *boincxml.Element, choices []stri
 // checkApp reports whether the app is known to exist.
 func (c *checker) checkApp(name *boincxml.Element, p *Project) bool {
 	if p == nil || len(p.Apps) == 0 || name.Text() == "" {
+		if strings.ContainsAny(name.Text(), " ,;") { // a title or a list, as no short name has these
+			c.report(name.Start, Finding{Code: UnknownApp, Tag: name.Name, Found: name.Text()})
+		}
 		return false
 	}
 	known := slices.Contains(p.Apps, name.Text())

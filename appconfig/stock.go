@@ -160,6 +160,9 @@ func (r *stockReader) value(t *tag) (value string, ok bool) {
 		}
 		return value, content.text == closing.text && t.typ != flag
 	}
+	if t.typ != word && strings.HasPrefix(content.text, "<![CDATA[") {
+		content.text = boincxml.Unescape(content.text)
+	}
 	if value, ok = stockValue(t.typ, content.text); !ok {
 		return "", false
 	}

@@ -57,15 +57,18 @@ keep a backup and have the running client reread its files.`,
 
 // open reads a file that the user named, and the client that it belongs to if there is one.
 func (c *configurer) open(cmd *cobra.Command, path string) (file doctor.ConfigFile, e *doctor.Evidence, err error) {
+	named := c.dir.named != ""
 	if file, err = doctor.ReadConfigFile(path); err != nil || !c.adopt(path) {
 		return file, nil, stock.Explain(err)
 	}
-	if e, err = c.gather(cmd); err != nil {
+	if e, err = c.gather(cmd); err != nil && named {
 		return file, nil, err
+	} else if err != nil {
+		c.g.logger(cmd).Warn("the file is taken alone, as its client cannot be read", "error", err)
+		return file, nil, nil
 	}
-	folder, _ := os.Stat(filepath.Dir(path))
 	for _, p := range e.Dir.Projects {
-		if own, err := os.Stat(p.Files.Dir); err == nil && folder != nil && os.SameFile(folder, own) {
+		if doctor.SameFile(filepath.Dir(path), p.Files.Dir) {
 			file.Project = p.URL
 		}
 	}

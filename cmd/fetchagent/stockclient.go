@@ -94,14 +94,25 @@ func (s *stockClient) historyPath(dataDir string) string {
 // another was named. It reports whether there is a client.
 func (s *stockClient) adopt(path string) bool {
 	abs, _ := filepath.Abs(path)
-	for _, dir := range []string{filepath.Dir(abs), filepath.Dir(filepath.Dir(filepath.Dir(abs)))} {
-		if _, err := os.Stat(filepath.Join(dir, stock.StateFile)); err == nil && s.dir.named == "" &&
-			(dir == filepath.Dir(abs) || filepath.Base(filepath.Dir(filepath.Dir(abs))) == "projects") {
-			s.dir.named = dir
-		}
-	}
+	s.dir.named = cmp.Or(s.dir.named, clientOf(abs))
 	// Debian keeps the files apart, and links to them.
 	return s.dir.named != "" || filepath.Dir(abs) == "/etc/boinc-client"
+}
+
+// clientOf returns the data directory that an absolute path is in, or "".
+func clientOf(path string) string {
+	dir := filepath.Dir(path)
+	if projects := filepath.Dir(dir); filepath.Base(projects) == "projects" && hasState(filepath.Dir(projects)) {
+		return filepath.Dir(projects)
+	} else if hasState(dir) {
+		return dir
+	}
+	return ""
+}
+
+func hasState(dir string) bool {
+	_, err := os.Stat(filepath.Join(dir, stock.StateFile))
+	return err == nil
 }
 
 func (g *globals) journal() (change.Journal, error) {
@@ -151,13 +162,16 @@ func tookOrFail(v *render.Change) error {
 	return nil
 }
 
-// undo takes back the latest change, in whichever directory it was made.
+// undo takes back the latest change, but not one to another client than is named.
 func (s *stockClient) undo(cmd *cobra.Command) error {
 	journal, err := s.g.journal()
 	if err != nil {
 		return err
 	}
-	files, err := journal.Undo()
+	files, err := journal.Undo(func(f change.File) bool {
+		dir := clientOf(f.Path)
+		return s.dir.named != "" && dir != "" && !doctor.SameFile(dir, s.dir.named)
+	})
 	if err != nil {
 		return explainWrite(err)
 	}

@@ -363,3 +363,13 @@ func BenchmarkDoctor(b *testing.B) {
 		}
 	}
 }
+
+func TestAFileWithoutSettingsIsNoObstacleToAFix(t *testing.T) {
+	for _, content := range []string{"\r\n", "<?xml version=\"1.0\"?>\n<!-- <cc_config></cc_config> -->\n"} {
+		c := unlikeCards(t)
+		c.write(stock.ConfigFile, content)
+		if c.fix(); !c.excluded(1) || !strings.HasPrefix(sharedtest.Read(t, c.dir, stock.ConfigFile), content) {
+			t.Errorf("%q: %s", content, sharedtest.Read(t, c.dir, stock.ConfigFile))
+		}
+	}
+}

@@ -42,8 +42,7 @@ func ReadConfigFile(path string) (f ConfigFile, err error) {
 	if proper := properName(filepath.Base(path)); proper != "" && proper != filepath.Base(path) {
 		f.ProperPath = filepath.Join(filepath.Dir(path), proper)
 		// Windows and macOS find a file whatever its case.
-		here, _ := os.Stat(path)
-		if there, _ := os.Stat(f.ProperPath); here != nil && there != nil && os.SameFile(here, there) {
+		if SameFile(path, f.ProperPath) {
 			f.ProperPath = ""
 		}
 	}
@@ -118,8 +117,29 @@ func (f ConfigFile) Check(e *Evidence) (*appconfig.Report, error) {
 			Found: filepath.Base(f.Path), Want: filepath.Base(f.ProperPath),
 		})
 		r.Discarded = true
+	case e != nil && e.misplaced(f):
+		r.Findings = slices.Insert(r.Findings, 0, appconfig.Finding{Code: appconfig.WrongFolder, Severity: finding.Error, Tag: string(f.Kind), Discards: true})
+		r.Discarded = true
 	}
 	return r, nil
+}
+
+// misplaced reports whether a project's file lies in the data directory, or the reverse.
+func (e *Evidence) misplaced(f ConfigFile) bool {
+	if f.Content == nil || properName(filepath.Base(f.Path)) == "" {
+		return false
+	}
+	if f.Kind == appconfig.KindAppConfig || f.Kind == appconfig.KindAppInfo {
+		return SameFile(filepath.Dir(f.Path), e.Dir.Path)
+	}
+	return f.Project != ""
+}
+
+// SameFile reports whether two paths lead to one file or directory.
+func SameFile(a, b string) bool {
+	x, _ := os.Stat(a)
+	y, _ := os.Stat(b)
+	return x != nil && y != nil && os.SameFile(x, y)
 }
 
 // Repair returns the changes that mend what a check of the file found.

@@ -22,9 +22,8 @@ type ConfigCheck struct {
 	Settings             []ConfigSetting    `json:"settings"`
 	Discarded            bool               `json:"stock_discards_file"`
 	Differences          []ConfigDifference `json:"stock_differences"`
+	NamesChecked         bool               `json:"names_checked"`
 	Findings             []ConfigFinding    `json:"findings"`
-
-	namesChecked bool
 }
 
 // ConfiguredApp is an <app> of app_config.xml or app_info.xml.
@@ -69,7 +68,7 @@ type ConfigDifference struct {
 // NewConfigCheck describes a checked file. namesChecked says that a client's projects were known.
 func NewConfigCheck(file doctor.ConfigFile, r *appconfig.Report, namesChecked bool) ConfigCheck {
 	v := ConfigCheck{
-		File: file.Path, Kind: file.Kind, Discarded: r.Discarded, namesChecked: namesChecked,
+		File: file.Path, Kind: file.Kind, Discarded: r.Discarded, NamesChecked: namesChecked,
 		Apps: []ConfiguredApp{}, AppVersions: []ConfiguredClass{}, Exclusions: []ConfigExclusion{},
 		Settings: mapList(r.Settings(), func(s appconfig.Setting) ConfigSetting { return ConfigSetting(s) }),
 		Differences: mapList(r.Differences, func(d appconfig.Difference) ConfigDifference {
@@ -135,7 +134,7 @@ func (v ConfigCheck) WriteText(w io.Writer) {
 	if slices.ContainsFunc(v.Findings, func(f ConfigFinding) bool { return f.Repairable }) {
 		fmt.Fprintf(w, "To mend what is clear: fetchagent config repair %s\n", shellWord(v.File))
 	}
-	if !v.namesChecked && len(v.Apps)+len(v.AppVersions)+len(v.Exclusions) > 0 && v.Kind != appconfig.KindAppInfo {
+	if !v.NamesChecked && len(v.Apps)+len(v.AppVersions)+len(v.Exclusions) > 0 && v.Kind != appconfig.KindAppInfo {
 		fmt.Fprintln(w, "App names and URLs were not checked; --boinc-dir names a client to check them against.")
 	}
 }

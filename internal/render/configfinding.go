@@ -61,6 +61,12 @@ func configMarkupFault(f appconfig.Finding) (cause, fix string) {
 	case appconfig.WrongFileName:
 		return fmt.Sprintf("The file is named %s, and the stock client looks only for %s, so it never reads it.", f.Found, f.Want),
 			fmt.Sprintf("Rename it to %s. Windows hides an ending such as .txt unless told to show it.", f.Want)
+	case appconfig.WrongFolder:
+		place := "the data directory itself"
+		if kind := appconfig.Kind(f.Tag); kind == appconfig.KindAppConfig || kind == appconfig.KindAppInfo {
+			place = "the project's own folder, under projects/"
+		}
+		return "The stock client does not look for this file here, so it never reads it.", "Move it to " + place + "."
 	case appconfig.ByteOrderMark:
 		return "The file starts with a byte-order mark (BOM).", `Save it as "UTF-8" without a BOM.`
 	case appconfig.UTF16:
@@ -76,9 +82,14 @@ func configMarkupFault(f appconfig.Finding) (cause, fix string) {
 	case appconfig.StrayText:
 		return fmt.Sprintf("The text %s is neither a value nor a comment.", typed(f.Found)), "Remove it, or put it between <!-- and -->."
 	case appconfig.MissingRoot:
+		if f.Found != "" {
+			return fmt.Sprintf("A file of this name must hold <%s>, and this holds <%s>.", f.Tag, f.Found), fmt.Sprintf("Move <%s> to the file that is meant for it.", f.Found)
+		}
 		return fmt.Sprintf("There is no <%s> tag.", f.Tag), fmt.Sprintf("Save the settings as plain text between <%s> and </%[1]s>.", f.Tag)
 	case appconfig.BrokenTag:
 		return fmt.Sprintf("%s is a mistyped tag or comment.", typed(f.Found)), "Write " + f.Want + "."
+	case appconfig.Attribute:
+		return fmt.Sprintf("The tag <%s> has %s after its name, which the stock client ignores.", f.Tag, f.Found), "Put each value between tags of its own."
 	case appconfig.UnclosedComment:
 		return "A comment starts here and is not closed, so what follows may or may not be meant to count.", "Start the comment with <!-- and end it with -->."
 	case appconfig.UnclosedTag:
@@ -154,7 +165,10 @@ func configSettingFault(f appconfig.Finding) (cause, fix string) {
 		return fmt.Sprintf("%s is not in the project's directory, so the stock client drops every version that uses it.", typed(f.Found)), "Put the file there, or correct the name."
 	}
 	what := map[string]string{"url": "attached project", "type": "GPU type", "plan_class": "version with the plan class"}[f.Tag]
-	if f.Code == appconfig.UnknownApp {
+	if f.Code == appconfig.UnknownApp && f.Choices == nil {
+		return typed(f.Found) + " looks like a title or a list. The stock client takes it for one short name, so it would have no effect.",
+			"Write one app's short name, as the project's tasks have it in client_state.xml."
+	} else if f.Code == appconfig.UnknownApp {
 		what = "app named"
 	}
 	return fmt.Sprintf("The client knows no %s %s, so this has no effect.", cmp.Or(what, "device numbered"), typed(f.Found)),
@@ -198,7 +212,7 @@ func settingInWords(name string) string {
 func configEffect(f appconfig.Finding) string {
 	const shown = 3
 	switch {
-	case f.Code == appconfig.WrongFileName:
+	case f.Code == appconfig.WrongFileName, f.Code == appconfig.WrongFolder:
 		return ""
 	case f.Discards:
 		return "The stock client discards the whole file."

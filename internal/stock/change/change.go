@@ -157,6 +157,10 @@ func write(path string, content []byte) (overwritten bool, err error) {
 		}
 		return false, os.Remove(path)
 	}
+	// A copy of a data directory often comes without projects/.
+	if err = os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return false, err
+	}
 	if err = atomicfile.Write(path, content, 0o644); !errors.Is(err, fs.ErrPermission) {
 		return false, err
 	}
@@ -181,21 +185,31 @@ func (j Journal) folders() (folders []string) {
 	return folders
 }
 
-// Undo puts back the files of the latest change, unless they were edited
-// since, and returns what it did. Each call goes one change further back.
-func (j Journal) Undo() ([]File, error) {
-	folders := j.folders()
-	if len(folders) == 0 {
-		return nil, ErrNothingToUndo
+// latest returns the last change that is not to a skipped file.
+func (j Journal) latest(skip func(File) bool) (string, record, error) {
+	for _, folder := range slices.Backward(j.folders()) {
+		var r record
+		content, err := os.ReadFile(filepath.Join(folder, manifest))
+		if err != nil {
+			return "", r, err
+		}
+		if err := json.Unmarshal(content, &r); err != nil || r.Version != version {
+			return "", r, fmt.Errorf("%s is damaged or from a newer fetchagent; copy its files back by hand", folder)
+		}
+		if skip == nil || !slices.ContainsFunc(r.Files, skip) {
+			return folder, r, nil
+		}
 	}
-	folder := folders[len(folders)-1]
-	var r record
-	content, err := os.ReadFile(filepath.Join(folder, manifest))
+	return "", record{}, ErrNothingToUndo
+}
+
+// Undo puts back the files of the latest change, unless they were edited since,
+// and returns what it did. Each call goes one change further back. Changes to
+// files for which skip, if not nil, is true are passed over.
+func (j Journal) Undo(skip func(File) bool) ([]File, error) {
+	folder, r, err := j.latest(skip)
 	if err != nil {
 		return nil, err
-	}
-	if err := json.Unmarshal(content, &r); err != nil || r.Version != version {
-		return nil, fmt.Errorf("%s is damaged or from a newer fetchagent; copy its files back by hand", folder)
 	}
 	var reverse []File
 	for i, f := range r.Files {

@@ -38,7 +38,7 @@ func TestApplyAndUndo(t *testing.T) {
 		if got := content(t, a) + " " + content(t, b); got != want {
 			t.Errorf("files are %q, want %q", got, want)
 		}
-		if _, err := j.Undo(); errors.Is(err, ErrNothingToUndo) != (want == "absent absent") {
+		if _, err := j.Undo(nil); errors.Is(err, ErrNothingToUndo) != (want == "absent absent") {
 			t.Errorf("undo from %q: %v", want, err)
 		}
 	}
@@ -53,7 +53,7 @@ func TestOtherPeoplesEditsAreKept(t *testing.T) {
 		t.Fatal(err)
 	}
 	_, applyErr := j.Apply([]File{{path, []byte("ours"), []byte("again")}}, time.Now())
-	_, undoErr := j.Undo()
+	_, undoErr := j.Undo(nil)
 	if applyErr == nil || undoErr == nil || !strings.Contains(undoErr.Error(), "edited after") || content(t, path) != "theirs" {
 		t.Errorf("apply: %v; undo: %v; the file is %q", applyErr, undoErr, content(t, path))
 	}
@@ -62,7 +62,7 @@ func TestOtherPeoplesEditsAreKept(t *testing.T) {
 func TestAFailureChangesNothing(t *testing.T) {
 	dir, j := t.TempDir(), Journal(t.TempDir())
 	good := filepath.Join(dir, "a.xml")
-	_, err := j.Apply([]File{{good, nil, []byte("x")}, {filepath.Join(dir, "gone", "b.xml"), nil, []byte("y")}}, time.Now())
+	_, err := j.Apply([]File{{good, nil, []byte("x")}, {filepath.Join(good, "b.xml"), nil, []byte("y")}}, time.Now())
 	if err == nil || content(t, good) != "absent" || j.folders() != nil {
 		t.Errorf("%v; the first file is %q; backups %v", err, content(t, good), j.folders())
 	}
