@@ -65,6 +65,9 @@ func (e *Engine) review(now float64) {
 	}
 	for _, t := range e.running {
 		e.checkStall(t, now)
+		if t.run.checkpointed {
+			e.saveTask(t)
+		}
 	}
 	for _, p := range e.projects {
 		p.accrue(now)
