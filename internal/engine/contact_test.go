@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/fetchagent/fetchagent/appconfig"
 	"github.com/fetchagent/fetchagent/fetch/selection"
 	"github.com/fetchagent/fetchagent/internal/runner"
 	"github.com/fetchagent/fetchagent/internal/state"
@@ -186,5 +187,15 @@ func TestReplyOfTasksThatAreHeldCountsAsEmpty(t *testing.T) {
 	}
 	if w.pass(minute); len(w.tasks) != 1 {
 		t.Errorf("%d tasks are held", len(w.tasks))
+	}
+}
+
+func TestFirstRequestHeedsAnAppsLimit(t *testing.T) {
+	cfg := testConfig()
+	cfg.Setups = map[string]Setup{projectURL: {Apps: appconfig.AppConfig{Apps: []appconfig.App{{Name: "sieve", MaxConcurrent: 1}}}}}
+	w := newWorld(t, "cpu-only", testproject.Demo(), cfg)
+	w.pass(1)
+	if got, most := w.calls[0].CPUSeconds, w.buffer().High(); got == 0 || got > most {
+		t.Errorf("asked for %g s, where one CPU can take %g", got, most)
 	}
 }

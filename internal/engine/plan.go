@@ -147,5 +147,11 @@ func (e *Engine) apps(p *Project) (apps []fetch.App) {
 			add(v.ID, v.Usage)
 		}
 	}
+	if len(apps) == 0 {
+		// Before any task has come, the apps that the volunteer has limited are the ones to expect.
+		for _, a := range p.setup.Apps.Apps {
+			apps = append(apps, fetch.App{Name: a.Name, MaxConcurrent: a.MaxConcurrent, Excluded: e.excluded(p, a.Name)})
+		}
+	}
 	return apps
 }
