@@ -166,5 +166,16 @@ func waitReason(p *Project, now float64) Reason {
 	return Reason{}
 }
 
+// limitReason names the tightest concurrency limit, of the project or of some of its apps.
+func limitReason(code Code, p *Project, apps func(func(int, *App) bool)) Reason {
+	r := Reason{Code: code, Max: p.MaxConcurrent}
+	for _, a := range apps {
+		if a.MaxConcurrent > 0 && (r.Max == 0 || a.MaxConcurrent < r.Max) {
+			r.Max, r.App = a.MaxConcurrent, a.Name
+		}
+	}
+	return r
+}
+
 // maxRunnable is the number of tasks beyond which a project's buffer is not filled.
 const maxRunnable = 1000

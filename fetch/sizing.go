@@ -158,7 +158,7 @@ func (d *devicePlanner) sizeLane(p *Project, l *lane) {
 	rival, preferred := d.rival(l)
 	switch {
 	case l.dry >= d.high && !l.due && l.capped:
-		l.refuse(d.limitReason(ConcurrencyLimit, p, l))
+		l.refuse(limitReason(ConcurrencyLimit, p, candidates(p, l.Resource)))
 	case l.dry >= d.high && !l.due:
 		l.refuse(Reason{Code: BufferFull, Bound: d.low})
 	case sparing.Code != "" && !l.due:
@@ -194,16 +194,6 @@ func (d *devicePlanner) rival(l *lane) (project int, all bool) {
 	return project, all
 }
 
-func (d *devicePlanner) limitReason(code Code, p *Project, l *lane) Reason {
-	r := Reason{Code: code, Max: p.MaxConcurrent}
-	for _, a := range candidates(p, l.Resource) {
-		if a.MaxConcurrent > 0 && (r.Max == 0 || a.MaxConcurrent < r.Max) {
-			r.Max, r.App = a.MaxConcurrent, a.Name
-		}
-	}
-	return r
-}
-
 // ask sets a lane's reason for asking.
 func (l *lane) ask(r Reason) {
 	r.Busy, r.Beyond = l.Reason.Busy, l.Reason.Beyond
@@ -226,7 +216,7 @@ func (d *devicePlanner) demand(p *Project, l *lane, sparing bool) {
 	case sparing:
 		l.fillIdle()
 	case l.capped:
-		l.ask(d.limitReason(LimitBound, p, l))
+		l.ask(limitReason(LimitBound, p, candidates(p, l.Resource)))
 	case l.due:
 		l.ask(Reason{Code: BufferLow, Bound: d.low})
 	default:

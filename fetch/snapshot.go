@@ -183,6 +183,14 @@ func (p *Project) hasVersion(r wire.Resource) bool {
 	return slices.ContainsFunc(p.Apps, func(a App) bool { return a.runsOn(r) })
 }
 
+func (p *Project) allApps(yield func(int, *App) bool) {
+	for i := range p.Apps {
+		if !yield(i, &p.Apps[i]) {
+			return
+		}
+	}
+}
+
 func (p *Project) hasVersions() bool {
 	return slices.ContainsFunc(p.Apps, func(a App) bool { return len(a.Versions) > 0 })
 }

@@ -163,7 +163,7 @@ func (st *stockPlanner) closedReason(project, k int) Reason {
 		return Reason{Code: Surplus, Queued: share.seconds, Bound: enough}
 	case st.projects[project].limited && share.lastLimit > st.high:
 		st.forecast(k, share.lastLimit-st.high)
-		return st.limitReason(ConcurrencyLimit, project)
+		return limitReason(ConcurrencyLimit, p, p.allApps)
 	}
 	if until > st.s.Now && st.why != Forced {
 		st.wake.at(until)
@@ -175,17 +175,6 @@ func (st *stockPlanner) closedReason(project, k int) Reason {
 // forecast notes that a decision may change once a resource has worked for so long.
 func (st *stockPlanner) forecast(k int, seconds float64) {
 	st.wake.after(seconds*st.s.Availability.of(wire.Resources()[k]), stockPoll)
-}
-
-func (st *stockPlanner) limitReason(code Code, project int) Reason {
-	p := &st.s.Projects[project]
-	r := Reason{Code: code, Max: p.MaxConcurrent}
-	for _, a := range p.Apps {
-		if a.MaxConcurrent > 0 && (r.Max == 0 || a.MaxConcurrent < r.Max) {
-			r.Max, r.App = a.MaxConcurrent, a.Name
-		}
-	}
-	return r
 }
 
 // starved counts the cards that exclusions leave unused and the project could use.
@@ -246,7 +235,8 @@ func (st *stockPlanner) scan(b *stockBid, claimed *[nResources]*stockBid) int {
 		case spare >= 0:
 			st.forecast(k, spare)
 		case st.projects[b.project].limited && share.ownShortfall == 0:
-			b.asks[k].Reason = st.limitReason(ConcurrencyLimit, b.project)
+			p := &st.s.Projects[b.project]
+			b.asks[k].Reason = limitReason(ConcurrencyLimit, p, p.allApps)
 			st.forecast(k, min(share.firstUnused-st.high, hour))
 		default:
 			return k
@@ -333,7 +323,7 @@ func (st *stockPlanner) fillBuffer(b *stockBid, k int) {
 	}
 	if st.projects[b.project].limited {
 		// The project's own figure replaces the host's, for later projects too.
-		pool.shortfall, a.Reason = share.ownShortfall, st.limitReason(LimitBound, b.project)
+		pool.shortfall, a.Reason = share.ownShortfall, limitReason(LimitBound, p, p.allApps)
 	} else {
 		a.Instances = max(pool.idleNow, min(pool.size*st.openShare(b, k), usable)-share.usage)
 	}
