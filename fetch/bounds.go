@@ -5,9 +5,10 @@ import (
 	"slices"
 )
 
-// deadlineMargin is the part of a deadline that is planned for. Estimates are
-// often out by a factor of two.
-const deadlineMargin = 0.5
+// The part of a deadline that is planned for. The rest is for outages and for
+// devices that other work takes and, until a task has been timed, for estimates
+// that are out by a factor of two.
+const timedPart, untimedPart = 0.5, 0.25
 
 // firstSpan is the deadline that is assumed of a project that has never sent a task.
 const firstSpan = 2 * day
@@ -16,20 +17,28 @@ const firstSpan = 2 * day
 type backlog struct {
 	devices     float64 // that the lane's tasks may run on
 	span        float64 // the time that the project allows for a task; infinite if unknown
+	part        float64 // of span, that is planned for
 	ahead       float64 // all that is due before a new task would be
 	own         float64 // the project's
 	ownInBuffer float64 // the same, with no task counted past the top of the buffer
+	everywhere  float64 // the running time of the project's tasks, on any resource
 	apps        []appBacklog
 }
 
+func (b *backlog) inTime() float64 { return b.span * b.part }
+
 type appBacklog struct {
-	seconds  float64
-	tasks    int
-	stranded int // tasks that exclusions leave no card for
+	seconds    float64
+	everywhere float64
+	tasks      int
+	stranded   int // tasks that exclusions leave no card for
 }
 
 func (d *devicePlanner) backlog(p *Project, l *lane) backlog {
-	b := backlog{devices: l.devices, span: math.Inf(1), apps: make([]appBacklog, len(p.Apps))}
+	b := backlog{devices: l.devices, span: math.Inf(1), part: timedPart, apps: make([]appBacklog, len(p.Apps))}
+	if slices.Contains(p.Untimed, l.Resource) {
+		b.part = untimedPart
+	}
 	if l.history.DeadlineSpan > 0 {
 		b.span = l.history.DeadlineSpan
 	}
@@ -43,7 +52,13 @@ func (d *devicePlanner) backlog(p *Project, l *lane) backlog {
 	}
 	for i := range d.jobs {
 		j := &d.jobs[i]
-		if j.resource != r || int(j.project) != l.Project {
+		if int(j.project) != l.Project {
+			continue
+		}
+		if b.everywhere += j.left; j.app != None {
+			b.apps[j.app-firstApp].everywhere += j.left
+		}
+		if j.resource != r {
 			continue
 		}
 		t, w := &d.s.Tasks[j.task], weight(j)
@@ -86,7 +101,7 @@ func (d *devicePlanner) boundByApps(p *Project, l *lane, b *backlog) {
 		if width == 0 || width >= l.devices {
 			continue
 		}
-		queued, inTime := held.seconds/width, b.span*deadlineMargin
+		queued, inTime := held.seconds/width, b.inTime()
 		spare := (min(inTime, 2*d.high) - queued) * width
 		if queued > d.high {
 			l.gluttedApps = append(l.gluttedApps, app.Name)
@@ -126,8 +141,8 @@ func (d *devicePlanner) width(p *Project, app *App, l *lane) (float64, Reason) {
 	if most := float64(app.MaxConcurrent) * each; most > 0 && most < width {
 		width, why = most, Reason{Code: LimitBound, App: app.Name, Max: app.MaxConcurrent}
 	}
-	if p.MaxConcurrent > 0 && app.MaxConcurrent >= p.MaxConcurrent {
-		return l.devices, why // the project's limit binds first, and the gauges have seen to that
+	if p.MaxConcurrent > 0 && app.MaxConcurrent >= p.MaxConcurrent || why.App != "" && soleApp(p, l.Resource) {
+		return l.devices, why // the gauges have seen to the limit that binds
 	}
 	return width, why
 }
@@ -142,9 +157,19 @@ func (d *devicePlanner) boundByDeadlines(p *Project, l *lane, b *backlog) {
 	if l.Class == None {
 		width = max(width-d.feedingCPUs(), 1)
 	}
-	inTime, queued := b.span*deadlineMargin, b.ahead/width
-	if most := float64(p.MaxConcurrent) * l.grain; most > 0 && most < width && (inTime*most-b.own) < (inTime-queued)*width {
-		width, queued = most, b.own/most
+	inTime, queued := b.inTime(), b.ahead/width
+	// A limit's places are shared by the tasks of all resources.
+	under := func(limit int, seconds float64) {
+		places := float64(limit)
+		if limit > 0 && (inTime*places-seconds)*l.grain < (inTime-queued)*width {
+			width, queued = places*l.grain, seconds/places
+		}
+	}
+	under(p.MaxConcurrent, b.everywhere)
+	for i, app := range candidates(p, l.Resource) {
+		if held := b.apps[i]; held.everywhere*l.grain > held.seconds+epsilon || soleApp(p, l.Resource) {
+			under(app.MaxConcurrent, held.everywhere)
+		}
 	}
 	spare := (inTime - queued) * width
 	switch {

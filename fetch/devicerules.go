@@ -45,7 +45,7 @@ type gauge struct {
 	grain float64
 	// apps marks those of its first 64 apps that may use the pool, if all of them have a limit.
 	apps uint64
-	// reserves is set unless the pool is backed off, and so unlikely to use its part of a limit.
+	// reserves is set unless the project has had nothing for the pool, which is then unlikely to use its part of a limit.
 	reserves bool
 
 	dry               float64 // when there is first room for a task

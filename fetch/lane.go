@@ -76,7 +76,8 @@ func (d *devicePlanner) openLane(l *lane, project, class int) {
 	}
 	for pool := range d.pools(l) {
 		g := &d.gaugesOf(project)[pool]
-		g.grain, g.reserves = l.grain, d.why == Forced || l.history.Backoff.Interval <= firstBackoff
+		b := &l.history.Backoff
+		g.grain, g.reserves = l.grain, d.why == Forced || b.Interval <= firstBackoff || b.Held > 0
 		if d.projects[project].limited {
 			g.apps = limitedApps(p, l.Resource, pool)
 		}
@@ -94,6 +95,15 @@ func candidates(p *Project, r wire.Resource) func(func(int, *App) bool) {
 			}
 		}
 	}
+}
+
+// soleApp reports whether a request for a resource can bring only one app, as far as is known.
+func soleApp(p *Project, r wire.Resource) bool {
+	n := 0
+	for range candidates(p, r) {
+		n++
+	}
+	return n == 1 && p.hasVersion(r)
 }
 
 // barredCards returns the cards that none of a project's apps may use.

@@ -119,13 +119,27 @@ func TestDevicePolicy(t *testing.T) {
 			h.first().History, h.first().Refused, h.Projects[1].NoNewWork = backedOff(gpu, start-2*hour), []wire.Resource{cpu}, true
 		}, 0, gpu, asked{40, 2, fetch.BufferLow}},
 		{"short deadlines", func(h *host) { t := h.add(0, 1, oneCPU, 4); t.Received, t.Deadline = start, start+20*hour }, 0, cpu, asked{36, 3, fetch.DeadlineBound}},
+		{"and estimates that no task has checked", func(h *host) {
+			t := h.add(0, 1, oneCPU, 4)
+			t.Received, t.Deadline, h.first().Untimed = start, start+20*hour, []wire.Resource{cpu}
+		}, 0, cpu, asked{16, 3, fetch.DeadlineBound}},
 		{"a first request takes a day at most", func(h *host) { h.Buffer.Min = 5 * day }, 0, cpu, asked{96, 4, fetch.DeadlineBound}},
 		{"no request for every task", func(h *host) { h.Buffer.Extra = 0; h.add(0, 4, oneCPU, 9.5); h.add(0, 2, oneGPU, 30) }, 0, cpu, asked{0, 0, fetch.BufferFull}},
 		{"one long task would meet the seconds", func(h *host) {
 			h.add(0, 4, oneCPU, 5)
 			h.first().History.Lanes = []fetch.Lane{{Resource: cpu, TaskSeconds: 100 * hour}}
 		}, 0, cpu, asked{60, 4, fetch.BufferLow}},
-		{"a limited app says nothing of other resources", func(h *host) { h.add(0, 1, oneCPU, 30); h.first().Apps[0].MaxConcurrent = 1 }, 0, gpu, asked{40, 2, fetch.BufferLow}},
+		{"a resource that may get a limited app is tried first", func(h *host) { h.add(0, 1, oneCPU, 30); h.first().Apps[0].MaxConcurrent = 1 }, 0, gpu, asked{second, 2, fetch.FillIdle}},
+		{"and filled once it has another", func(h *host) {
+			h.add(0, 1, oneCPU, 30)
+			h.first().Apps[0].MaxConcurrent = 1
+			h.first().Apps = append(h.first().Apps, fetch.App{Name: "other", Versions: []fetch.Usage{oneGPU}})
+		}, 0, gpu, asked{40, 2, fetch.BufferLow}},
+		{"a limit's time to the deadline is shared by all resources", func(h *host) {
+			h.add(0, 3, oneCPU, 4)
+			h.first().MaxConcurrent, h.first().Apps[0].Versions = 1, []fetch.Usage{oneCPU, oneGPU}
+			h.first().History.Lanes = []fetch.Lane{{Resource: gpu, DeadlineSpan: 40 * hour}}
+		}, 0, gpu, asked{8, 1, fetch.DeadlineBound}},
 		{"a damaged estimate", func(h *host) { h.add(0, 1, oneCPU, math.Inf(1)); h.add(0, 1, oneCPU, math.NaN()) }, 0, cpu, asked{60, 3, fetch.BufferLow}},
 		{"a part-time host", func(h *host) { h.Availability.CPU = 0.5; h.add(0, 4, oneCPU, 4) }, 0, cpu, asked{48, 0, fetch.BufferLow}},
 		{"stalled downloads", func(h *host) { h.first().DownloadStalled = true }, 0, cpu, asked{0, 0, fetch.DownloadStalled}},

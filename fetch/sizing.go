@@ -1,6 +1,9 @@
 package fetch
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
 // read adds up the gauges of a lane.
 func (d *devicePlanner) read(l *lane) {
@@ -213,7 +216,7 @@ func (d *devicePlanner) demand(p *Project, l *lane, sparing bool) {
 		tasks := (l.yields.Max + 2) / 3
 		l.Seconds, l.Instances = max(min(l.Seconds, (float64(tasks)-0.5)*l.history.TaskSeconds), 1), l.idleSoon
 		l.ask(Reason{Code: Rationed, Count: tasks})
-	case sparing:
+	case sparing, d.mayMeetLimit(p, l):
 		l.fillIdle()
 	case l.capped:
 		l.ask(limitReason(LimitBound, p, candidates(p, l.Resource)))
@@ -236,6 +239,12 @@ func (d *devicePlanner) demand(p *Project, l *lane, sparing bool) {
 		l.Seconds = min(l.Seconds, spare)
 		d.boundByDeadlines(p, l, &b)
 	}
+}
+
+// mayMeetLimit reports whether a resource that has had no task yet may be sent
+// an app whose places others hold. A first task tells, where a buffer would starve.
+func (d *devicePlanner) mayMeetLimit(p *Project, l *lane) bool {
+	return !p.hasVersion(l.Resource) && slices.ContainsFunc(p.Apps, func(a App) bool { return a.MaxConcurrent > 0 && len(a.Versions) > 0 })
 }
 
 func (l *lane) fillIdle() {

@@ -142,6 +142,9 @@ type Project struct {
 	MaxConcurrent int     // tasks running at once; 0 is no limit
 	// Apps are those known from replies or from configuration.
 	Apps []App
+	// Untimed lists the resources on which none of its tasks has finished yet,
+	// so that its estimates may be far out.
+	Untimed []wire.Resource
 	// OwnApps is set when the volunteer supplies the applications, so that a
 	// resource without a version can get no work.
 	OwnApps bool
@@ -181,6 +184,10 @@ func (a *App) runsOn(r wire.Resource) bool {
 
 func (p *Project) hasVersion(r wire.Resource) bool {
 	return slices.ContainsFunc(p.Apps, func(a App) bool { return a.runsOn(r) })
+}
+
+func (p *Project) hasAppFor(one, other wire.Resource) bool {
+	return slices.ContainsFunc(p.Apps, func(a App) bool { return a.runsOn(one) && a.runsOn(other) })
 }
 
 func (p *Project) allApps(yield func(int, *App) bool) {

@@ -54,6 +54,7 @@ func (d *devicePlanner) steer(p *Project, lanes []lane) (trimmed bool) {
 			parts[i].tasks = parts[i].idle()
 		}
 	} else {
+		setAside(p, parts)
 		d.deal(p, parts)
 	}
 	keepOneDue(parts)
@@ -61,6 +62,21 @@ func (d *devicePlanner) steer(p *Project, lanes []lane) (trimmed bool) {
 		trimmed = parts[i].trim() || trimmed
 	}
 	return trimmed
+}
+
+// setAside gives an equal part of the ration to each lane that shares no app with
+// another. It takes no job from them, and waiting for them to be full would keep a
+// project with scarce CPU work off the GPU for good.
+func setAside(p *Project, parts []portion) {
+	if p.History.Ceiling > 0 || !p.hasVersions() {
+		return
+	}
+	for i := range parts {
+		part := &parts[i]
+		if !slices.ContainsFunc(parts, func(o portion) bool { return o.lane != part.lane && p.hasAppFor(part.Resource, o.Resource) }) {
+			part.tasks = max(p.History.Ration/len(parts), 1)
+		}
+	}
 }
 
 // deal hands out a ration task by task. Under a limit on tasks in progress each
@@ -190,7 +206,6 @@ func (d *devicePlanner) recoverLost(p *Project, lanes []lane) bool {
 // another resource of the lost request. Unless all is known, it could.
 func couldTakeOthers(p *Project, r wire.Resource) bool {
 	return r != wire.CPU && slices.ContainsFunc(p.History.Unanswered, func(other Asked) bool {
-		shared := slices.ContainsFunc(p.Apps, func(a App) bool { return a.runsOn(r) && a.runsOn(other.Resource) })
-		return other.Resource != r && (shared || !p.hasVersion(r) || !p.hasVersion(other.Resource))
+		return other.Resource != r && (p.hasAppFor(r, other.Resource) || !p.hasVersion(r) || !p.hasVersion(other.Resource))
 	})
 }

@@ -71,11 +71,9 @@ func callFailure(ctx context.Context, err error) engine.CallFailure {
 }
 
 func (a *Agent) takeReply(call *engine.Call, reply *wire.Reply, now float64) render.Exchange {
-	history := audit.History{Speeds: map[wire.VersionID]float64{}, Served: map[wire.Resource]bool{}}
+	history := audit.History{Speeds: a.engine.Speeds(call), Served: map[wire.Resource]bool{}}
 	for _, v := range call.Project.Versions {
-		if history.Served[v.Usage.Resource] = true; v.MeasuredFLOPS > 0 {
-			history.Speeds[v.ID] = v.MeasuredFLOPS
-		}
+		history.Served[v.Usage.Resource] = true
 	}
 	host := a.engine.Host()
 	result := audit.Check(audit.Exchange{

@@ -45,8 +45,10 @@ type lane struct {
 	// fastest is the peak speed of its best card. The stock client pays no heed to it.
 	fastest float64
 
-	ready   []*Task // those already started first, then by deadline
+	ready   []*Task // those to be resumed first, then by deadline
 	running int
+	// reserved counts, during one placement, a task for which another is exiting.
+	reserved int
 	// urgent is set when its share of the devices would not meet its deadlines.
 	urgent       bool
 	blockedSince float64
@@ -169,9 +171,7 @@ func (e *Engine) laneFor(t *Task) *lane {
 			l.fastest = max(l.fastest, e.cards[i].PeakFLOPS.Value)
 		}
 	}
-	if v := t.project.version(t.Version); v != nil {
-		l.measuredFLOPS = v.MeasuredFLOPS
-	}
+	l.measuredFLOPS = e.measuredFLOPS(t.project.version(t.Version), l.cards)
 	e.laneOf[key] = l
 	e.lanes = append(e.lanes, l)
 	return l
@@ -242,7 +242,7 @@ func (e *Engine) enqueue(t *Task, now float64) {
 	}
 	l := t.lane
 	i, _ := slices.BinarySearchFunc(l.ready, t, func(a, b *Task) int {
-		return cmp.Or(falseFirst(!a.Started, !b.Started), cmp.Compare(a.Deadline, b.Deadline), cmp.Compare(a.Serial, b.Serial))
+		return cmp.Or(falseFirst(!a.resumesFirst(), !b.resumesFirst()), cmp.Compare(a.Deadline, b.Deadline), cmp.Compare(a.Serial, b.Serial))
 	})
 	l.ready = slices.Insert(l.ready, i, t)
 	e.replace = true

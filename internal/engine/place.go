@@ -20,13 +20,15 @@ type load struct {
 }
 
 // add counts a task with sign 1, and takes it off with -1.
-func (u *load) add(e *Engine, t *Task, sign float64) {
+func (u *load) add(e *Engine, t *Task, sign float64) { u.addOn(e, t, t.run.on, sign) }
+
+func (u *load) addOn(e *Engine, t *Task, on fetch.CardSet, sign float64) {
 	u.cpus += sign * t.lane.usage.CPUs
 	u.memory += sign * t.Memory
 	if t.lane.usage.GPUs == 0 && t.lane.usage.CPUs > 0 {
 		u.cpuTasks += int(sign)
 	}
-	for i := range t.run.on.All {
+	for i := range on.All {
 		u.portion[i] += sign * e.cards[i].portion(t.lane.usage.GPUs)
 		u.promised[i] += int64(sign) * t.GPURAM
 	}
@@ -45,10 +47,10 @@ func (e *Engine) place(now float64) {
 		}
 	}
 	for len(waiting) > 0 {
-		l := slices.MinFunc(waiting, compareLanes)
+		l := e.nextLane(waiting, now)
 		t := l.ready[0]
 		on, ok := e.room(&used, t)
-		if !ok && e.mayPreempt(l, now) {
+		if !ok {
 			on, ok = e.preempt(&used, t, now)
 		}
 		if ok {
@@ -60,6 +62,9 @@ func (e *Engine) place(now float64) {
 		if !ok || len(l.ready) == 0 {
 			waiting = slices.DeleteFunc(waiting, func(o *lane) bool { return o == l })
 		}
+	}
+	for _, l := range e.lanes {
+		l.reserved = 0
 	}
 }
 
@@ -86,12 +91,6 @@ func compareLanes(a, b *lane) int {
 		cmp.Compare(a.project.served(), b.project.served()),
 		byDeadline,
 	)
-}
-
-// sharesLimitWith reports whether two lanes compete for the places under a max_concurrent.
-func (l *lane) sharesLimitWith(o *lane) bool {
-	config, app := &l.project.setup.Apps, l.version.App
-	return l.project == o.project && (config.ProjectMaxConcurrent > 0 || app == o.version.App && config.App(app).MaxConcurrent > 0)
 }
 
 // stopForbidden returns the load of the tasks that go on, or have yet to exit.
@@ -124,9 +123,17 @@ func (e *Engine) pausedCards() (set fetch.CardSet) {
 
 // room reports whether a task can start now, and on which cards.
 func (e *Engine) room(used *load, t *Task) (on fetch.CardSet, ok bool) {
+	if e.placesFor(t.lane).left() <= 0 {
+		return 0, false
+	}
+	return e.freeDevices(used, t)
+}
+
+// freeDevices is [Engine.room] with no regard to max_concurrent.
+func (e *Engine) freeDevices(used *load, t *Task) (on fetch.CardSet, ok bool) {
 	l := t.lane
 	// A task too large for the limit may still run alone.
-	if e.atLimit(l) || used.memory > 1 && used.memory+t.Memory > e.memory {
+	if used.memory > 1 && used.memory+t.Memory > e.memory {
 		return 0, false
 	}
 	if l.usage.GPUs == 0 {
@@ -148,24 +155,6 @@ func (e *Engine) room(used *load, t *Task) (on fetch.CardSet, ok bool) {
 		on |= 1 << best
 	}
 	return on, true
-}
-
-// atLimit applies max_concurrent, of the project and of the app.
-func (e *Engine) atLimit(l *lane) bool {
-	config := &l.project.setup.Apps
-	if n := config.ProjectMaxConcurrent; n > 0 && l.project.running >= n {
-		return true
-	}
-	most, running := config.App(l.version.App).MaxConcurrent, 0
-	if most <= 0 {
-		return false
-	}
-	for _, o := range e.lanes {
-		if o.project == l.project && o.version.App == l.version.App {
-			running += o.running
-		}
-	}
-	return running >= most
 }
 
 func (e *Engine) cardHasRoom(used *load, i int, t *Task) bool {
@@ -208,7 +197,7 @@ func (e *Engine) suitors(card int) (n int) {
 func (e *Engine) start(t *Task, on fetch.CardSet, now float64) {
 	l, p := t.lane, t.project
 	l.remove(t)
-	l.blockedSince = 0
+	l.blockedSince, t.gaveWay = 0, false
 	if t.run == nil {
 		t.run = &run{progressAt: t.Elapsed}
 		if on != 0 {
@@ -216,8 +205,11 @@ func (e *Engine) start(t *Task, on fetch.CardSet, now float64) {
 		}
 	}
 	r := t.run
-	r.on, r.started, r.since, r.suspended = on, now, now, false
+	r.on, r.started, r.since, r.suspended, r.urgent = on, now, now, false, l.urgent
 	r.peakFLOPS = l.usage.CPUs * e.host.Benchmark.FLOPS
+	if on != 0 {
+		r.measuredFLOPS = e.measuredFLOPS(p.version(t.Version), on)
+	}
 	for i := range on.All {
 		// BOINC takes a GPU to reach a fifth of its peak.
 		r.peakFLOPS += e.cards[i].portion(l.usage.GPUs) * e.cards[i].PeakFLOPS.Value / 5

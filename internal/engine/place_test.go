@@ -140,28 +140,48 @@ func TestTaskOnTwoCards(t *testing.T) {
 }
 
 func TestDeadlineAtRiskTakesTheDevice(t *testing.T) {
-	project := testproject.Demo()
-	project.Jobs = []selection.Jobs{project.Jobs[0]}
-	project.Jobs[0].Count, project.Jobs[0].FLOP = 4, 5e9*4*day
-	w := newWorld(t, "cpu-only", project, testConfig())
-	w.pass(hour)
+	for name, tc := range map[string]struct {
+		host          string
+		group, places int
+		resource      wire.Resource
+	}{
+		"a CPU task is suspended": {"cpu-only", 0, 4, wire.CPU},
+		"a GPU task exits":        {"gtx1060-3gb-6gb", 1, 1, wire.NVIDIA},
+	} {
+		t.Run(name, func(t *testing.T) {
+			project := testproject.Demo()
+			project.Jobs, project.Classes[1].MinGPURAMMB = []selection.Jobs{project.Jobs[tc.group]}, 1e6
+			project.Jobs[0].Count = tc.places
+			w := newWorld(t, tc.host, project, testConfig())
+			w.tamper = func(r *wire.Reply) {
+				for i := range r.Workunits {
+					r.Workunits[i].FLOP = r.AppVersions[0].FLOPS * 4 * day
+				}
+			}
+			w.pass(hour)
 
-	rush := project.Jobs[0]
-	rush.Count, rush.FLOP, rush.DelaySeconds = 1, 5e9*hour, 6*hour
-	if err := w.server.AddJobs(rush); err != nil {
-		t.Fatal(err)
-	}
-	_, d := w.Plan(w.projects[0], fetch.Forced, w.now)
-	d.Requests[0].Asks[0].Demand = wire.Demand{Seconds: 1}
-	w.carryOut(Action{Kind: Contact, Call: w.Begin(&d.Requests[0], w.now)})
-	if len(w.tasks) != 5 {
-		t.Fatalf("%d tasks held", len(w.tasks))
-	}
-	if w.pass(6 * hour); w.count(selection.Valid) != 1 {
-		t.Errorf("the pressing task was not returned in time: %v", w.runs)
-	}
-	if w.pass(5 * day); w.count(selection.Valid) != 5 {
-		t.Errorf("%d valid", w.count(selection.Valid))
+			rush := project.Jobs[0]
+			rush.Count, rush.FLOP, rush.DelaySeconds = 1, w.tasks[0].FLOPS*hour, 6*hour
+			if err := w.server.AddJobs(rush); err != nil {
+				t.Fatal(err)
+			}
+			w.tamper = nil
+			_, d := w.Plan(w.projects[0], fetch.Forced, w.now)
+			ask := &d.Requests[0].Asks[len(d.Requests[0].Asks)-1]
+			if ask.Demand = (wire.Demand{Seconds: 1}); tc.resource != wire.CPU {
+				ask.Class = 0
+			}
+			w.carryOut(Action{Kind: Contact, Call: w.Begin(&d.Requests[0], w.now)})
+			if len(w.tasks) != tc.places+1 {
+				t.Fatalf("%d tasks held", len(w.tasks))
+			}
+			if w.pass(6 * hour); w.count(selection.Valid) != 1 {
+				t.Errorf("the pressing task was not returned in time: %v", w.runs)
+			}
+			if w.pass(5 * day); w.count(selection.Valid) != tc.places+1 {
+				t.Errorf("%d valid", w.count(selection.Valid))
+			}
+		})
 	}
 }
 

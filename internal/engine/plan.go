@@ -91,7 +91,7 @@ func (e *Engine) describe(p *Project, now float64) fetch.Project {
 		NotBefore: p.NotBefore, InFlight: e.call != nil && e.call.Project == p,
 		Refused:  slices.Concat(p.NoWorkFor, p.forbidden),
 		Excluded: e.excluded(p, ""), MaxConcurrent: p.setup.Apps.ProjectMaxConcurrent,
-		Apps: e.apps(p), OwnApps: len(p.setup.OwnVersions) > 0, NonCPUIntensive: p.NonCPUIntensive,
+		Apps: e.apps(p), Untimed: p.untimed, OwnApps: len(p.setup.OwnVersions) > 0, NonCPUIntensive: p.NonCPUIntensive,
 		Uploading: p.uploading, DownloadStalled: p.downloadsStalled(),
 		History: p.History,
 		Stock:   fetch.StockState{FirstContact: p.HostID == 0},

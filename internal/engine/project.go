@@ -16,6 +16,7 @@ type Project struct {
 	index     int // in the last snapshot
 	share     float64
 	forbidden []wire.Resource // by the account's preferences
+	untimed   []wire.Resource
 	setup     Setup
 	tasks     map[string]*Task
 	fileUsers map[string]int
@@ -49,6 +50,7 @@ func newProject(record state.Project, now float64) *Project {
 		p.useFiles(v.Files)
 	}
 	p.readPreferences()
+	p.findUntimed()
 	return p
 }
 

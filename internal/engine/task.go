@@ -21,6 +21,7 @@ type Task struct {
 	transfer bool  // one is under way
 	turn     int   // among the downloads of its lane
 	acked    bool
+	gaveWay  bool // it was stopped for another task
 }
 
 // run is a task's process.
@@ -31,10 +32,12 @@ type run struct {
 	started, since float64
 	progressAt     float64 // the elapsed time at which its fraction last rose
 	peakFLOPS      float64
+	measuredFLOPS  float64 // on its cards; 0 if unknown, or on the CPU
 
 	checkpointed bool
 	suspended    bool
 	stopping     bool
+	urgent       bool // its lane was, when it started
 }
 
 // Owner returns the task's project.
@@ -73,7 +76,13 @@ func (t *Task) ElapsedAt(now float64) float64 {
 	return t.Elapsed
 }
 
+// resumesFirst is not so for a task that gave way, or it would take the room back.
+func (t *Task) resumesFirst() bool { return t.Started && !t.gaveWay }
+
 func (t *Task) flops() float64 {
+	if t.run != nil && t.run.measuredFLOPS > 0 {
+		return t.run.measuredFLOPS
+	}
 	if t.lane != nil && t.lane.measuredFLOPS > 0 {
 		return t.lane.measuredFLOPS
 	}

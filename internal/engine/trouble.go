@@ -55,16 +55,7 @@ func (e *Engine) succeeded(t *Task, cards []*probe.Device) {
 	p.Closures = slices.DeleteFunc(p.Closures, func(c state.Closure) bool {
 		return (c.Version == t.Version || c.Version == wire.VersionID{}) && c.Class == t.Class && c.Ban.Until <= t.ReceivedAt
 	})
-	if v := p.version(t.Version); v != nil && t.Elapsed > 0 {
-		// Times are averaged, not speeds, which one task that ends early would dominate.
-		const weight = 0.3
-		v.MeasuredFLOPS = 1 / ((1-weight)/cmp.Or(v.MeasuredFLOPS, t.FLOP/t.Elapsed) + weight*t.Elapsed/t.FLOP)
-		for _, l := range e.lanes {
-			if l.project == p && l.version == t.Version {
-				l.measuredFLOPS = v.MeasuredFLOPS
-			}
-		}
-	}
+	e.learnSpeed(t, cards)
 	e.saveProject(p)
 }
 

@@ -101,10 +101,12 @@ type Version struct {
 	ID     wire.VersionID `json:"id"`
 	Usage  fetch.Usage    `json:"usage"`
 	GPURAM int64          `json:"gpu_ram,omitempty"`
-	// FLOPS is the server's estimate, and MeasuredFLOPS what finished tasks showed.
-	FLOPS         float64  `json:"flops"`
-	MeasuredFLOPS float64  `json:"measured_flops,omitempty"`
-	Files         []string `json:"files,omitempty"`
+	// FLOPS is the server's estimate. MeasuredFLOPS is what finished tasks showed
+	// on the CPU, and CardFLOPS on each card, by its ID.
+	FLOPS         float64            `json:"flops"`
+	MeasuredFLOPS float64            `json:"measured_flops,omitempty"`
+	CardFLOPS     map[string]float64 `json:"card_flops,omitempty"`
+	Files         []string           `json:"files,omitempty"`
 }
 
 // Trouble counts a version's failures in a row on one card, or on the CPU.
