@@ -11,7 +11,7 @@ import (
 const timedPart, untimedPart = 0.5, 0.25
 
 // firstSpan is the deadline that is assumed of a project that has never sent a task.
-const firstSpan = 2 * day
+const firstSpan = 4 * day
 
 // backlog is the work that a lane's devices already have, in device-seconds.
 type backlog struct {
@@ -36,7 +36,7 @@ type appBacklog struct {
 
 func (d *devicePlanner) backlog(p *Project, l *lane) backlog {
 	b := backlog{devices: l.devices, span: math.Inf(1), part: timedPart, apps: make([]appBacklog, len(p.Apps))}
-	if slices.Contains(p.Untimed, l.Resource) {
+	if slices.Contains(p.Untimed, l.Resource) || !p.hasVersions() {
 		b.part = untimedPart
 	}
 	if l.history.DeadlineSpan > 0 {

@@ -56,9 +56,10 @@ func (d *devicePlanner) openLane(l *lane, project, class int) {
 	l.availability = d.s.Availability.of(l.Resource)
 	l.history = p.History.lane(l.Resource, l.classID)
 	noApps := slices.Contains(p.History.NoApps, l.Resource) && d.why != Forced && d.s.Now < p.History.NoAppsAt+day
-	switch {
-	case slices.Contains(p.Refused, l.Resource), class != None && slices.Contains(p.RefusedClasses, l.classID):
-		l.Reason = Reason{Code: Refused}
+	switch refusal := p.refusal(l.Resource, l.classID); {
+	case refusal.Code != "":
+		l.Reason = refusal
+		d.wake.at(refusal.Until)
 	case paused:
 		l.Reason = Reason{Code: Paused, Count: own}
 	case class != None && l.cards == 0:

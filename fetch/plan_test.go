@@ -102,6 +102,9 @@ func TestDevicePolicy(t *testing.T) {
 			h.first().Apps[0].Excluded = 3
 		}, 0, gpu, asked{0, 0, fetch.Stranded}},
 		{"a refused class", func(h *host) { h.first().RefusedClasses = []string{"a"} }, 0, gpu, asked{0, 0, fetch.Refused}},
+		{"a class that is held", func(h *host) {
+			h.first().Holds = []fetch.Hold{{Resource: gpu, Class: "a", Reason: fetch.Reason{Code: fetch.Failing, Until: start + hour}}}
+		}, 0, gpu, asked{0, 0, fetch.Failing}},
 		{"GPUs come first under a limit", func(h *host) { h.first().MaxConcurrent = 3 }, 0, cpu, asked{20, 1, fetch.LimitBound}},
 		{"the rest goes to the next project", func(h *host) { h.first().MaxConcurrent = 3 }, 1, cpu, asked{60, 3, fetch.BufferLow}},
 		{"a limit is reached", func(h *host) { h.add(0, 1, oneCPU, 30); h.first().Apps[0].MaxConcurrent = 1 }, 0, cpu, asked{0, 0, fetch.ConcurrencyLimit}},

@@ -56,6 +56,8 @@ const (
 	BufferFull       Code = "buffer-full" // Busy is at least Bound
 	Paused           Code = "paused"      // Count devices
 	Refused          Code = "refused"
+	Failing          Code = "failing"       // Until, as it brought tasks that could not be done
+	AskedAlready     Code = "asked-already" // by an agent that asks only once
 	NoApps           Code = "no-apps"
 	Excluded         Code = "excluded"          // Count cards
 	Stranded         Code = "stranded"          // Count tasks of App are held that no card may run

@@ -137,6 +137,8 @@ type Project struct {
 	// that the volunteer wants no new work for.
 	Refused        []wire.Resource
 	RefusedClasses []string
+	// Holds are the agent's own reasons for not asking.
+	Holds []Hold
 
 	Excluded      CardSet // for all apps
 	MaxConcurrent int     // tasks running at once; 0 is no limit
@@ -157,6 +159,27 @@ type Project struct {
 
 	History History
 	Stock   StockState
+}
+
+// Hold keeps a resource, or one class of it, from being asked for.
+type Hold struct {
+	Resource wire.Resource
+	Class    string // a [Class] ID; empty for all
+	// Reason has the code [Failing] or [AskedAlready].
+	Reason Reason
+}
+
+// refusal says why the volunteer or the agent wants no work for a class, if so.
+func (p *Project) refusal(r wire.Resource, class string) Reason {
+	if slices.Contains(p.Refused, r) || r != wire.CPU && slices.Contains(p.RefusedClasses, class) {
+		return Reason{Code: Refused}
+	}
+	for _, h := range p.Holds {
+		if h.Resource == r && (h.Class == "" || h.Class == class) {
+			return h.Reason
+		}
+	}
+	return Reason{}
 }
 
 // StockState is what only [Stock] looks at.

@@ -145,11 +145,16 @@ func (st *stockPlanner) closedReason(project, k int) Reason {
 	usable := pool.size - float64(share.excluded)
 	enough := st.s.Buffer.Low() * usable / pool.size
 	until := p.History.lane(res, "").Backoff.Until
-	switch {
+	class := ""
+	if k != cpu {
+		class = st.s.Classes[pool.class].ID
+	}
+	switch refusal := p.refusal(res, class); {
 	case st.paused(cpu):
 		return Reason{Code: Paused, Count: int(pool.size)} // paused GPUs alone do not stop it
-	case slices.Contains(p.Refused, res), k != cpu && slices.Contains(p.RefusedClasses, st.s.Classes[pool.class].ID):
-		return Reason{Code: Refused}
+	case refusal.Code != "":
+		st.wake.at(refusal.Until)
+		return refusal
 	case k != cpu && pool.cards&^p.Excluded == 0:
 		return Reason{Code: Excluded, Count: int(pool.size)}
 	case slices.Contains(p.History.NoApps, res), p.OwnApps && !p.hasVersion(res), p.NonCPUIntensive && k != cpu:

@@ -49,7 +49,7 @@ func (e *Engine) startCall(now float64) float64 {
 	}
 	if call == nil && now >= e.planAt && len(e.projects) > 0 {
 		_, d := e.Plan(nil, fetch.Named, now)
-		e.planAt, e.planKeepsUntil = min(d.Next, e.nextReopening(now)), now+e.shelfLife(&d)
+		e.planAt, e.planKeepsUntil = d.Next, now+e.shelfLife(&d)
 		e.delayed = slices.ContainsFunc(d.Asks, e.worthWaitingFor)
 		if len(d.Requests) > 0 {
 			call = e.Begin(&d.Requests[0], now)
@@ -63,18 +63,6 @@ func (e *Engine) startCall(now float64) float64 {
 		return never
 	}
 	return min(next, e.planAt)
-}
-
-func (e *Engine) nextReopening(now float64) float64 {
-	next := never
-	for _, p := range e.projects {
-		for _, c := range p.Closures {
-			if c.Ban.Until > now {
-				next = min(next, c.Ban.Until)
-			}
-		}
-	}
-	return next
 }
 
 // An UntilIdle run that holds no task gives up on a project after so many

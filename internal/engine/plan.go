@@ -96,20 +96,13 @@ func (e *Engine) describe(p *Project, now float64) fetch.Project {
 		History: p.History,
 		Stock:   fetch.StockState{FirstContact: p.HostID == 0},
 	}
-	refuse := func(w way) {
-		if w.class == "" {
-			d.Refused = append(d.Refused, w.resource)
-		} else {
-			d.RefusedClasses = append(d.RefusedClasses, w.class)
-		}
-	}
 	for _, c := range p.Closures {
 		if c.Ban.Until > now {
-			refuse(way{c.Resource, c.Class})
+			d.Holds = append(d.Holds, fetch.Hold{Resource: c.Resource, Class: c.Class, Reason: fetch.Reason{Code: fetch.Failing, Until: c.Ban.Until}})
 		}
 	}
 	for _, w := range p.passed {
-		refuse(w)
+		d.Holds = append(d.Holds, fetch.Hold{Resource: w.resource, Class: w.class, Reason: fetch.Reason{Code: fetch.AskedAlready}})
 	}
 	if e.cfg.UntilIdle {
 		d.History.Lanes = slices.Clone(d.History.Lanes)

@@ -226,10 +226,3 @@ func (e *Engine) shut(p *Project, w way, brought wire.VersionID, why string, fir
 	e.saveProject(p)
 	e.planSoon(now)
 }
-
-// Closed reports whether asking for the CPU, or for the class that has these cards, is stopped.
-func (p *Project) Closed(r wire.Resource, cards []string, now float64) bool {
-	return slices.ContainsFunc(p.Closures, func(c state.Closure) bool {
-		return c.Ban.Until > now && c.Resource == r && (c.Class == "" || slices.Contains(cards, c.Class))
-	})
-}

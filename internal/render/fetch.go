@@ -48,9 +48,6 @@ func NewFetch(e *engine.Engine, projects []*engine.Project, s *fetch.Snapshot, d
 	for _, p := range plan.Projects {
 		v.names[p.URL] = p.name
 		for _, a := range p.Asks {
-			if a.ReasonCode == fetch.Refused && e.Project(p.URL).Closed(a.Resource, a.Devices, now) {
-				a.Reason = "asking is stopped for now, as it brought tasks that could not be done"
-			}
 			if a.Seconds == 0 {
 				v.NotAsked = append(v.NotAsked, NotAsked{p.URL, a})
 			}

@@ -124,12 +124,6 @@ func (v *Overview) explainDevices(e *engine.Engine, now float64) {
 	s, decision := e.Plan(nil, fetch.Named, now)
 	for _, a := range decision.Asks {
 		ask := plannedAsk(s, a)
-		// The plan does not tell our own refusals from the volunteer's.
-		if slices.ContainsFunc(e.Projects()[a.Project].Closures, func(c state.Closure) bool {
-			return c.Ban.Until > now && c.Resource == a.Resource && (c.Class == "" || a.Class != fetch.None && c.Class == s.Classes[a.Class].ID)
-		}) {
-			ask.Reason = "not asked for now, since its tasks could not be done here"
-		}
 		for _, d := range starved {
 			if d.Resource == a.Resource && slices.Contains(orCPU(ask.Devices), d.ID) {
 				d.Why = append(d.Why, plannedProject(&s.Projects[a.Project])+": "+ask.Reason)

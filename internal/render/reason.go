@@ -160,6 +160,10 @@ func (w reasonWords) resourceClosed() string {
 			return fmt.Sprintf("your preferences allow no %s work from this project", resource)
 		}
 		return "set to take no new work from this project"
+	case fetch.Failing:
+		return "it brought tasks that could not be done here; asking again in " + w.wait()
+	case fetch.AskedAlready:
+		return "this run has asked for it already"
 	case fetch.NoApps:
 		return fmt.Sprintf("the project has no %s application", resource)
 	case fetch.Excluded:
