@@ -145,14 +145,14 @@ func (h History) Failed(p Policy, now, random float64) History {
 // RetryPause returns the wait after something has failed once and then some
 // more times. [Stock] doubles it up to four hours, and so comes back about as long
 // after an outage as that lasted. [Device] doubles it up to five minutes, and
-// then adds a sixth each time, up to an hour.
+// then adds a sixteenth each time, up to an hour.
 func (p Policy) RetryPause(first float64, more int) float64 {
 	pause := first
 	for range min(more, 64) {
 		if p == Stock {
 			pause = min(2*pause, 4*hour)
 		} else {
-			pause = min(max(min(2*pause, 300), pause*7/6), hour)
+			pause = min(max(min(2*pause, 300), pause+pause/droughtParts), hour)
 		}
 	}
 	return pause

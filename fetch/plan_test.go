@@ -212,11 +212,11 @@ func TestNextIsWhenTheBufferRunsLow(t *testing.T) {
 func TestFailuresBackTheProjectOff(t *testing.T) {
 	var h fetch.History
 	var waits []float64
-	for range 30 {
+	for range 50 {
 		h = h.Failed(fetch.Device, start, 1)
 		waits = append(waits, math.Round((h.RetryAt-start)/minute))
 	}
-	if want := []float64{1, 2, 4, 5, 6, 7, 8, 9}; !slices.Equal(waits[:8], want) || slices.Max(waits) != 60 {
+	if want := []float64{1, 2, 4, 5, 5, 6, 6, 6}; !slices.Equal(waits[:8], want) || slices.Max(waits) != 60 {
 		t.Errorf("waits of %v minutes, want %v and on to 60", waits, want)
 	}
 	if stock := h.Failed(fetch.Stock, start, 1); stock.RetryAt != start+4*hour {
