@@ -144,6 +144,9 @@ func (a *Agent) runTask(ctx context.Context, t *engine.Task, spec runner.Spec) e
 // not arrived when the task ends goes with its other outputs.
 func (a *Agent) uploadEarly(ctx context.Context, url string, proc *runner.Process, f wire.File) {
 	for pause := time.Second; ctx.Err() == nil; pause = min(4*pause, 4*time.Hour) {
+		if a.await(ctx, a.engine.MayUseNetwork) != nil {
+			return
+		}
 		failure := transferFailure(a.uploadFiles(ctx, url, f))
 		if failure == nil || failure.Permanent {
 			status := 0

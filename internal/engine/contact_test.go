@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/fetchagent/fetchagent/appconfig"
+	"github.com/fetchagent/fetchagent/fetch"
 	"github.com/fetchagent/fetchagent/fetch/selection"
 	"github.com/fetchagent/fetchagent/internal/runner"
 	"github.com/fetchagent/fetchagent/internal/state"
@@ -197,5 +198,23 @@ func TestFirstRequestHeedsAnAppsLimit(t *testing.T) {
 	w.pass(1)
 	if got, most := w.calls[0].CPUSeconds, w.buffer().High(); got == 0 || got > most {
 		t.Errorf("asked for %g s, where one CPU can take %g", got, most)
+	}
+}
+
+func TestAStickyFileIsListedAsPresentOnceItIs(t *testing.T) {
+	w := newWorld(t, mixed, gpuProject(1), testConfig())
+	w.tamper = func(r *wire.Reply) {
+		r.Files = []wire.File{{Name: "table", Sticky: true}}
+		r.Workunits[0].Inputs = []wire.FileRef{{Name: "table"}}
+	}
+	next := func() *Call {
+		_, d := w.Plan(w.projects[0], fetch.Forced, w.now)
+		return w.Begin(&d.Requests[0], w.now)
+	}
+	w.carryOut(Action{Kind: Contact, Call: next()})
+	before := next().Request.StickyFiles
+	w.Downloaded(w.tasks[0], nil, w.now)
+	if after := next().Request.StickyFiles; before[0].Status != 0 || after[0].Status != 1 {
+		t.Errorf("listed as %v, and after the download as %v", before, after)
 	}
 }

@@ -71,7 +71,8 @@ func (p *Project) keepSticky(files []wire.File, now float64) {
 		if !f.Sticky {
 			continue
 		}
-		kept := state.StickyFile{Size: f.Size}
+		old, known := p.Sticky[f.Name]
+		kept := state.StickyFile{Size: f.Size, Absent: old.Absent || !known}
 		if f.StickyLifetime > 0 {
 			kept.Expires = now + f.StickyLifetime
 		}
@@ -79,6 +80,21 @@ func (p *Project) keepSticky(files []wire.File, now float64) {
 			p.Sticky = map[string]state.StickyFile{}
 		}
 		p.Sticky[strings.Clone(f.Name)] = kept
+	}
+}
+
+// stickyArrived notes that a task's files are here, and its version's.
+func (e *Engine) stickyArrived(t *Task) {
+	p, names := t.project, t.Files
+	if v := p.version(t.Version); v != nil && len(p.Sticky) > 0 {
+		names = slices.Concat(names, v.Files)
+	}
+	for _, name := range names {
+		if f := p.Sticky[name]; f.Absent {
+			f.Absent = false
+			p.Sticky[name] = f
+			e.saveProject(p)
+		}
 	}
 }
 

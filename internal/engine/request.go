@@ -150,7 +150,11 @@ func (e *Engine) newRequest(p *Project, now float64) *wire.Request {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.Sticky)) {
-		r.StickyFiles = append(r.StickyFiles, wire.StickyFile{Name: name, Size: p.Sticky[name].Size, Status: 1})
+		f := wire.StickyFile{Name: name, Size: p.Sticky[name].Size}
+		if !p.Sticky[name].Absent {
+			f.Status = 1
+		}
+		r.StickyFiles = append(r.StickyFiles, f)
 	}
 	return r
 }

@@ -41,6 +41,9 @@ func (e *Engine) Resting(now float64) Rest {
 	return ""
 }
 
+// MayUseNetwork reports whether it was within the hours for that, as of the last [Engine.Step].
+func (e *Engine) MayUseNetwork() bool { return e.allowed.network }
+
 func (e *Engine) localTime(now float64) time.Time {
 	return time.Unix(int64(now), 0).In(cmp.Or(e.cfg.Zone, time.UTC))
 }

@@ -106,6 +106,7 @@ func (e *Engine) Downloaded(t *Task, f *TransferFailure, now float64) {
 		e.closeWay(t, f.Message, hour, now)
 	default:
 		t.Stage = state.Ready
+		e.stickyArrived(t)
 		e.saveTask(t)
 		e.enqueue(t, now)
 	}

@@ -140,6 +140,8 @@ type Ban struct {
 type StickyFile struct {
 	Size    int64   `json:"size"`
 	Expires float64 `json:"expires,omitempty"`
+	// Absent is set until a task that uses it has been downloaded.
+	Absent bool `json:"absent,omitempty"`
 }
 
 // Exchange is the last request to a project, and what came of it.
