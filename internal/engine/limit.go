@@ -55,23 +55,16 @@ func (l *lane) sharesLimitWith(o *lane) bool {
 	return config.ProjectMaxConcurrent > 0 || app == o.version.App && config.App(app).MaxConcurrent > 0
 }
 
-// nextLane returns the lane to try next. GPUs go first, but they must not take
-// the last place from CPU tasks that are more pressed, and cannot do without it.
-func (e *Engine) nextLane(waiting []*lane, now float64) *lane {
-	first := slices.MinFunc(waiting, compareLanes)
-	for _, l := range waiting {
-		pressed := l.urgent && (!first.urgent || l.ready[0].Deadline < first.ready[0].Deadline)
-		if pressed && l.sharesLimitWith(first) && e.placesFor(l).left() == 1 &&
-			(l.running == 0 || e.atRisk(l, float64(l.running), now)) {
-			first = l
-		}
-	}
-	return first
+// needsLastPlace reports whether a lane is more pressed than one that would go
+// first, and cannot do without the place that that one would take.
+func (e *Engine) needsLastPlace(l, first *lane, now float64) bool {
+	pressed := l.urgent && (!first.urgent || l.ready[0].Deadline < first.ready[0].Deadline)
+	return pressed && l.sharesLimitWith(first) && e.placesFor(l).left() == 1 && (l.running == 0 || e.atRisk(l, float64(l.running), now))
 }
 
 // wouldLosePlace reports whether another lane is waiting for the last place.
 func (e *Engine) wouldLosePlace(l *lane) bool {
 	return e.placesFor(l).left() == 1 && slices.ContainsFunc(e.lanes, func(o *lane) bool {
-		return o != l && len(o.ready) > 0 && o.sharesLimitWith(l)
+		return o != l && len(o.ready) > 0 && (o.cards&^e.pausedCards()).Len() >= o.width() && o.sharesLimitWith(l)
 	})
 }

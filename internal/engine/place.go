@@ -56,7 +56,7 @@ func (e *Engine) place(now float64) {
 		if ok {
 			e.start(t, on, now)
 			used.add(e, t, 1)
-		} else if l.blockedSince == 0 {
+		} else if l.blockedSince == 0 && l.running == 0 {
 			l.blockedSince = now
 		}
 		if !ok || len(l.ready) == 0 {
@@ -66,6 +66,21 @@ func (e *Engine) place(now float64) {
 	for _, l := range e.lanes {
 		l.reserved = 0
 	}
+}
+
+// nextLane returns the lane to try next. The usual order gives way where it
+// would start a task only to stop it, or take room that was made for another.
+func (e *Engine) nextLane(waiting []*lane, now float64) *lane {
+	first := slices.MinFunc(waiting, compareLanes)
+	for _, l := range waiting {
+		switch {
+		case l.ready[0].claims:
+			return l
+		case e.needsLastPlace(l, first, now), e.waitedLong(l, now) && first.yieldsTo(l):
+			first = l
+		}
+	}
+	return first
 }
 
 // compareLanes puts GPUs first, since their tasks need CPUs too; then deadlines
@@ -197,7 +212,7 @@ func (e *Engine) suitors(card int) (n int) {
 func (e *Engine) start(t *Task, on fetch.CardSet, now float64) {
 	l, p := t.lane, t.project
 	l.remove(t)
-	l.blockedSince, t.gaveWay = 0, false
+	l.blockedSince, t.gaveWay, t.claims = 0, false, false
 	if t.run == nil {
 		t.run = &run{progressAt: t.Elapsed}
 		if on != 0 {

@@ -11,15 +11,15 @@ import (
 // unless it gets both. It reports whether t can start at once. While a task
 // that must exit does so, the room is kept for t.
 func (e *Engine) preempt(used *load, t *Task, now float64) (on fetch.CardSet, ok bool) {
-	l := t.lane
+	l, claimed := t.lane, t.claims
+	t.claims = false
 	var victims []*Task
-	if on, ok = e.freeDevices(used, t); !ok && e.mayPreempt(l, now) {
+	if on, ok = e.freeDevices(used, t); !ok && (claimed || e.mayPreempt(l, now)) {
 		victims, on, ok = e.deviceHolders(used, t, now)
 	}
 	if !ok {
 		return 0, false
 	}
-	tookDevices := len(victims) > 0
 	if p := e.placesFor(l); p.left() <= 0 && (p.left() < 0 || !slices.ContainsFunc(victims, p.heldBy)) {
 		holder := e.placeHolder(t, p, now)
 		if holder == nil {
@@ -37,18 +37,21 @@ func (e *Engine) preempt(used *load, t *Task, now float64) (on fetch.CardSet, ok
 		return on, true
 	}
 	used.addOn(e, t, on, 1)
-	l.reserved = 1
-	l.urgent = l.urgent || tookDevices // so that it is first when they are free
+	l.reserved, t.claims = 1, true
 	return 0, false
 }
 
 // mayPreempt reports whether a lane may take devices: when waiting would make its
 // first task late or cost it its place, or when narrower tasks keep slipping in before it.
 func (e *Engine) mayPreempt(l *lane, now float64) bool {
-	if l.blockedSince > 0 && now-l.blockedSince >= e.cfg.Prefs.SchedulingMinutes*minute && e.passedOver(l) && e.placesFor(l).left() > 0 {
+	if e.waitedLong(l, now) && e.passedOver(l) && e.placesFor(l).left() > 0 {
 		return true
 	}
 	return l.urgent && (e.slack(l.ready[0], now) < e.soonestFree(l, now)+reviewPeriod || e.wouldLosePlace(l))
+}
+
+func (e *Engine) waitedLong(l *lane, now float64) bool {
+	return l.blockedSince > 0 && now-l.blockedSince >= e.cfg.Prefs.SchedulingMinutes*minute
 }
 
 func (e *Engine) passedOver(l *lane) bool {
@@ -59,8 +62,12 @@ func (e *Engine) passedOver(l *lane) bool {
 
 // yieldsTo reports whether a running task owes its device only to being narrower than the lane's.
 func (t *Task) yieldsTo(l *lane) bool {
-	narrower := t.lane.usage.GPUs < l.usage.GPUs || l.usage.GPUs == 0 && t.lane.usage.CPUs < l.usage.CPUs
-	return narrower && t.holdsDeviceOf(l) && !t.lane.urgent && t.project.served() >= l.project.served()
+	return t.holdsDeviceOf(l) && !t.run.urgent && t.lane.yieldsTo(l)
+}
+
+func (l *lane) yieldsTo(wide *lane) bool {
+	narrower := l.usage.GPUs < wide.usage.GPUs || wide.usage.GPUs == 0 && l.usage.CPUs < wide.usage.CPUs
+	return narrower && l.competesWith(wide) && !l.urgent && l.project.served() >= wide.project.served()
 }
 
 // canWaitFor reports whether o would be in time after t. The margin keeps two tasks from taking turns.
@@ -80,11 +87,25 @@ func (e *Engine) deviceHolders(used *load, t *Task, now float64) (holders []*Tas
 	trial := *used
 	for i, o := range holders {
 		trial.add(e, o, -1)
-		if on, ok = e.freeDevices(&trial, t); ok {
-			return slices.DeleteFunc(holders[:i+1], func(o *Task) bool { return on != 0 && o.run.on&on == 0 }), on, true
+		if _, ok = e.freeDevices(&trial, t); ok {
+			holders = e.inTheWay(&trial, t, holders[:i+1])
+			on, ok = e.freeDevices(&trial, t)
+			return holders, on, ok
 		}
 	}
 	return nil, 0, false
+}
+
+// inTheWay puts back into a load the tasks that t can start beside, and returns the rest.
+func (e *Engine) inTheWay(trial *load, t *Task, removed []*Task) (rest []*Task) {
+	for _, o := range slices.Backward(removed) {
+		trial.add(e, o, 1)
+		if _, ok := e.freeDevices(trial, t); !ok {
+			trial.add(e, o, -1)
+			rest = append(rest, o)
+		}
+	}
+	return rest
 }
 
 // placeHolder returns the running task that should give t its place, if any:
@@ -102,12 +123,19 @@ func (e *Engine) placeHolder(t *Task, p places, now float64) (holder *Task) {
 	}
 	cannotWait := l.urgent && e.slack(t, now) < soonest+reviewPeriod
 	for _, o := range e.running {
-		forCard := l.usage.GPUs > 0 && o.Usage.GPUs == 0 && !o.run.urgent
-		if p.heldBy(o) && (forCard || cannotWait && e.canWaitFor(o, t, now)) && (holder == nil || compareVictims(o, holder) < 0) {
+		if !p.heldBy(o) || holder != nil && compareVictims(o, holder) >= 0 {
+			continue
+		}
+		if o.run.stopping || e.yieldsToCard(o, t, now) || cannotWait && e.canWaitFor(o, t, now) {
 			holder = o
 		}
 	}
 	return holder
+}
+
+// yieldsToCard reports whether o is on the CPU and in no hurry, and t is for a card.
+func (e *Engine) yieldsToCard(o, t *Task, now float64) bool {
+	return t.Usage.GPUs > 0 && o.Usage.GPUs == 0 && !o.run.urgent && !o.lane.urgent && e.slack(o, now) > doubt*t.Remaining(now)
 }
 
 // compareVictims puts first the task that is leaving anyway, and then the least pressed.

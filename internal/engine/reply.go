@@ -46,6 +46,7 @@ func (e *Engine) Replied(c *Call, reply *wire.Reply, now float64) Receipt {
 	e.countSpoiled(c, fresh, now)
 	e.obey(p, reply, now)
 	p.dropOldVersions()
+	p.findUntimed()
 	interleave(p.downloads.waiting)
 	e.rescheduleReport(p, now)
 

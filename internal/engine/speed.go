@@ -73,7 +73,7 @@ func (p *Project) findUntimed() {
 	all := wire.Resources()
 	p.untimed = slices.DeleteFunc(all[:], func(r wire.Resource) bool {
 		return slices.ContainsFunc(p.Versions, func(v state.Version) bool {
-			return v.Usage.Resource == r && (v.MeasuredFLOPS > 0 || len(v.CardFLOPS) > 0)
+			return v.Usage.Resource == r && (r == wire.CPU && v.MeasuredFLOPS > 0 || len(v.CardFLOPS) > 0)
 		})
 	})
 }

@@ -21,6 +21,7 @@ type Task struct {
 	transfer bool  // one is under way
 	turn     int   // among the downloads of its lane
 	acked    bool
+	claims   bool // others are exiting for it
 	gaveWay  bool // it was stopped for another task
 }
 
