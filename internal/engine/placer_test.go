@@ -44,22 +44,22 @@ type job struct {
 
 func placerURL(i int) string { return fmt.Sprintf("http://127.0.0.1/%d/", i) }
 
-// newPlacer has three projects, of which the first has the limits.
-func newPlacer(t *testing.T, host string, cpus int, limits appconfig.AppConfig) *placer {
+// newPlacer has two unlike cards and three projects, of which the first has the limits.
+func newPlacer(t *testing.T, cpus int, limits appconfig.AppConfig) *placer {
 	cfg := testConfig()
 	cfg.Client.NCPUs, cfg.Setups = cpus, map[string]Setup{placerURL(0): {Apps: limits}}
 	p := &placer{
 		t: t, now: epoch, exitTime: func() float64 { return 30 },
 		ends: map[*Task]float64{}, exits: map[*Task]float64{}, lastStop: map[*Task]moment{}, stops: map[*Task]int{},
 	}
-	p.Engine = New(&state.State{}, builtin(t, host), cfg, p.now)
+	p.Engine = New(&state.State{}, builtin(t, mixed), cfg, p.now)
 	for i := range 3 {
 		p.EditProject(p.Attach(placerURL(i), p.now), p.now, func(r *state.Project) { r.NoNewWork = true })
 	}
 	return p
 }
 
-func (p *placer) give(j job, seconds, due float64) *Task {
+func (p *placer) give(j job, seconds, due float64) {
 	p.serial++
 	usage, class := fetch.Usage{Resource: wire.CPU, CPUs: j.cpus, GPUs: j.gpus}, fmt.Sprintf("%gc", j.cpus)
 	if j.gpus > 0 {
@@ -77,7 +77,6 @@ func (p *placer) give(j job, seconds, due float64) *Task {
 	t.lane = p.laneFor(t)
 	p.enqueue(t, p.now)
 	p.tell(fmt.Sprintf("given (%.1f h, due at %.1f h)", seconds/hour, (t.Deadline-epoch)/hour), t)
-	return t
 }
 
 func (p *placer) tell(what string, t *Task) {

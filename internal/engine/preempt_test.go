@@ -14,47 +14,62 @@ var queueSeeds = flag.Int("queues", 200, "how many queues TestPlacementOnRandomQ
 
 func pick[T any](r *rand.Rand, from ...T) T { return from[r.IntN(len(from))] }
 
+func randomLimits(r *rand.Rand) appconfig.AppConfig {
+	limits := appconfig.AppConfig{ProjectMaxConcurrent: r.IntN(4)}
+	if r.IntN(2) == 0 {
+		limits.Apps = []appconfig.App{{Name: "a", MaxConcurrent: 1 + r.IntN(3)}}
+	}
+	return limits
+}
+
+func randomJob(r *rand.Rand) job {
+	j := job{project: pick(r, 0, 0, 0, 1, 2), app: pick(r, "a", "a", "b"), cpus: pick[float64](r, 1, 1, 1, 2, 0)}
+	if r.IntN(2) == 0 {
+		j.cpus, j.gpus, j.ramMB = pick(r, 0.1, 1), pick(r, 1, 1, 0.5, 2), pick[int64](r, 1000, 3000)
+		if j.gpus < 2 && r.IntN(3) == 0 {
+			j.ramMB = 5000
+		}
+	}
+	return j
+}
+
+const arrivals = 12
+
+// playRandomQueue gives tasks in batches and runs them all. With ample time, each
+// is due only after all before it could have run one at a time, twice over.
+func (p *placer) playRandomQueue(r *rand.Rand, ample bool) {
+	jobs := make([]job, 2+r.IntN(4))
+	for i := range jobs {
+		jobs[i] = randomJob(r)
+	}
+	work := 0.0
+	for range arrivals {
+		j, seconds := pick(r, jobs...), pick[float64](r, 0.5, 2, 6)*hour
+		for range 1 + r.IntN(4) {
+			due := seconds*pick[float64](r, 2, 4, 10) + 2*hour
+			if work += seconds; ample {
+				due += 2 * work
+			}
+			p.give(j, seconds*(0.8+0.4*r.Float64()), due)
+		}
+		p.pass(r.Float64() * 3 * hour)
+		if r.IntN(3) == 0 {
+			p.pass(0)
+			p.Configure(p.cfg, p.now)
+			p.SetHost(p.host, p.now)
+		}
+	}
+	p.pass(1.3*work + day)
+}
+
 func TestPlacementOnRandomQueues(t *testing.T) {
 	for seed := range uint64(*queueSeeds) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			r := rand.New(rand.NewPCG(seed, 1))
-			limits := appconfig.AppConfig{ProjectMaxConcurrent: r.IntN(4)}
-			if r.IntN(2) == 0 {
-				limits.Apps = []appconfig.App{{Name: "a", MaxConcurrent: 1 + r.IntN(3)}}
-			}
-			p := newPlacer(t, mixed, pick(r, 2, 4), limits)
-			p.story = append(p.story, fmt.Sprintf("%d CPUs, %+v", p.cpus, limits))
+			limits, ample := randomLimits(r), seed%2 == 0
+			p := newPlacer(t, pick(r, 2, 4), limits)
 			p.exitTime = func() float64 { return 1 + 59*r.Float64() }
-			jobs := make([]job, 2+r.IntN(4))
-			for i := range jobs {
-				jobs[i] = job{project: pick(r, 0, 0, 0, 1, 2), app: pick(r, "a", "a", "b"), cpus: pick[float64](r, 1, 1, 1, 2, 0)}
-				if j := &jobs[i]; r.IntN(2) == 0 {
-					j.cpus, j.gpus, j.ramMB = pick(r, 0.1, 1), pick(r, 1, 1, 0.5, 2), pick[int64](r, 1000, 3000)
-					if j.gpus < 2 && r.IntN(3) == 0 {
-						j.ramMB = 5000
-					}
-				}
-			}
-			// With ample time, every task is due only after all could have run one at a time, twice over.
-			ample, work := seed%2 == 0, 0.0
-			const arrivals = 12
-			for range arrivals {
-				j, seconds := pick(r, jobs...), pick[float64](r, 0.5, 2, 6)*hour
-				for range 1 + r.IntN(4) {
-					due := seconds*pick[float64](r, 2, 4, 10) + 2*hour
-					if work += seconds; ample {
-						due += 2 * work
-					}
-					p.give(j, seconds*(0.8+0.4*r.Float64()), due)
-				}
-				p.pass(r.Float64() * 3 * hour)
-				if r.IntN(3) == 0 {
-					p.pass(0)
-					p.Configure(p.cfg, p.now)
-					p.SetHost(p.host, p.now)
-				}
-			}
-			p.pass(1.3*work + day)
+			p.playRandomQueue(r, ample)
 			for _, task := range p.tasks {
 				if task.End == nil {
 					t.Errorf("starved: %s", task.Name)
@@ -62,15 +77,15 @@ func TestPlacementOnRandomQueues(t *testing.T) {
 				if p.stops[task] > arrivals {
 					t.Errorf("stopped often: %s, %d times", task.Name, p.stops[task])
 				}
-				if ample && task.End != nil && task.End.At > task.Deadline {
-					t.Errorf("late: %s", task.Name)
-				}
+			}
+			if ample && len(p.late) > 0 {
+				t.Errorf("late: %v", p.late)
 			}
 			if len(p.inVain) > 0 {
 				t.Errorf("stopped for nothing: %d times, first %s", len(p.inVain), p.inVain[0])
 			}
-			if testing.Verbose() {
-				t.Log(p)
+			if t.Failed() {
+				t.Logf("%d CPUs, %+v\n%s", p.cpus, limits, p)
 			}
 		})
 	}
@@ -89,7 +104,7 @@ var (
 )
 
 func TestPlaceGoesToTheTaskThatFreedIt(t *testing.T) {
-	p := newPlacer(t, mixed, 4, appconfig.AppConfig{ProjectMaxConcurrent: 2})
+	p := newPlacer(t, 4, appconfig.AppConfig{ProjectMaxConcurrent: 2})
 	p.give(gpuJob, 20*hour, 10*day)
 	p.give(cpuJob, 8*hour, 12*hour)
 	p.pass(1)
@@ -102,7 +117,7 @@ func TestPlaceGoesToTheTaskThatFreedIt(t *testing.T) {
 }
 
 func TestCardDoesNotMakeACPUTaskLate(t *testing.T) {
-	p := newPlacer(t, mixed, 4, appconfig.AppConfig{ProjectMaxConcurrent: 1})
+	p := newPlacer(t, 4, appconfig.AppConfig{ProjectMaxConcurrent: 1})
 	p.give(cpuJob, 10*hour, 20*hour)
 	p.pass(9 * hour)
 	p.give(gpuJob, 11*hour, 12.5*hour)
@@ -111,7 +126,7 @@ func TestCardDoesNotMakeACPUTaskLate(t *testing.T) {
 }
 
 func TestCardDoesNotStopATaskOfAnUrgentLane(t *testing.T) {
-	p := newPlacer(t, mixed, 4, appconfig.AppConfig{ProjectMaxConcurrent: 1})
+	p := newPlacer(t, 4, appconfig.AppConfig{ProjectMaxConcurrent: 1})
 	p.give(cpuJob, 5*hour, day)
 	p.pass(1)
 	p.give(cpuJob, 5*hour, day)
@@ -123,7 +138,7 @@ func TestCardDoesNotStopATaskOfAnUrgentLane(t *testing.T) {
 }
 
 func TestPreemptionKeepsWithinMemory(t *testing.T) {
-	p := newPlacer(t, mixed, 4, appconfig.AppConfig{})
+	p := newPlacer(t, 4, appconfig.AppConfig{})
 	first, second := gpuJob, gpuJob
 	first.memory, second.memory, second.project = 0.7, 0.7, 1
 	p.give(job{project: 2, app: "b", cpus: 0.1, gpus: 1, ramMB: 5000}, hour, 10*day) // so that the next takes the small card
@@ -135,7 +150,7 @@ func TestPreemptionKeepsWithinMemory(t *testing.T) {
 }
 
 func TestLaneThatCannotRunTakesNoPlace(t *testing.T) {
-	p := newPlacer(t, mixed, 2, appconfig.AppConfig{ProjectMaxConcurrent: 1})
+	p := newPlacer(t, 2, appconfig.AppConfig{ProjectMaxConcurrent: 1})
 	p.SetCard(smallCard, state.Card{Paused: true}, p.now)
 	p.SetCard(largeCard, state.Card{Paused: true}, p.now)
 	p.give(job{project: 1, app: "b", cpus: 1}, 4*hour, 10*day)
@@ -151,7 +166,7 @@ func TestLaneThatCannotRunTakesNoPlace(t *testing.T) {
 }
 
 func TestRoomIsKeptUntilTheLastVictimExits(t *testing.T) {
-	p := newPlacer(t, mixed, 4, appconfig.AppConfig{})
+	p := newPlacer(t, 4, appconfig.AppConfig{})
 	delay := 0.0
 	p.exitTime = func() float64 { delay += 5; return delay }
 	p.give(gpuJob, 0.5*hour, 10*day)
