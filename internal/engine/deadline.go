@@ -15,19 +15,31 @@ func (e *Engine) markUrgent(now float64) {
 	for _, l := range e.lanes {
 		was := l.urgent
 		l.urgent = len(l.ready) > 0 && e.atRisk(l, e.fairPace(l), now)
+		l.critical = l.urgent && e.outOfSlack(l, now)
 		e.replace = e.replace || l.urgent || was
 	}
 }
 
+// outOfSlack reports whether a lane that max_concurrent holds to a part of the devices
+// needs all its places from now on. It cannot catch up once earlier deadlines are met.
+func (e *Engine) outOfSlack(l *lane, now float64) bool {
+	most := float64(l.limits().left())
+	return most < e.fullPace(l) && e.endsAfter(l, most, now, func(t *Task) float64 { return t.Deadline - reportMargin })
+}
+
 // atRisk reports whether a lane would be late with so many tasks running at once.
 func (e *Engine) atRisk(l *lane, atOnce, now float64) bool {
+	return e.endsAfter(l, atOnce, now, e.aimFor)
+}
+
+func (e *Engine) endsAfter(l *lane, atOnce, now float64, due func(*Task) float64) bool {
 	// Running tasks hold the devices at first, and rivals take their part after.
 	wait, pace := e.soonestFree(l, now), atOnce*e.availability()
 	queued := 0.0
 	for _, t := range l.ready {
 		remaining := doubt * t.Remaining(now)
 		queued += remaining
-		if now+wait+max(queued/pace, remaining/e.availability()) > e.aimFor(t) {
+		if now+wait+max(queued/pace, remaining/e.availability()) > due(t) {
 			return true
 		}
 	}
@@ -56,6 +68,14 @@ func (e *Engine) spareCPUs() float64 {
 	return max(float64(e.cpus)-math.Floor(taken+tolerance), 1)
 }
 
+// fullPace returns how many of a lane's tasks its devices can run at once.
+func (e *Engine) fullPace(l *lane) float64 {
+	if l.usage.GPUs > 0 {
+		return float64(l.cards.Len()) / l.usage.GPUs
+	}
+	return e.spareCPUs() / max(l.usage.CPUs, tolerance)
+}
+
 // fairPace returns how many of a lane's tasks run at once when every rival lane has its share.
 func (e *Engine) fairPace(l *lane) float64 {
 	const leastShare = 1e-6
@@ -65,11 +85,7 @@ func (e *Engine) fairPace(l *lane) float64 {
 			shares += max(o.project.share, leastShare)
 		}
 	}
-	atOnce := e.spareCPUs() / max(l.usage.CPUs, tolerance)
-	if l.usage.GPUs > 0 {
-		atOnce = float64(l.cards.Len()) / l.usage.GPUs
-	}
-	atOnce *= max(l.project.share, leastShare) / shares
+	atOnce := e.fullPace(l) * (max(l.project.share, leastShare) / shares)
 	// Other lanes are likely to keep the places that they have, but for the one that an urgent lane takes.
 	return min(atOnce, float64(max(l.running+e.placesFor(l).left(), 1)))
 }

@@ -50,7 +50,9 @@ type lane struct {
 	// reserved counts, during one placement, a task for which another is exiting.
 	reserved int
 	// urgent is set when its share of the devices would not meet its deadlines.
-	urgent       bool
+	urgent bool
+	// critical is set when, besides, it cannot wait for lanes with earlier deadlines.
+	critical     bool
 	blockedSince float64
 }
 

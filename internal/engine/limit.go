@@ -22,8 +22,10 @@ func (p places) heldBy(t *Task) bool {
 	return t.project == p.lane.project && (p.app > 0 || t.Version.App == p.lane.version.App)
 }
 
-func (e *Engine) placesFor(l *lane) places {
-	const unlimited = math.MaxInt32
+const unlimited = math.MaxInt32
+
+// limits returns a lane's places when no task runs.
+func (l *lane) limits() places {
 	config := &l.project.setup.Apps
 	p := places{l, unlimited, unlimited}
 	if most := config.ProjectMaxConcurrent; most > 0 {
@@ -32,6 +34,11 @@ func (e *Engine) placesFor(l *lane) places {
 	if most := config.App(l.version.App).MaxConcurrent; most > 0 {
 		p.app = most
 	}
+	return p
+}
+
+func (e *Engine) placesFor(l *lane) places {
+	p := l.limits()
 	if p.left() == unlimited {
 		return p
 	}

@@ -92,6 +92,9 @@ func compareLanes(a, b *lane) int {
 	if c := cmp.Or(falseFirst(a.usage.GPUs == 0, b.usage.GPUs == 0), falseFirst(!a.urgent, !b.urgent)); c != 0 {
 		return c
 	}
+	if a.critical != b.critical && !a.sharesLimitWith(b) {
+		return falseFirst(!a.critical, !b.critical)
+	}
 	if a.urgent {
 		return byDeadline
 	}

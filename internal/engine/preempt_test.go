@@ -177,3 +177,15 @@ func TestRoomIsKeptUntilTheLastVictimExits(t *testing.T) {
 	p.pass(2 * day)
 	p.wantCalm()
 }
+
+func TestLimitedQueueDoesNotWaitForAllEarlierDeadlines(t *testing.T) {
+	p := newPlacer(t, 4, appconfig.AppConfig{ProjectMaxConcurrent: 1})
+	for range 80 { // 20 hours of all four CPUs
+		p.give(job{project: 1, app: "b", cpus: 1}, hour, 30*hour)
+	}
+	for range 24 {
+		p.give(cpuJob, hour, 36*hour)
+	}
+	p.pass(2 * day)
+	p.wantCalm()
+}
