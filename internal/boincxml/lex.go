@@ -23,40 +23,49 @@ type tag struct {
 }
 
 // nextTag skips text, comments and declarations. A "<" that starts no name is text.
-func (p *parser) nextTag() tag {
+// It fills t in place, since copying a tag costs a large file as much as finding it.
+func (p *parser) nextTag(t *tag) {
 	src := p.doc.Source
 	for {
 		i := strings.IndexByte(src[p.pos:], '<')
 		if i < 0 {
 			p.pos = len(src)
-			return tag{kind: endOfInput, start: p.pos, end: p.pos}
+			*t = tag{kind: endOfInput, start: p.pos, end: p.pos}
+			return
 		}
-		t := tag{kind: openTag, start: p.pos + i}
-		p.pos = t.start + 1
-		if p.skipSection(t.start) {
-			continue
-		}
-		if p.pos < len(src) && src[p.pos] == '/' {
+		t.kind, t.start = openTag, p.pos+i
+		pos := t.start + 1
+		switch {
+		case pos == len(src):
+		case src[pos] == '/':
 			t.kind = closeTag
-			p.pos++
-		}
-		if t.name = p.name(); t.name == "" {
+			pos++
+		case src[pos] == '!' && p.skipSection(t.start):
 			continue
 		}
-		for p.pos < len(src) && src[p.pos] != '>' && src[p.pos] != '<' {
-			p.pos++
+		t.name = leadingName(src[pos:])
+		if p.pos = pos + len(t.name); t.name != "" && p.finishTag(t) {
+			return
 		}
-		if p.pos == len(src) || src[p.pos] == '<' {
-			p.note(BrokenTag, t.name, t.start)
-			continue
-		}
-		if t.kind == openTag && src[p.pos-1] == '/' {
-			t.kind = emptyTag
-		}
-		p.pos++
-		t.end = p.pos
-		return t
 	}
+}
+
+// finishTag steps over a tag's attributes and its ">", and reports whether it has that.
+func (p *parser) finishTag(t *tag) bool {
+	src, pos := p.doc.Source, p.pos
+	for pos < len(src) && src[pos] != '>' && src[pos] != '<' {
+		pos++
+	}
+	if pos == len(src) || src[pos] == '<' {
+		p.note(BrokenTag, t.name, t.start)
+		p.pos = pos
+		return false
+	}
+	if t.kind == openTag && src[pos-1] == '/' {
+		t.kind = emptyTag
+	}
+	p.pos, t.end = pos+1, pos+1
+	return true
 }
 
 // skipSection steps over a comment or CDATA section that begins at start.
@@ -64,8 +73,6 @@ func (p *parser) skipSection(start int) bool {
 	rest := p.doc.Source[start:]
 	var closer string
 	switch {
-	case len(rest) < 2 || rest[1] != '!':
-		return false
 	case strings.HasPrefix(rest, "<!--"):
 		closer = "-->"
 	case strings.HasPrefix(rest, cdataOpen):
@@ -83,18 +90,24 @@ func (p *parser) skipSection(start int) bool {
 	return true
 }
 
-func (p *parser) name() string {
-	src, start := p.doc.Source, p.pos
-	end := start
-	for ; end < len(src); end++ {
-		c := src[end]
-		letter := c|0x20 >= 'a' && c|0x20 <= 'z' || c == '_'
-		if !letter && (end == start || (c < '0' || c > '9') && c != '-' && c != '.' && c != ':') {
-			break
-		}
+func startsName(c byte) bool { return c|0x20 >= 'a' && c|0x20 <= 'z' || c == '_' }
+
+var inName = func() (set [256]bool) {
+	for c := range byte(128) {
+		set[c] = startsName(c) || c >= '0' && c <= '9' || c == '-' || c == '.' || c == ':'
 	}
-	p.pos = end
-	return src[start:end]
+	return set
+}()
+
+func leadingName(s string) string {
+	if s == "" || !startsName(s[0]) {
+		return ""
+	}
+	end := 1
+	for end < len(s) && inName[s[end]] {
+		end++
+	}
+	return s[:end]
 }
 
 // opaque reports whether BOINC writes the element's content unescaped, so

@@ -73,8 +73,8 @@ func Stream(src, root string, visit func(*Element)) (*Document, error) {
 	if !p.findRoot(root) {
 		return p.doc, fmt.Errorf("%w: <%s>", ErrNoRoot, root)
 	}
-	for p.open != nil {
-		t := p.nextTag()
+	for t := new(tag); p.open != nil; {
+		p.nextTag(t)
 		switch t.kind {
 		case endOfInput:
 			p.closeUpTo(p.doc.Root, t)
@@ -124,9 +124,9 @@ func (p *parser) record(problem Problem) {
 }
 
 func (p *parser) findRoot(name string) bool {
-	t := tag{kind: openTag}
+	t := &tag{kind: openTag}
 	for t.name != name || t.kind == closeTag {
-		if t = p.nextTag(); t.kind == endOfInput {
+		if p.nextTag(t); t.kind == endOfInput {
 			return false
 		}
 	}
@@ -137,7 +137,7 @@ func (p *parser) findRoot(name string) bool {
 	return true
 }
 
-func (p *parser) start(t tag) error {
+func (p *parser) start(t *tag) error {
 	if p.closesByReopening(t) {
 		return nil
 	}
@@ -163,7 +163,7 @@ func (p *parser) start(t tag) error {
 
 // closesByReopening repairs <a>1<a>, the forgotten slash. With <a>1<a>2</a>
 // it is the first closing tag that is missing, which is left to abandon.
-func (p *parser) closesByReopening(t tag) bool {
+func (p *parser) closesByReopening(t *tag) bool {
 	e, src := p.open, p.doc.Source
 	if t.kind != openTag || e.Name != t.name || e.first != nil || e == p.doc.Root ||
 		strings.TrimSpace(src[e.InnerStart:t.start]) == "" {
@@ -196,7 +196,7 @@ func (p *parser) skipOpaque(e *Element) bool {
 	return true
 }
 
-func (p *parser) close(t tag) {
+func (p *parser) close(t *tag) {
 	for e := p.open; e != nil; e = e.Parent {
 		if e.Name == t.name {
 			p.closeUpTo(e, t)
@@ -205,14 +205,14 @@ func (p *parser) close(t tag) {
 		}
 	}
 	if p.open.stray == nil {
-		p.open.stray = &strayClose{tag: t, after: p.open.last}
+		p.open.stray = &strayClose{tag: *t, after: p.open.last}
 	} else {
 		p.note(StrayClose, t.name, t.start)
 	}
 }
 
 // closeUpTo ends e with t, and gives up on whatever is still open inside it.
-func (p *parser) closeUpTo(e *Element, t tag) {
+func (p *parser) closeUpTo(e *Element, t *tag) {
 	for p.open != e {
 		p.abandon(p.open)
 		p.open = p.open.Parent

@@ -2,6 +2,7 @@
 package textfile
 
 import (
+	"bufio"
 	"fmt"
 	"io"
 	"os"
@@ -41,7 +42,8 @@ func Read(path string, limitBytes int64) (string, error) {
 	if info.Size() > limitBytes {
 		return "", fmt.Errorf("%s: %w", path, TooLargeError{limitBytes})
 	}
-	text, err := decode(f, limitBytes, int(info.Size()))
+	// The decoder alone would read 4 KB at a time.
+	text, err := decode(bufio.NewReaderSize(f, 64<<10), limitBytes, int(info.Size()))
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", path, err)
 	}
