@@ -154,11 +154,31 @@ func (p *parser) start(t *tag) error {
 	if t.kind == emptyTag || opaque(t.name) && p.skipOpaque(e) {
 		return nil
 	}
-	p.open = e
-	if p.depth++; p.depth > MaxDepth {
+	if p.depth >= MaxDepth {
 		return ErrTooDeep
 	}
+	if !p.skipPlainText(e) {
+		p.open = e
+		p.depth++
+	}
 	return nil
+}
+
+// skipPlainText ends an element whose own closing tag is the next tag, as it is for most.
+func (p *parser) skipPlainText(e *Element) bool {
+	src := p.doc.Source
+	i := strings.IndexByte(src[p.pos:], '<')
+	if i < 0 {
+		return false
+	}
+	p.pos += i
+	name := p.pos + len("</")
+	end := name + len(e.Name)
+	if end >= len(src) || src[name-1] != '/' || src[end] != '>' || src[name:end] != e.Name {
+		return false
+	}
+	e.InnerEnd, e.End, p.pos = p.pos, end+1, end+1
+	return true
 }
 
 // closesByReopening repairs <a>1<a>, the forgotten slash. With <a>1<a>2</a>

@@ -22,8 +22,8 @@ func (e TooLargeError) Error() string {
 	return fmt.Sprintf("larger than the limit of %g MB", float64(e.LimitBytes)/MB)
 }
 
-// Decode reads r as UTF-8, or as its byte order mark says. Bytes that are
-// neither become U+FFFD.
+// Decode reads r as UTF-8, or as its byte order mark says. A run of bytes that
+// are neither becomes U+FFFD.
 func Decode(r io.Reader, limitBytes int64) (string, error) {
 	return decode(r, limitBytes, 0)
 }
@@ -54,9 +54,9 @@ func decode(r io.Reader, limitBytes int64, sizeHint int) (string, error) {
 	var text strings.Builder
 	text.Grow(sizeHint)
 	limited := &io.LimitedReader{R: r, N: limitBytes + 1}
-	_, err := io.Copy(&text, transform.NewReader(limited, unicode.BOMOverride(unicode.UTF8.NewDecoder())))
+	_, err := io.Copy(&text, transform.NewReader(limited, unicode.BOMOverride(transform.Nop)))
 	if limited.N == 0 {
 		return "", TooLargeError{limitBytes}
 	}
-	return text.String(), err
+	return strings.ToValidUTF8(text.String(), "\uFFFD"), err
 }

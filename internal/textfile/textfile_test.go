@@ -10,6 +10,7 @@ func TestDecode(t *testing.T) {
 	for in, want := range map[string]string{
 		"\xef\xbb\xbfé":         "é",
 		"\xff\xfe\xe9\x00a\x00": "éa",
+		"\xef\xbb\xbf\xe9x":     "�x",
 		"caf\xe9 x":             "caf� x",
 	} {
 		if got, err := Decode(strings.NewReader(in), 6); got != want || err != nil {
