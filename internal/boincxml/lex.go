@@ -23,7 +23,7 @@ type tag struct {
 }
 
 // nextTag skips text, comments and declarations. A "<" that starts no name is text.
-// It fills t in place, since copying a tag costs a large file as much as finding it.
+// It fills t in place: a large state has half a million tags, and copying them is slow.
 func (p *parser) nextTag(t *tag) {
 	src := p.doc.Source
 	for {
