@@ -15,8 +15,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/fetchagent/fetchagent/internal/boincxml"
-	"github.com/fetchagent/fetchagent/internal/textfile"
+	"github.com/fetchagent/fetchagent/internal/boinc/boincxml"
+	"github.com/fetchagent/fetchagent/internal/text/textfile"
 )
 
 // MaxBytes is the size of the largest file that is read. Real ones have a few kilobytes.
@@ -42,7 +42,7 @@ func KindOf(path string, content []byte) (kind Kind, ok bool) {
 	name := strings.ToLower(filepath.Base(path))
 	if kind := Kind(strings.TrimSuffix(name, ".xml")); schemas[kind] != nil {
 		return kind, true
-	} else if name == "global_prefs.xml" || name == "global_prefs_override.xml" {
+	} else if name == PreferencesFile || name == PreferencesOverrideFile {
 		return KindPreferences, true
 	}
 	text, _, _ := decodeText(content[:min(len(content), maxTags)])

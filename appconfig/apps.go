@@ -1,5 +1,7 @@
 package appconfig
 
+import "github.com/fetchagent/fetchagent/schedclient/wire"
+
 // AppConfig is a project's app_config.xml. Zero means that a value is not set.
 type AppConfig struct {
 	Apps                     []App        `boinc:"app"`
@@ -125,4 +127,20 @@ type FileRef struct {
 // ReadAppInfo reads an app_info.xml.
 func ReadAppInfo(content []byte) (Reading[AppInfo], error) {
 	return read(KindAppInfo, content, decoded[AppInfo])
+}
+
+// Wire returns the version as a request describes it.
+func (v InfoVersion) Wire() wire.AppVersion {
+	own := wire.AppVersion{
+		VersionID:  wire.VersionID{App: v.App, VersionNum: v.Version, Platform: v.Platform, PlanClass: v.PlanClass},
+		Usage:      wire.Usage{CPUs: v.CPUs, FLOPS: v.FLOPS, Cmdline: v.CommandLine},
+		APIVersion: v.APIVersion, GPURAM: int64(v.GPURAMBytes),
+	}
+	if v.Coproc.Count > 0 {
+		own.Coproc = &wire.CoprocUse{Type: v.Coproc.Type, Count: v.Coproc.Count}
+	}
+	for _, f := range v.Files {
+		own.Files = append(own.Files, wire.FileRef{Name: f.Name, OpenName: f.OpenName, MainProgram: f.MainProgram, Copy: f.Copy})
+	}
+	return own
 }

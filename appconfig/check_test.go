@@ -10,9 +10,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
 
-	"github.com/fetchagent/fetchagent/internal/boincxml"
-	"github.com/fetchagent/fetchagent/internal/sharedtest"
-	"github.com/fetchagent/fetchagent/internal/textfile"
+	"github.com/fetchagent/fetchagent/internal/boinc/boincxml"
+	"github.com/fetchagent/fetchagent/internal/testkit/sharedtest"
+	"github.com/fetchagent/fetchagent/internal/text/textfile"
 )
 
 const alpha = "https://127.0.0.1/alpha/"

@@ -9,7 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/fetchagent/fetchagent/finding"
-	"github.com/fetchagent/fetchagent/internal/boincxml"
+	"github.com/fetchagent/fetchagent/internal/boinc/boincxml"
 )
 
 // The passes in this file mend markup, whatever its tags mean.

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/fetchagent/fetchagent/finding"
-	"github.com/fetchagent/fetchagent/internal/boincxml"
+	"github.com/fetchagent/fetchagent/internal/boinc/boincxml"
 )
 
 // The passes in this file mend tags that are misspelt, misplaced or repeated.

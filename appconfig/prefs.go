@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fetchagent/fetchagent/internal/boincxml"
+	"github.com/fetchagent/fetchagent/internal/boinc/boincxml"
 )
 
 // Preferences are a volunteer's computing preferences. Percentages run from 0

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/fetchagent/fetchagent/finding"
-	"github.com/fetchagent/fetchagent/internal/boincxml"
+	"github.com/fetchagent/fetchagent/internal/boinc/boincxml"
 )
 
 // checkSense finds settings that are well written but incomplete, or that name

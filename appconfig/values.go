@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/fetchagent/fetchagent/finding"
-	"github.com/fetchagent/fetchagent/internal/boincxml"
+	"github.com/fetchagent/fetchagent/internal/boinc/boincxml"
 )
 
 const quotes = `"'“”„‘’«»`

@@ -150,7 +150,7 @@ func TestDevicePolicy(t *testing.T) {
 	})
 }
 
-// The recordings cover the rest; see internal/stockplan.
+// The recordings cover the rest; see internal/stock/stockplan.
 func TestStockRulesThatWereNotRecorded(t *testing.T) {
 	cpu, gpu := wire.CPU, wire.NVIDIA
 	checkPlans(t, fetch.Stock, []planCase{

@@ -10,7 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/fetchagent/fetchagent/fetch"
-	_ "github.com/fetchagent/fetchagent/internal/sharedtest" // seeds rapid
+	_ "github.com/fetchagent/fetchagent/internal/testkit/sharedtest" // seeds rapid
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 

@@ -1,5 +1,5 @@
-// Package finding holds what all of fetchagent's checks have in common: a
-// stable code and a severity. Each check keeps its own numbers beside them.
+// Package finding is the one form in which fetchagent says that something is
+// wrong, and the rules by which it comes to say so.
 package finding
 
 // Code names a kind of finding, in lower case with hyphens. Codes never change.
@@ -25,4 +25,30 @@ func (s Severity) Rank() int {
 	default:
 		return 2
 	}
+}
+
+// Finding is one thing worth telling: what is so, with its numbers, and what to
+// do about it. Both may quote a server or a driver, control codes and all.
+type Finding struct {
+	Code     Code     `json:"code"`
+	Severity Severity `json:"severity"`
+	Message  string   `json:"message"`
+	Fix      string   `json:"fix"`
+	// Each command's JSON has its own keys for these.
+	Subject Subject `json:"-"`
+}
+
+// Subject is what a finding concerns. A field that does not apply is empty.
+type Subject struct {
+	Project  string // its master URL or, in a log, its name
+	App      string
+	Resource string // "cpu", "nvidia" and so on
+	Device   string // a card's id
+	File     string
+}
+
+// overlaps reports whether two subjects can be the same thing.
+func (s Subject) overlaps(t Subject) bool {
+	agree := func(a, b string) bool { return a == "" || b == "" || a == b }
+	return agree(s.Project, t.Project) && agree(s.App, t.App) && agree(s.Resource, t.Resource) && agree(s.Device, t.Device) && agree(s.File, t.File)
 }

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/fetchagent/fetchagent/internal/plain"
+	"github.com/fetchagent/fetchagent/internal/text/plain"
 )
 
 // Outcome says how asking a source went.

@@ -17,7 +17,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/fetchagent/fetchagent/internal/textfile"
+	"github.com/fetchagent/fetchagent/internal/text/textfile"
 	"github.com/fetchagent/fetchagent/internal/version"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )

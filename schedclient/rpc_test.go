@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/fetchagent/fetchagent/internal/boincxml"
+	"github.com/fetchagent/fetchagent/internal/boinc/boincxml"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 

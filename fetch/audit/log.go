@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/fetchagent/fetchagent/finding"
-	"github.com/fetchagent/fetchagent/internal/stock/eventlog"
+	"github.com/fetchagent/fetchagent/internal/boinc/eventlog"
 	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/probe/coproc"
 	"github.com/fetchagent/fetchagent/schedclient/wire"

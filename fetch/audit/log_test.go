@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/fetchagent/fetchagent/internal/sharedtest"
+	"github.com/fetchagent/fetchagent/internal/testkit/sharedtest"
 )
 
 func TestLogs(t *testing.T) {

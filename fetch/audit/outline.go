@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/fetchagent/fetchagent/fetch/selection"
-	"github.com/fetchagent/fetchagent/internal/boincxml"
+	"github.com/fetchagent/fetchagent/internal/boinc/boincxml"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 

@@ -9,6 +9,9 @@ import (
 	"strings"
 
 	"github.com/fetchagent/fetchagent/fetch/audit"
+	"github.com/fetchagent/fetchagent/finding"
+	"github.com/fetchagent/fetchagent/internal/text/output"
+	"github.com/fetchagent/fetchagent/internal/text/words"
 	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
@@ -33,14 +36,14 @@ type FetchedTask struct {
 
 // FetchedTasks converts the tasks of an audit.
 func FetchedTasks(tasks []audit.Task) []FetchedTask {
-	return mapList(tasks, func(t audit.Task) FetchedTask {
+	return output.List(tasks, func(t audit.Task) FetchedTask {
 		view := FetchedTask{
 			Name: t.Result.Name, App: t.App.Name, VersionNum: t.Version.VersionNum, PlanClass: t.Result.PlanClass, Resource: t.Resource(),
-			Devices: mapList(t.Devices, func(d *probe.Device) string { return cmp.Or(d.PCIAddress.Value, d.ID) }),
-			GPURAM:  orNull(t.Version.GPURAM), Resent: t.Resent, Damaged: t.Damage != nil, cards: mapList(t.Devices, auditedCard),
+			Devices: output.List(t.Devices, func(d *probe.Device) string { return cmp.Or(d.PCIAddress.Value, d.ID) }),
+			GPURAM:  output.OrNull(t.Version.GPURAM), Resent: t.Resent, Damaged: t.Damage != nil, cards: output.List(t.Devices, words.Card),
 		}
 		if t.Damage == nil {
-			view.Deadline = orNull(int64(t.Result.Deadline))
+			view.Deadline = output.OrNull(int64(t.Result.Deadline))
 			if flops := t.Usage().FLOPS; flops > 0 {
 				view.seconds = t.Workunit.FLOP / flops
 			}
@@ -58,12 +61,12 @@ func writeFetchedTasks(w io.Writer, indent string, tasks []FetchedTask) {
 	}
 	var kinds []kind
 	for _, t := range tasks {
-		cells := [4]string{versionName(wire.VersionID{App: t.App, VersionNum: t.VersionNum, PlanClass: t.PlanClass}), "", "-", t.place()}
+		cells := [4]string{words.Version(wire.VersionID{App: t.App, VersionNum: t.VersionNum, PlanClass: t.PlanClass}), "", "-", t.place()}
 		if t.Resent {
 			cells[1] = " resent"
 		}
 		if t.GPURAM != nil {
-			cells[2] = megabytes(*t.GPURAM)
+			cells[2] = words.Megabytes(*t.GPURAM)
 		}
 		i := slices.IndexFunc(kinds, func(k kind) bool { return k.cells == cells })
 		if i < 0 {
@@ -73,10 +76,10 @@ func writeFetchedTasks(w io.Writer, indent string, tasks []FetchedTask) {
 		kinds[i].seconds += t.seconds
 	}
 	if len(kinds) > 0 {
-		writeTable(w, indent, []string{"Tasks", "Version", "Each", "VRAM", "May run on"}, mapList(kinds, func(k kind) []string {
+		output.Table(w, indent, []string{"Tasks", "Version", "Each", "VRAM", "May run on"}, output.List(kinds, func(k kind) []string {
 			each := "-"
 			if k.seconds > 0 {
-				each = span(k.seconds / float64(k.n))
+				each = words.Span(k.seconds / float64(k.n))
 			}
 			return []string{strconv.Itoa(k.n) + k.cells[1], k.cells[0], each, k.cells[2], k.cells[3]}
 		}))
@@ -90,45 +93,14 @@ func (t FetchedTask) place() string {
 	case len(t.cards) > 0:
 		return strings.Join(t.cards, ", ")
 	}
-	return resourceName(t.Resource)
-}
-
-var brandless = strings.NewReplacer("NVIDIA GeForce ", "", "GeForce ", "", "(R)", "", "(TM)", "")
-
-// shortName drops the words of a card's name that tell nothing.
-func shortName(name string) string { return brandless.Replace(name) }
-
-// auditedCard names a card so that it can be told from its twin.
-func auditedCard(d *probe.Device) string {
-	name := shortName(d.Name.Value)
-	switch {
-	case name == "":
-		return d.ID
-	case d.PCIAddress.Known():
-		return fmt.Sprintf("%s (%s)", name, strings.TrimPrefix(d.ID, "0000:"))
-	case d.StockNumber.Known():
-		return fmt.Sprintf("%s (device %d)", name, d.StockNumber.Value)
-	}
-	return name
-}
-
-// versionName words a version as the Manager does: "multibeam 7.00 (cuda32)".
-func versionName(v wire.VersionID) string {
-	name := v.App
-	if v.VersionNum > 0 {
-		name += fmt.Sprintf(" %d.%02d", v.VersionNum/100, v.VersionNum%100)
-	}
-	if v.PlanClass != "" {
-		name += " (" + v.PlanClass + ")"
-	}
-	return name
+	return words.Resource(t.Resource)
 }
 
 // Audit is the view of `audit` for a request and its reply.
 type Audit struct {
-	Tasks    []FetchedTask `json:"tasks"`
-	Messages []string      `json:"messages"`
-	Findings []Finding     `json:"findings"`
+	Tasks    []FetchedTask     `json:"tasks"`
+	Messages []string          `json:"messages"`
+	Findings []finding.Finding `json:"findings"`
 
 	flows []audit.Flow
 	// unchecked names what was not known, and so not checked.
@@ -139,12 +111,12 @@ type Audit struct {
 func NewAudit(x audit.Exchange, result audit.Result) Audit {
 	view := Audit{
 		Tasks: FetchedTasks(result.Tasks), Findings: AuditFindings(result.Findings), flows: result.Flows,
-		Messages: mapList(x.Reply.Messages, func(m wire.Message) string { return strings.TrimSpace(m.Text()) }),
+		Messages: output.List(x.Reply.Messages, func(m wire.Message) string { return strings.TrimSpace(m.Text()) }),
 	}
 	for _, r := range wire.GPUs() {
 		if block := x.Request.Coprocs.Of(r); block != nil && block.Count > 1 && x.Host == nil {
 			view.unchecked = append(view.unchecked, fmt.Sprintf(
-				"The request counts %d %s cards and describes one. To check each, add --host with that computer's coproc_info.xml.", block.Count, resourceName(r)))
+				"The request counts %d %s cards and describes one. To check each, add --host with that computer's coproc_info.xml.", block.Count, words.Resource(r)))
 		}
 	}
 	return view
@@ -153,8 +125,8 @@ func NewAudit(x audit.Exchange, result audit.Result) Audit {
 // WriteText implements the view.
 func (a Audit) WriteText(w io.Writer) {
 	if len(a.flows) > 0 {
-		writeTable(w, "", []string{"Resource", "Asked for", "Idle", "Got"}, mapList(a.flows, func(f audit.Flow) []string {
-			return []string{resourceName(f.Resource), span(f.Asked.Seconds), trimmed(f.Asked.Instances, 2), flowGot(f)}
+		output.Table(w, "", []string{"Resource", "Asked for", "Idle", "Got"}, output.List(a.flows, func(f audit.Flow) []string {
+			return []string{words.Resource(f.Resource), words.Span(f.Asked.Seconds), words.Decimal(f.Asked.Instances, 2), flowGot(f)}
 		}))
 	} else {
 		fmt.Fprintln(w, "The request asks for no work for any particular resource, and no task came.")
@@ -166,29 +138,29 @@ func (a Audit) WriteText(w io.Writer) {
 	if said := telling(a.Messages); len(said) > 0 {
 		fmt.Fprintln(w)
 		for _, m := range said {
-			writeWrapped(w, "server: ", m)
+			output.Wrapped(w, "server: ", m)
 		}
 	}
 	writeVerdict(w, a.Findings, a.unchecked)
 }
 
-func writeVerdict(w io.Writer, findings []Finding, unchecked []string) {
+func writeVerdict(w io.Writer, findings []finding.Finding, unchecked []string) {
 	fmt.Fprintln(w)
 	if len(findings) == 0 {
 		fmt.Fprintln(w, "Nothing wrong was found.")
 	}
 	writeFindings(w, "", findings)
 	for _, note := range unchecked {
-		writeWrapped(w, "note: ", note)
+		output.Wrapped(w, "note: ", note)
 	}
 }
 
 // LogAudit is the view of `audit --log`.
 type LogAudit struct {
 	// Tasks is always empty: a log does not name the tasks of a reply.
-	Tasks    []FetchedTask   `json:"tasks"`
-	Projects []LoggedProject `json:"projects"`
-	Findings []Finding       `json:"findings"`
+	Tasks    []FetchedTask     `json:"tasks"`
+	Projects []LoggedProject   `json:"projects"`
+	Findings []finding.Finding `json:"findings"`
 
 	detailed bool
 }
@@ -207,7 +179,7 @@ type LoggedProject struct {
 func NewLogAudit(result audit.LogResult) LogAudit {
 	return LogAudit{
 		Tasks: []FetchedTask{}, Findings: AuditFindings(result.Findings), detailed: result.Detailed,
-		Projects: mapList(result.Projects, func(p audit.LogProject) LoggedProject { return LoggedProject(p) }),
+		Projects: output.List(result.Projects, func(p audit.LogProject) LoggedProject { return LoggedProject(p) }),
 	}
 }
 
@@ -217,8 +189,8 @@ func (a LogAudit) WriteText(w io.Writer) {
 	if len(a.Projects) == 0 {
 		fmt.Fprintln(w, "The log shows no request and no task.")
 	} else {
-		writeTable(w, "", []string{"Project", "Requests", "Refused", "Tasks got", "Finished", "Failed"}, mapList(a.Projects, func(p LoggedProject) []string {
-			return append([]string{cmp.Or(p.Name, "(not named)")}, mapList([]int{p.Requests, p.Refusals, p.Received, p.Finished, p.Failed}, strconv.Itoa)...)
+		output.Table(w, "", []string{"Project", "Requests", "Refused", "Tasks got", "Finished", "Failed"}, output.List(a.Projects, func(p LoggedProject) []string {
+			return append([]string{cmp.Or(p.Name, "(not named)")}, output.List([]int{p.Requests, p.Refusals, p.Received, p.Finished, p.Failed}, strconv.Itoa)...)
 		}))
 	}
 	if !a.detailed {

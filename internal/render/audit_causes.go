@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"github.com/fetchagent/fetchagent/fetch/audit"
+	"github.com/fetchagent/fetchagent/internal/text/output"
+	"github.com/fetchagent/fetchagent/internal/text/words"
 )
 
 // causeWording gives each reason its name, the wording of its number, and its
@@ -42,7 +44,7 @@ var causeWording = map[audit.Reason]struct{ name, evidence, cure string }{
 
 // causes words a finding's causes, in their order.
 func (f audited) causes() string {
-	worded := mapList(f.Causes, f.cause)
+	worded := output.List(f.Causes, f.cause)
 	if top := f.Causes[0]; top.Likelihood >= audit.Certain {
 		return "Cause: " + strings.Join(worded, "; ") + "."
 	}
@@ -59,7 +61,7 @@ func (f audited) cause(c audit.Cause) string {
 	w := causeWording[c.Reason]
 	text := strings.ReplaceAll(w.name, "RESOURCE", f.resourceOf(c))
 	if c.Resource != "" && f.Resource == "" && text == w.name {
-		text = "for " + resourceName(c.Resource) + ", " + text
+		text = "for " + words.Resource(c.Resource) + ", " + text
 	}
 	switch {
 	case c.Likelihood == audit.Stated:
@@ -75,13 +77,13 @@ func (f audited) cause(c audit.Cause) string {
 func evidenceNumber(c audit.Cause) string {
 	switch c.Reason {
 	case audit.Deadline:
-		return span(c.Number)
+		return words.Span(c.Number)
 	case audit.AppSelection:
-		return count(int(c.Number), "app")
+		return words.Count(int(c.Number), "app")
 	case audit.OldServer:
 		return fmt.Sprintf("%.2f", c.Number/100)
 	}
-	return count(int(c.Number), "task")
+	return words.Count(int(c.Number), "task")
 }
 
 // cure is that of the likeliest cause.
@@ -90,7 +92,7 @@ func (f audited) cure() string {
 	// What others took first can be had by asking before them.
 	if top.Reason == audit.SharedCap || top.Reason == audit.Taken {
 		return f.either("Nothing to do: the next requests favour the resource that went short.",
-			fmt.Sprintf("Shrink the work buffer, so that those served first ask for less, or allow only %s in your project preferences for one request. `fetchagent run` steers its requests by itself.", resourceName(f.Resource)))
+			fmt.Sprintf("Shrink the work buffer, so that those served first ask for less, or allow only %s in your project preferences for one request. `fetchagent run` steers its requests by itself.", words.Resource(f.Resource)))
 	}
 	return causeWording[top.Reason].cure
 }

@@ -8,15 +8,17 @@ import (
 
 	"github.com/fetchagent/fetchagent/fetch/audit"
 	"github.com/fetchagent/fetchagent/finding"
-	"github.com/fetchagent/fetchagent/internal/boincxml"
+	"github.com/fetchagent/fetchagent/internal/boinc/boincxml"
+	"github.com/fetchagent/fetchagent/internal/text/output"
+	"github.com/fetchagent/fetchagent/internal/text/words"
 	"github.com/fetchagent/fetchagent/probe/coproc"
 )
 
 // AuditFindings words the findings of an audit.
-func AuditFindings(findings []audit.Finding) []Finding {
-	return mapList(findings, func(f audit.Finding) Finding {
+func AuditFindings(findings []audit.Finding) []finding.Finding {
+	return output.List(findings, func(f audit.Finding) finding.Finding {
 		message, fix := auditWording[f.Code](audited{f})
-		return Finding{Code: f.Code, Severity: f.Severity, Message: audited{f}.where() + message, Fix: fix}
+		return finding.Finding{Code: f.Code, Severity: f.Severity, Message: audited{f}.where() + message, Fix: fix}
 	})
 }
 
@@ -78,7 +80,7 @@ func (f audited) either(ours, stock string) string {
 }
 
 func (f audited) batch() string {
-	return count(len(f.Tasks), "task") + " of " + versionName(f.Version)
+	return words.Count(len(f.Tasks), "task") + " of " + words.Version(f.Version)
 }
 
 // names lists the first few tasks.
@@ -86,14 +88,14 @@ func (f audited) names() string {
 	if len(f.Tasks) > 4 {
 		return fmt.Sprintf("%s and %d more", strings.Join(f.Tasks[:3], ", "), len(f.Tasks)-3)
 	}
-	return joinAnd(f.Tasks)
+	return words.And(f.Tasks)
 }
 
 func (f audited) card() string {
 	if f.Card == nil {
-		return "the " + resourceName(f.Resource) + " card that the request describes"
+		return "the " + words.Resource(f.Resource) + " card that the request describes"
 	}
-	return "the " + auditedCard(f.Card)
+	return "the " + words.Card(f.Card)
 }
 
 // lacks words shortfalls as "4096 MB of memory, not 6144 MB".
@@ -103,7 +105,7 @@ func lacks(shortfalls []coproc.Shortfall) string {
 		coproc.ComputeCapability: "compute capability", coproc.CUDAVersion: "CUDA", coproc.DriverVersion: "driver",
 		coproc.OpenCLVersion: "OpenCL", coproc.OpenCLRevision: "OpenCL runtime", coproc.CALVersion: "CAL", coproc.CALTarget: "CAL target",
 	}
-	return strings.Join(mapList(shortfalls, func(s coproc.Shortfall) string {
+	return strings.Join(output.List(shortfalls, func(s coproc.Shortfall) string {
 		have, need := s.Property.Format(s.Have), s.Property.Format(s.Need)
 		switch s.Property {
 		case coproc.CUDA, coproc.CAL, coproc.OpenCL, coproc.FP64:
@@ -122,7 +124,7 @@ func (f audited) damaged() (string, string) {
 }
 
 func (f audited) repeated() (string, string) {
-	return fmt.Sprintf("The reply holds %s more than once: %s.", count(len(f.Tasks), "task"), f.names()),
+	return fmt.Sprintf("The reply holds %s more than once: %s.", words.Count(len(f.Tasks), "task"), f.names()),
 		"Nothing to do: each is kept once. If it goes on, tell the project."
 }
 
@@ -140,10 +142,10 @@ func (f audited) unfit() (string, string) {
 	var message string
 	switch {
 	case len(f.Shortfalls) > 0 && f.Shortfalls[0].Property == coproc.Vendor:
-		return fmt.Sprintf("%s came for %s, and the request has no such card.", f.batch(), resourceName(f.Resource)), deselect
+		return fmt.Sprintf("%s came for %s, and the request has no such card.", f.batch(), words.Resource(f.Resource)), deselect
 	case len(f.Shortfalls) > 0:
 		s := f.Shortfalls[0]
-		message = fmt.Sprintf("%s: each needs %s of video memory, and %s has %s.", f.batch(), megabytes(s.Need), f.card(), megabytes(s.Have))
+		message = fmt.Sprintf("%s: each needs %s of video memory, and %s has %s.", f.batch(), words.Megabytes(s.Need), f.card(), words.Megabytes(s.Have))
 		if len(f.Tests) > 0 {
 			message += " It fails other tests too: " + failedTests(f.Tests) + "."
 		}
@@ -163,14 +165,14 @@ func (f audited) unfit() (string, string) {
 func (f audited) tight() (string, string) {
 	s := f.Shortfalls[0]
 	return fmt.Sprintf("%s: each needs %s of video memory, and the driver leaves %s of the %s on %s. They may fail.",
-			f.batch(), megabytes(s.Need), megabytes(s.Have), megabytes(f.Card.Memory().Value), f.card()),
+			f.batch(), words.Megabytes(s.Need), words.Megabytes(s.Have), words.Megabytes(f.Card.Memory().Value), f.card()),
 		f.either("Keep other programs off that card. If one fails, the project is told the usable memory from then on.",
 			"Keep other programs off that card. If they fail, put this among the options in cc_config.xml: "+f.exclusion())
 }
 
 func (f audited) overstated() (string, string) {
 	if f.Card == nil {
-		return fmt.Sprintf("The request counts %s, and the host has %g that can compute.", count(int(f.Actual), resourceName(f.Resource)+" card"), f.Expected),
+		return fmt.Sprintf("The request counts %s, and the host has %g that can compute.", words.Count(int(f.Actual), words.Resource(f.Resource)+" card"), f.Expected),
 			"Run `fetchagent probe` to see which cards work, and check that the request is this host's."
 	}
 	return fmt.Sprintf("The project is told that %s is another %s, but it has %s.", f.card(), cmp.Or(f.Text, "like the best"), lacks(f.Shortfalls)),
@@ -179,44 +181,44 @@ func (f audited) overstated() (string, string) {
 
 func (f audited) board(bytes float64) string {
 	if f.Card == nil {
-		return "the board almost surely has " + megabytes(bytes)
+		return "the board almost surely has " + words.Megabytes(bytes)
 	}
-	return "the board has " + megabytes(bytes)
+	return "the board has " + words.Megabytes(bytes)
 }
 
 func (f audited) understated() (string, string) {
-	return fmt.Sprintf("The request gives %s for %s, and %s. Versions whose minimum lies between are withheld.", megabytes(f.Actual), resourceName(f.Resource), f.board(f.Expected)),
+	return fmt.Sprintf("The request gives %s for %s, and %s. Versions whose minimum lies between are withheld.", words.Megabytes(f.Actual), words.Resource(f.Resource), f.board(f.Expected)),
 		"`fetchagent explain` shows whether the project has such a version; `fetchagent run` reports the memory on the board."
 }
 
 func (f audited) flopsOff() (string, string) {
-	effect := fmt.Sprintf("%s times as long as the server thinks, so it sends too many", trimmed(f.Actual/f.Expected, 1))
+	effect := fmt.Sprintf("%s times as long as the server thinks, so it sends too many", words.Decimal(f.Actual/f.Expected, 1))
 	if f.Actual < f.Expected {
-		effect = fmt.Sprintf("1/%s of the time that the server thinks, so it sends too few", trimmed(f.Expected/f.Actual, 1))
+		effect = fmt.Sprintf("1/%s of the time that the server thinks, so it sends too few", words.Decimal(f.Expected/f.Actual, 1))
 	}
-	return fmt.Sprintf("%s is rated at %s and has run at %s here. Tasks take %s.", versionName(f.Version), speed(f.Actual), speed(f.Expected), effect),
+	return fmt.Sprintf("%s is rated at %s and has run at %s here. Tasks take %s.", words.Version(f.Version), words.Speed(f.Actual), words.Speed(f.Expected), effect),
 		f.either("Nothing to do: the queue is sized by the measured rate, and the server's settles after 11 valid results.",
 			"Keep the work buffer small until this version has 11 valid results; the server then uses the measured rate.")
 }
 
 func (f audited) unreachable() (string, string) {
-	due := "is due in " + span(f.Expected)
+	due := "is due in " + words.Span(f.Expected)
 	if f.Expected <= 0 {
-		due = "was due " + span(-f.Expected) + " ago"
+		due = "was due " + words.Span(-f.Expected) + " ago"
 	}
 	return fmt.Sprintf("%s for %s cannot finish in time. The worst, of %s, needs %s with what is ahead of it and %s.",
-			count(len(f.Tasks), "task"), resourceName(f.Resource), versionName(f.Version), span(f.Actual), due),
+			words.Count(len(f.Tasks), "task"), words.Resource(f.Resource), words.Version(f.Version), words.Span(f.Actual), due),
 		"Abort them, so that they go to another host. Then shrink the work buffer, compute for more of the day, or deselect this app; if the deadline is absurd, check the clock and tell the project."
 }
 
 func flowGot(f audit.Flow) string {
 	switch {
 	case f.Tasks > 0 && f.Seconds > 0:
-		return fmt.Sprintf("%s (%s)", count(f.Tasks, "task"), span(f.Seconds))
+		return fmt.Sprintf("%s (%s)", words.Count(f.Tasks, "task"), words.Span(f.Seconds))
 	case f.Tasks > 0:
-		return count(f.Tasks, "task")
+		return words.Count(f.Tasks, "task")
 	case f.Seconds > 0:
-		return span(f.Seconds) + " of work"
+		return words.Span(f.Seconds) + " of work"
 	}
 	return "nothing"
 }
@@ -236,25 +238,27 @@ func (f audited) split(keep func(audit.Flow) bool) (own audit.Flow, others []aud
 // demands words what was asked for: "64 s of CPU work and 63 min of AMD work".
 func demands(flows []audit.Flow) string {
 	asking := slices.DeleteFunc(slices.Clone(flows), func(f audit.Flow) bool { return f.Asked.Seconds <= 0 })
-	return joinAnd(mapList(asking, func(f audit.Flow) string { return span(f.Asked.Seconds) + " of " + resourceName(f.Resource) + " work" }))
+	return words.And(output.List(asking, func(f audit.Flow) string {
+		return words.Span(f.Asked.Seconds) + " of " + words.Resource(f.Resource) + " work"
+	}))
 }
 
 func (f audited) unrequested() (string, string) {
 	own, _ := f.split(func(audit.Flow) bool { return false })
-	message := fmt.Sprintf("%s asked for 0 s and got %s; the request was for %s.", resourceName(f.Resource), flowGot(own), demands(f.Flows))
+	message := fmt.Sprintf("%s asked for 0 s and got %s; the request was for %s.", words.Resource(f.Resource), flowGot(own), demands(f.Flows))
 	if own.Asked.Instances > 0 {
-		message += fmt.Sprintf(" It reported %s idle, which the server counts as asking.", trimmed(own.Asked.Instances, 2))
+		message += fmt.Sprintf(" It reported %s idle, which the server counts as asking.", words.Decimal(own.Asked.Instances, 2))
 	} else {
 		message += " Older servers resend lost tasks to the fastest resource, whatever was asked for."
 	}
 	return message, "Let the tasks run if that device has time for them, and otherwise abort them. To stop it for good, switch " +
-		resourceName(f.Resource) + " off in your preferences on the project's site."
+		words.Resource(f.Resource) + " off in your preferences on the project's site."
 }
 
 func (f audited) expired() (string, string) {
-	message := fmt.Sprintf("The server expired %s instead of resending: %s. ", count(len(f.Tasks), "lost task"), f.names())
+	message := fmt.Sprintf("The server expired %s instead of resending: %s. ", words.Count(len(f.Tasks), "lost task"), f.names())
 	if len(f.Tests) > 0 {
-		message += "Cause: " + strings.Join(slices.Compact(mapList(f.Tests, expiryCause)), "; ")
+		message += "Cause: " + strings.Join(slices.Compact(output.List(f.Tests, expiryCause)), "; ")
 	} else {
 		message += "It does so when a task is too near its deadline, or has no version for a resource that is still asking"
 	}
@@ -267,15 +271,15 @@ func (f audited) expired() (string, string) {
 
 func (f audited) moved() (string, string) {
 	return fmt.Sprintf("%s first sent for %s came back for %s: %s. A resend forgets the first version, and takes the fastest on offer.",
-			count(len(f.Tasks), "lost task"), resourceName(f.From), resourceName(f.Resource), f.names()),
+			words.Count(len(f.Tasks), "lost task"), words.Resource(f.From), words.Resource(f.Resource), f.names()),
 		"Let them run, unless the project keeps such tasks off that device. " + f.either("Abort them if they run badly there.",
-			"After a request that timed out, let the next ask for "+resourceName(f.From)+" work alone, as `fetchagent run` does.")
+			"After a request that timed out, let the next ask for "+words.Resource(f.From)+" work alone, as `fetchagent run` does.")
 }
 
 func (f audited) imbalance() string {
 	own, others := f.split(func(flow audit.Flow) bool { return flow.Tasks > 0 || flow.Seconds > 0 })
-	return fmt.Sprintf("%s asked for %s and got %s, while %s.", resourceName(f.Resource), span(own.Asked.Seconds), flowGot(own),
-		joinAnd(mapList(others, func(o audit.Flow) string { return resourceName(o.Resource) + " got " + flowGot(o) })))
+	return fmt.Sprintf("%s asked for %s and got %s, while %s.", words.Resource(f.Resource), words.Span(own.Asked.Seconds), flowGot(own),
+		words.And(output.List(others, func(o audit.Flow) string { return words.Resource(o.Resource) + " got " + flowGot(o) })))
 }
 
 func (f audited) starved() (string, string) {
@@ -287,13 +291,13 @@ func (f audited) sharedLimit() (string, string) {
 	if f.Causes[0].Likelihood < audit.Certain {
 		verb = "seem to be"
 	}
-	return fmt.Sprintf("%s They %s under one limit of %s, which goes to whichever is served first.", f.imbalance(), verb, count(int(f.Actual), "task")), f.cure()
+	return fmt.Sprintf("%s They %s under one limit of %s, which goes to whichever is served first.", f.imbalance(), verb, words.Count(int(f.Actual), "task")), f.cure()
 }
 
 func (f audited) refusal() (string, string) {
 	asked := demands(f.Flows)
 	if asked == "" && f.Resource != "" {
-		asked = resourceName(f.Resource) + " work"
+		asked = words.Resource(f.Resource) + " work"
 	}
 	answer := "no task and no message"
 	if f.Text != "" {
@@ -306,16 +310,16 @@ func (f audited) refusal() (string, string) {
 
 func (f audited) refused() (string, string) {
 	stated := slices.DeleteFunc(slices.Clone(f.Causes), func(c audit.Cause) bool { return c.Likelihood != audit.Stated })
-	said := mapList(stated, func(c audit.Cause) string {
+	said := output.List(stated, func(c audit.Cause) string {
 		quoted := `"` + strings.TrimSuffix(c.Text, ".") + `"`
 		if len(c.Tests) > 0 {
 			return quoted + " (" + failedTests(c.Tests) + ")"
 		}
 		return quoted
 	})
-	message := "No task came. The server says " + joinAnd(said) + "."
+	message := "No task came. The server says " + words.And(said) + "."
 	if rest := f.Causes[len(stated):]; len(rest) > 0 {
-		message += " The model adds: " + strings.Join(mapList(rest, f.cause), "; ") + "."
+		message += " The model adds: " + strings.Join(output.List(rest, f.cause), "; ") + "."
 	}
 	return message, f.cure()
 }
@@ -347,7 +351,7 @@ func (f audited) unused() (string, string) {
 }
 
 func (f audited) failing() (string, string) {
-	message := fmt.Sprintf("%d of %s failed: %s. The log says %q.", len(f.Tasks), count(int(f.Expected), "finished task"), f.names(), f.Text)
+	message := fmt.Sprintf("%d of %s failed: %s. The log says %q.", len(f.Tasks), words.Count(int(f.Expected), "finished task"), f.names(), f.Text)
 	if len(f.Causes) > 0 {
 		return message + " " + f.causes(), f.cure()
 	}
@@ -355,12 +359,12 @@ func (f audited) failing() (string, string) {
 }
 
 func (f audited) timeLimit() (string, string) {
-	return fmt.Sprintf("The client aborted %s at the time limit (%s), which follows from the server's estimate of speed. The log says %q.", count(len(f.Tasks), "task"), f.names(), f.Text),
+	return fmt.Sprintf("The client aborted %s at the time limit (%s), which follows from the server's estimate of speed. The log says %q.", words.Count(len(f.Tasks), "task"), f.names(), f.Text),
 		"If the tasks were making progress, flops is far too high: tell the project, and remove any <flops> from app_info.xml. If they hung, update the driver."
 }
 
 func (f audited) missed() (string, string) {
-	return fmt.Sprintf("The deadline passed for %s: %s.", count(len(f.Tasks), "task"), f.names()), "Abort them, and shrink the work buffer."
+	return fmt.Sprintf("The deadline passed for %s: %s.", words.Count(len(f.Tasks), "task"), f.names()), "Abort them, and shrink the work buffer."
 }
 
 func (f audited) requestFailed() (string, string) {
@@ -375,7 +379,7 @@ func (f audited) notAsking() (string, string) {
 // resourceOf names the resource of a cause, or else of its finding.
 func (f audited) resourceOf(c audit.Cause) string {
 	if r := cmp.Or(c.Resource, f.Resource); r != "" {
-		return resourceName(r)
+		return words.Resource(r)
 	}
 	return "these devices"
 }

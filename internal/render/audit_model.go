@@ -6,11 +6,13 @@ import (
 
 	"github.com/fetchagent/fetchagent/fetch/audit"
 	"github.com/fetchagent/fetchagent/fetch/selection"
+	"github.com/fetchagent/fetchagent/internal/text/output"
+	"github.com/fetchagent/fetchagent/internal/text/words"
 	"github.com/fetchagent/fetchagent/probe"
 )
 
 func failedTests(tests []selection.Failure) string {
-	return strings.Join(mapList(tests, failureText), "; ")
+	return strings.Join(output.List(tests, failureText), "; ")
 }
 
 func expiryCause(test selection.Failure) string {
@@ -21,7 +23,7 @@ func expiryCause(test selection.Failure) string {
 }
 
 func (f audited) slower() (string, string) {
-	message := fmt.Sprintf("%s came, rated at %s, where %s is rated at %s.", f.batch(), speed(f.Actual), versionName(f.Faster), speed(f.Expected))
+	message := fmt.Sprintf("%s came, rated at %s, where %s is rated at %s.", f.batch(), words.Speed(f.Actual), words.Version(f.Faster), words.Speed(f.Expected))
 	switch cause := f.Causes[0]; cause.Reason {
 	case audit.UnderstatedMemory:
 		return fmt.Sprintf("%s That one %s; %s.", message, failedTests(cause.Tests), f.board(cause.Number)),
@@ -39,7 +41,7 @@ func (f audited) slower() (string, string) {
 
 func (f audited) chosenByHistory() (string, string) {
 	return fmt.Sprintf("The plan classes prefer %s, but it has run at %s on this host and %s at %s, so that came.",
-			versionName(f.Faster), speed(f.Expected), versionName(f.Version), speed(f.Actual)),
+			words.Version(f.Faster), words.Speed(f.Expected), words.Version(f.Version), words.Speed(f.Actual)),
 		"Nothing to do. If the card or its driver has changed since, ask the project to reset this host's statistics."
 }
 
@@ -48,12 +50,12 @@ func (f audited) calTarget() (string, string) {
 	const tell = "Tell the project that limits are compared with the target as sent: HD 4800 is 5, HD 4350 is 6, HD 4600 is 7, and HD 5000 starts at 8."
 	switch {
 	case len(f.Tasks) == 0 && f.Actual == 0:
-		return fmt.Sprintf("The %s sends CAL target 0, as both the oldest card and every card without CAL do, so %s, which needs %g, is withheld.", f.Text, versionName(f.Version), f.Expected),
+		return fmt.Sprintf("The %s sends CAL target 0, as both the oldest card and every card without CAL do, so %s, which needs %g, is withheld.", f.Text, words.Version(f.Version), f.Expected),
 			"Ask the project for a plan class without min_cal_target."
 	case len(f.Tasks) == 0:
-		return fmt.Sprintf("%s, so %s, which needs %g, is withheld. In the forum list of 2013, which projects have copied, the card meets that limit.", card, versionName(f.Version), f.Expected), tell
+		return fmt.Sprintf("%s, so %s, which needs %g, is withheld. In the forum list of 2013, which projects have copied, the card meets that limit.", card, words.Version(f.Version), f.Expected), tell
 	case f.Expected == 0:
-		return fmt.Sprintf("%s, above the stronger HD 4800's 5. A limit meant for newer cards may have let %s through.", card, versionName(f.Version)),
+		return fmt.Sprintf("%s, above the stronger HD 4800's 5. A limit meant for newer cards may have let %s through.", card, words.Version(f.Version)),
 			"Nothing to do if the tasks succeed. " + tell
 	}
 	return fmt.Sprintf("%s and got %s, whose limit of %g shuts out the stronger HD 4800. That limit fits the forum list of 2013, where it keeps this card out too: the version is for a higher target.", card, f.batch(), f.Expected),
@@ -64,9 +66,9 @@ func (f audited) modelDiffers() (string, string) {
 	if f.Text != "" {
 		return "The project's description cannot be used: " + f.Text + ".", "Correct the project folder."
 	}
-	what := count(int(f.Actual), "task")
+	what := words.Count(int(f.Actual), "task")
 	if f.Version.App != "" {
-		what += " of " + versionName(f.Version) + " for " + resourceName(f.Resource)
+		what += " of " + words.Version(f.Version) + " for " + words.Resource(f.Resource)
 	}
 	return fmt.Sprintf("The reply has %s, and the model of this project has %g.", what, f.Expected),
 		"Check that the project folder is as the server was at the time; `fetchagent explain` shows the model's reasons. An older server needs the options under <older_server>."

@@ -10,9 +10,12 @@ import (
 
 	"github.com/aymanbagabas/go-udiff"
 
-	"github.com/fetchagent/fetchagent/internal/doctor"
+	"github.com/fetchagent/fetchagent/finding"
+	"github.com/fetchagent/fetchagent/internal/diagnose"
 	"github.com/fetchagent/fetchagent/internal/stock/change"
-	"github.com/fetchagent/fetchagent/internal/textfile"
+	"github.com/fetchagent/fetchagent/internal/text/output"
+	"github.com/fetchagent/fetchagent/internal/text/textfile"
+	"github.com/fetchagent/fetchagent/internal/text/words"
 )
 
 // Change is the view of a change to the stock client's files.
@@ -34,7 +37,7 @@ type ChangedFile struct {
 
 // NewChange describes a change that is not made yet.
 func NewChange(files []change.File) *Change {
-	return &Change{Notes: []string{}, Files: mapList(files, func(f change.File) ChangedFile { return ChangedFile{f.Path, fileDiff(f)} })}
+	return &Change{Notes: []string{}, Files: output.List(files, func(f change.File) ChangedFile { return ChangedFile{f.Path, fileDiff(f)} })}
 }
 
 var proxyPassword = regexp.MustCompile(`(_passwd>)[^<\n]+`)
@@ -56,8 +59,8 @@ func fileDiff(f change.File) string {
 }
 
 // Made records that the change was written, and what the client made of it.
-func (v *Change) Made(r change.Result, o doctor.Outcome) {
-	v.Applied, v.Backup, v.RestartNeeded = true, orNull(r.Backup), len(o.Restart) > 0
+func (v *Change) Made(r change.Result, o diagnose.Outcome) {
+	v.Applied, v.Backup, v.RestartNeeded = true, output.OrNull(r.Backup), len(o.Restart) > 0
 	note := func(format string, args ...any) { v.Notes = append(v.Notes, fmt.Sprintf(format, args...)) }
 	for _, path := range r.InPlace {
 		note("%s was overwritten in place, as you may write it but not replace it.", path)
@@ -83,14 +86,14 @@ func (v *Change) Made(r change.Result, o doctor.Outcome) {
 		note("The client says: %s", text)
 	}
 	if v.RestartNeeded {
-		note("Restart the client for %s to take effect.", joinAnd(o.Restart))
+		note("Restart the client for %s to take effect.", words.And(o.Restart))
 	}
 	if o.Lingering != nil {
-		note("The client keeps the earlier gpu_usage of %s until the project next sends such a task.", joinAnd(o.Lingering))
+		note("The client keeps the earlier gpu_usage of %s until the project next sends such a task.", words.And(o.Lingering))
 	}
 }
 
-func changedSetting(s doctor.Setting) string {
+func changedSetting(s diagnose.Setting) string {
 	x := s.Exclusion
 	if x == nil {
 		return fmt.Sprintf("a task of %s takes %g of a GPU, from its next start", s.App, s.GPUUsage)
@@ -121,7 +124,7 @@ func (v *Change) writeOutcome(w io.Writer, undo string) {
 		fmt.Fprintln(w, "Undone.")
 	}
 	for _, note := range v.Notes {
-		writeWrapped(w, "", note)
+		output.Wrapped(w, "", note)
 	}
 }
 
@@ -134,7 +137,7 @@ func (v *Change) WriteText(w io.Writer) {
 // Repair is the view of `config repair`: the change, and what is left.
 type Repair struct {
 	*Change
-	Findings []Finding `json:"findings"`
+	Findings []finding.Finding `json:"findings"`
 }
 
 // WriteText implements a view.
@@ -146,14 +149,4 @@ func (v Repair) WriteText(w io.Writer) {
 		fmt.Fprintln(w, "Left for you to decide:")
 		writeFindings(w, "", v.Findings)
 	}
-}
-
-var safeWord = regexp.MustCompile(`^[\w@%+=:,./\\-]+$`)
-
-// shellWord quotes a word of a command that the reader may paste.
-func shellWord(s string) string {
-	if safeWord.MatchString(s) {
-		return s
-	}
-	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
 }

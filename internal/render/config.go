@@ -7,7 +7,10 @@ import (
 	"slices"
 
 	"github.com/fetchagent/fetchagent/appconfig"
-	"github.com/fetchagent/fetchagent/internal/doctor"
+	"github.com/fetchagent/fetchagent/finding"
+	"github.com/fetchagent/fetchagent/internal/diagnose"
+	"github.com/fetchagent/fetchagent/internal/text/output"
+	"github.com/fetchagent/fetchagent/internal/text/words"
 )
 
 // ConfigCheck is the view of `config check FILE`. Its values are what the file's author meant.
@@ -66,38 +69,38 @@ type ConfigDifference struct {
 }
 
 // NewConfigCheck describes a checked file. namesChecked says that a client's projects were known.
-func NewConfigCheck(file doctor.ConfigFile, r *appconfig.Report, namesChecked bool) ConfigCheck {
+func NewConfigCheck(file diagnose.ConfigFile, r *appconfig.Report, namesChecked bool) ConfigCheck {
 	v := ConfigCheck{
 		File: file.Path, Kind: file.Kind, Discarded: r.Discarded, NamesChecked: namesChecked,
 		Apps: []ConfiguredApp{}, AppVersions: []ConfiguredClass{}, Exclusions: []ConfigExclusion{},
-		Settings: mapList(r.Settings(), func(s appconfig.Setting) ConfigSetting { return ConfigSetting(s) }),
-		Differences: mapList(r.Differences, func(d appconfig.Difference) ConfigDifference {
-			return ConfigDifference{d.Setting, orNull(d.Meant), orNull(d.Stock)}
+		Settings: output.List(r.Settings(), func(s appconfig.Setting) ConfigSetting { return ConfigSetting(s) }),
+		Differences: output.List(r.Differences, func(d appconfig.Difference) ConfigDifference {
+			return ConfigDifference{d.Setting, output.OrNull(d.Meant), output.OrNull(d.Stock)}
 		}),
-		Findings: mapList(r.Findings, func(f appconfig.Finding) ConfigFinding { return configFinding(file.Path, f) }),
+		Findings: output.List(r.Findings, func(f appconfig.Finding) ConfigFinding { return configFinding(file.Path, f) }),
 	}
 	// The check has read the file within its limits, so these cannot fail.
 	switch file.Kind {
 	case appconfig.KindAppConfig:
 		config, _ := appconfig.ReadAppConfig(file.Content)
-		v.ProjectMaxConcurrent = orNull(config.Meant.ProjectMaxConcurrent)
-		v.Apps = mapList(config.Meant.Apps, func(a appconfig.App) ConfiguredApp {
-			return ConfiguredApp{a.Name, orNull(a.MaxConcurrent), orNull(a.GPUs), orNull(a.CPUs)}
+		v.ProjectMaxConcurrent = output.OrNull(config.Meant.ProjectMaxConcurrent)
+		v.Apps = output.List(config.Meant.Apps, func(a appconfig.App) ConfiguredApp {
+			return ConfiguredApp{a.Name, output.OrNull(a.MaxConcurrent), output.OrNull(a.GPUs), output.OrNull(a.CPUs)}
 		})
-		v.AppVersions = mapList(config.Meant.Versions, func(a appconfig.AppVersion) ConfiguredClass {
-			return ConfiguredClass{a.App, orNull(a.PlanClass), orNull(a.CPUs), orNull(a.GPUs), nil, orNull(a.CommandLine)}
+		v.AppVersions = output.List(config.Meant.Versions, func(a appconfig.AppVersion) ConfiguredClass {
+			return ConfiguredClass{a.App, output.OrNull(a.PlanClass), output.OrNull(a.CPUs), output.OrNull(a.GPUs), nil, output.OrNull(a.CommandLine)}
 		})
 	case appconfig.KindAppInfo:
 		info, _ := appconfig.ReadAppInfo(file.Content)
-		v.Apps = mapList(info.Meant.Apps, func(name string) ConfiguredApp { return ConfiguredApp{Name: name} })
-		v.AppVersions = mapList(info.Meant.Versions, func(a appconfig.InfoVersion) ConfiguredClass {
-			return ConfiguredClass{a.App, orNull(a.PlanClass), orNull(a.CPUs), orNull(a.Coproc.Count), orNull(a.Coproc.Type), orNull(a.CommandLine)}
+		v.Apps = output.List(info.Meant.Apps, func(name string) ConfiguredApp { return ConfiguredApp{Name: name} })
+		v.AppVersions = output.List(info.Meant.Versions, func(a appconfig.InfoVersion) ConfiguredClass {
+			return ConfiguredClass{a.App, output.OrNull(a.PlanClass), output.OrNull(a.CPUs), output.OrNull(a.Coproc.Count), output.OrNull(a.Coproc.Type), output.OrNull(a.CommandLine)}
 		})
 	case appconfig.KindClientConfig:
 		config, _ := appconfig.ReadClientConfig(file.Content)
 		v.UseAllGPUs = &config.Meant.UseAllGPUs
-		v.Exclusions = mapList(config.Meant.Exclusions, func(x appconfig.Exclusion) ConfigExclusion {
-			return ConfigExclusion{x.URL, orNull(x.Type), orNull(x.App), x.Device}
+		v.Exclusions = output.List(config.Meant.Exclusions, func(x appconfig.Exclusion) ConfigExclusion {
+			return ConfigExclusion{x.URL, output.OrNull(x.Type), output.OrNull(x.App), x.Device}
 		})
 	}
 	return v
@@ -108,7 +111,7 @@ func (v ConfigCheck) WriteText(w io.Writer) {
 	fmt.Fprintln(w, v.File)
 	header := []string{"Setting", "Value"}
 	stock := map[string]string{}
-	rows := mapList(v.Settings, func(s ConfigSetting) []string { return []string{s.Name, s.Value} })
+	rows := output.List(v.Settings, func(s ConfigSetting) []string { return []string{s.Name, s.Value} })
 	for _, d := range v.Differences {
 		if stock[d.Setting] = *cmp.Or(d.Stock, new("not set")); d.Meant == nil {
 			rows = append(rows, []string{d.Setting, "unclear"})
@@ -121,7 +124,7 @@ func (v ConfigCheck) WriteText(w io.Writer) {
 		}
 	}
 	if len(rows) > 0 {
-		writeTable(w, "  ", header, rows)
+		output.Table(w, "  ", header, rows)
 	}
 	fmt.Fprintln(w)
 	writeFindings(w, "", v.Plain())
@@ -132,7 +135,7 @@ func (v ConfigCheck) WriteText(w io.Writer) {
 		fmt.Fprintln(w, "Nothing is wrong, and the stock client reads it the same way.")
 	}
 	if slices.ContainsFunc(v.Findings, func(f ConfigFinding) bool { return f.Repairable }) {
-		fmt.Fprintf(w, "To mend what is clear: fetchagent config repair %s\n", shellWord(v.File))
+		fmt.Fprintf(w, "To mend what is clear: fetchagent config repair %s\n", words.Shell(v.File))
 	}
 	if !v.NamesChecked && len(v.Apps)+len(v.AppVersions)+len(v.Exclusions) > 0 && v.Kind != appconfig.KindAppInfo {
 		fmt.Fprintln(w, "App names and URLs were not checked; --boinc-dir names a client to check them against.")
@@ -140,19 +143,19 @@ func (v ConfigCheck) WriteText(w io.Writer) {
 }
 
 // Plain returns the findings without their places.
-func (v ConfigCheck) Plain() []Finding {
-	return mapList(v.Findings, func(f ConfigFinding) Finding { return f.Finding })
+func (v ConfigCheck) Plain() []finding.Finding {
+	return output.List(v.Findings, func(f ConfigFinding) finding.Finding { return f.Finding })
 }
 
 // ConfigChecks is the view of a check of several files.
 type ConfigChecks struct {
-	Files    []ConfigCheck `json:"files"`
-	Findings []Finding     `json:"findings"`
+	Files    []ConfigCheck     `json:"files"`
+	Findings []finding.Finding `json:"findings"`
 }
 
 // NewConfigChecks gathers the checks.
 func NewConfigChecks(checks []ConfigCheck) ConfigChecks {
-	v := ConfigChecks{Files: append([]ConfigCheck{}, checks...), Findings: []Finding{}}
+	v := ConfigChecks{Files: append([]ConfigCheck{}, checks...), Findings: []finding.Finding{}}
 	for _, c := range checks {
 		v.Findings = append(v.Findings, c.Plain()...)
 	}

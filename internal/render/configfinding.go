@@ -6,11 +6,14 @@ import (
 	"strings"
 
 	"github.com/fetchagent/fetchagent/appconfig"
+	"github.com/fetchagent/fetchagent/finding"
+	"github.com/fetchagent/fetchagent/internal/text/output"
+	"github.com/fetchagent/fetchagent/internal/text/words"
 )
 
 // ConfigFinding is a finding in a configuration file.
 type ConfigFinding struct {
-	Finding
+	finding.Finding
 	File       string  `json:"file"`
 	Line       *int    `json:"line"`
 	Tag        *string `json:"tag"`
@@ -39,11 +42,11 @@ func OwnConfigFault(path string, f appconfig.Finding) string {
 func configFinding(path string, f appconfig.Finding) ConfigFinding {
 	fault, fix := configFault(path, f)
 	out := ConfigFinding{
-		Finding: Finding{f.Code, f.Severity, strings.TrimSpace(fault + " " + configEffect(f)), fix},
-		File:    path, Line: orNull(f.Line), Tag: orNull(f.Tag), Repairable: f.Repairable,
+		Finding: finding.Finding{Code: f.Code, Severity: f.Severity, Message: strings.TrimSpace(fault + " " + configEffect(f)), Fix: fix},
+		File:    path, Line: output.OrNull(f.Line), Tag: output.OrNull(f.Tag), Repairable: f.Repairable,
 	}
 	if f.Code != appconfig.UnknownTag && f.Code != appconfig.OutOfRange && f.Code != appconfig.RepeatedTag {
-		out.Suggestion = orNull(f.Want)
+		out.Suggestion = output.OrNull(f.Want)
 	}
 	return out
 }
@@ -172,7 +175,7 @@ func configSettingFault(f appconfig.Finding) (cause, fix string) {
 		what = "app named"
 	}
 	return fmt.Sprintf("The client knows no %s %s, so this has no effect.", cmp.Or(what, "device numbered"), typed(f.Found)),
-		cmp.Or(didYouMean(f), "It knows: "+cmp.Or(strings.Join(mapList(f.Choices, typed), ", "), "none")+".")
+		cmp.Or(didYouMean(f), "It knows: "+cmp.Or(strings.Join(output.List(f.Choices, typed), ", "), "none")+".")
 }
 
 func didYouMean(f appconfig.Finding) string {
@@ -232,17 +235,17 @@ func configEffect(f appconfig.Finding) string {
 		}
 	}
 	if len(dropped) > shown {
-		dropped = append(dropped[:shown], count(len(dropped)-shown, "more setting"))
+		dropped = append(dropped[:shown], words.Count(len(dropped)-shown, "more setting"))
 	}
 	misread = misread[:min(len(misread), shown)]
 	if everyCard {
 		misread = append(misread, "excludes every card, not only the one meant")
 	}
 	if dropped != nil {
-		misread = append(misread, "drops "+joinAnd(dropped))
+		misread = append(misread, "drops "+words.And(dropped))
 	}
 	if misread == nil {
 		return "The stock client misreads it."
 	}
-	return "The stock client " + joinAnd(misread) + "."
+	return "The stock client " + words.And(misread) + "."
 }

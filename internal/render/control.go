@@ -9,9 +9,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/fetchagent/fetchagent/internal/engine"
-	"github.com/fetchagent/fetchagent/internal/plain"
-	"github.com/fetchagent/fetchagent/internal/state"
+	"github.com/fetchagent/fetchagent/internal/client/engine"
+	"github.com/fetchagent/fetchagent/internal/client/state"
+	"github.com/fetchagent/fetchagent/internal/text/output"
+	"github.com/fetchagent/fetchagent/internal/text/plain"
+	"github.com/fetchagent/fetchagent/internal/text/words"
 	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/probe/coproc"
 	"github.com/fetchagent/fetchagent/schedclient"
@@ -24,7 +26,7 @@ type Done struct {
 }
 
 // WriteText implements the view.
-func (v Done) WriteText(w io.Writer) { writeWrapped(w, "", v.Message) }
+func (v Done) WriteText(w io.Writer) { output.Wrapped(w, "", v.Message) }
 
 // Paused words a pause or its end, and after an end what is still paused.
 func Paused(e *engine.Engine, what string, paused bool) string {
@@ -42,27 +44,27 @@ func Paused(e *engine.Engine, what string, paused bool) string {
 	}
 	for _, d := range e.Cards() {
 		if e.Settings().Cards[d.ID].Paused {
-			still = append(still, auditedCard(d))
+			still = append(still, words.Card(d))
 		}
 	}
 	if still == nil {
 		return "Resumed " + what + "."
 	}
-	return fmt.Sprintf("Resumed %s, but a pause of its own still holds %s.", what, joinAnd(still))
+	return fmt.Sprintf("Resumed %s, but a pause of its own still holds %s.", what, words.And(still))
 }
 
 // TasksPerCard words that setting.
 func TasksPerCard(card *probe.Device, tasks int) string {
 	if tasks == 0 {
-		return auditedCard(card) + " runs as many tasks at once as each project says."
+		return words.Card(card) + " runs as many tasks at once as each project says."
 	}
-	return fmt.Sprintf("%s runs up to %s at once, as far as its memory allows.", auditedCard(card), count(tasks, "task"))
+	return fmt.Sprintf("%s runs up to %s at once, as far as its memory allows.", words.Card(card), words.Count(tasks, "task"))
 }
 
 // NewWork words allowing or refusing new work.
 func NewWork(projects []*engine.Project, r wire.Resource, allowed bool) string {
-	from := joinAnd(mapList(projects, func(p *engine.Project) string { return p.URL }))
-	work := strings.TrimSpace(resourceName(r) + " work")
+	from := words.And(output.List(projects, func(p *engine.Project) string { return p.URL }))
+	work := strings.TrimSpace(words.Resource(r) + " work")
 	if allowed {
 		return fmt.Sprintf("New %s may come from %s.", work, from)
 	}
@@ -86,7 +88,7 @@ func (v Attached) WriteText(w io.Writer) {
 		fmt.Fprintf(w, "Attached %s. The first request will tell whether it takes the key.\n", v.URL)
 	}
 	if slices.ContainsFunc(v.Schedulers, func(u string) bool { return strings.HasPrefix(u, "http:") && !schedclient.IsLoopback(u) }) {
-		writeWrapped(w, "warning: ", "The project has a scheduler without https, so your account key may cross the network in the clear. The weak key on its site limits the harm.")
+		output.Wrapped(w, "warning: ", "The project has a scheduler without https, so your account key may cross the network in the clear. The weak key on its site limits the harm.")
 	}
 	if !v.Running {
 		fmt.Fprintln(w, "`fetchagent fetch --dry-run` shows what would be asked for, and `fetchagent run` starts work.")
@@ -106,13 +108,13 @@ type Detached struct {
 func (v Detached) WriteText(w io.Writer) {
 	switch {
 	case v.Pending:
-		fmt.Fprintf(w, "Leaving %s. The running agent gives back its %s as soon as the project allows.\n", v.URL, count(v.Tasks, "task"))
+		fmt.Fprintf(w, "Leaving %s. The running agent gives back its %s as soon as the project allows.\n", v.URL, words.Count(v.Tasks, "task"))
 	case v.Tasks == 0:
 		fmt.Fprintf(w, "Detached %s.\n", v.URL)
 	case v.Abandoned:
-		fmt.Fprintf(w, "Detached %s. It was not told, and will wait for its %s until their deadlines.\n", v.URL, count(v.Tasks, "task"))
+		fmt.Fprintf(w, "Detached %s. It was not told, and will wait for its %s until their deadlines.\n", v.URL, words.Count(v.Tasks, "task"))
 	default:
-		fmt.Fprintf(w, "Detached %s, and gave its %s back.\n", v.URL, count(v.Tasks, "task"))
+		fmt.Fprintf(w, "Detached %s, and gave its %s back.\n", v.URL, words.Count(v.Tasks, "task"))
 	}
 }
 
@@ -139,10 +141,10 @@ type PastRun struct {
 
 // NewHistory makes the view.
 func NewHistory(runs []state.Run, host probe.Host) History {
-	return History{mapList(runs, func(r state.Run) PastRun {
+	return History{output.List(runs, func(r state.Run) PastRun {
 		return PastRun{
-			r.Name, r.Project, r.Version.App, r.Version.PlanClass, append([]string{}, r.Cards...), r.Start, r.End, r.Outcome, r.ExitStatus, orNull(r.Message),
-			versionName(r.Version), cmp.Or(strings.Join(mapList(r.Cards, func(id string) string { return cardCalled(host, id) }), ", "), "CPU"),
+			r.Name, r.Project, r.Version.App, r.Version.PlanClass, append([]string{}, r.Cards...), r.Start, r.End, r.Outcome, r.ExitStatus, output.OrNull(r.Message),
+			words.Version(r.Version), cmp.Or(strings.Join(output.List(r.Cards, func(id string) string { return cardCalled(host, id) }), ", "), "CPU"),
 		}
 	})}
 }
@@ -153,12 +155,12 @@ func (v History) WriteText(w io.Writer) {
 		fmt.Fprintln(w, "No run has ended yet.")
 		return
 	}
-	writeTable(w, "", []string{"Ended", "Task", "Version", "On", "For", "Outcome"}, mapList(v.Runs, func(r PastRun) []string {
+	output.Table(w, "", []string{"Ended", "Task", "Version", "On", "For", "Outcome"}, output.List(v.Runs, func(r PastRun) []string {
 		outcome := string(r.Outcome)
 		if r.Message != nil {
 			outcome += ": " + *r.Message
 		}
-		return []string{time.Unix(int64(r.End), 0).Format("Jan 02 15:04"), r.Task, r.version, r.place, span(math.Ceil(r.End - r.Start)), outcome}
+		return []string{time.Unix(int64(r.End), 0).Format("Jan 02 15:04"), r.Task, r.version, r.place, words.Span(math.Ceil(r.End - r.Start)), outcome}
 	}))
 }
 
@@ -182,8 +184,8 @@ func (v RunDemo) WriteText(w io.Writer) {
 	}
 	slices.SortFunc(rows, slices.Compare)
 	fmt.Fprintln(w)
-	writeTable(w, "", []string{"Device", "Ran", "Tasks"}, rows)
-	fmt.Fprintf(w, "\nThe project sent %s, and found %d of the uploaded results right.\n", count(v.Sent, "task"), v.Valid)
+	output.Table(w, "", []string{"Device", "Ran", "Tasks"}, rows)
+	fmt.Fprintf(w, "\nThe project sent %s, and found %d of the uploaded results right.\n", words.Count(v.Sent, "task"), v.Valid)
 }
 
 // Division is a way to share a machine's cards with the stock client.
@@ -203,8 +205,8 @@ func DivideCards(host probe.Host) (d Division) {
 	if len(theirs) == 0 {
 		return d
 	}
-	d.Leave = mapList(theirs, func(c *probe.Device) string { return c.ID })
+	d.Leave = output.List(theirs, func(c *probe.Device) string { return c.ID })
 	d.Advice = fmt.Sprintf("Divide the cards: `fetchagent pause --card %s` leaves one to the stock client, and `fetchagent config exclude` keeps that off another. %s", d.Leave[0], d.Advice)
-	d.Question = plain.Line(fmt.Sprintf("Leave %s to the stock client, and use the other %s here?", Place(theirs), count(len(host.Devices)-len(theirs), "card")))
+	d.Question = plain.Line(fmt.Sprintf("Leave %s to the stock client, and use the other %s here?", words.Place(theirs), words.Count(len(host.Devices)-len(theirs), "card")))
 	return d
 }

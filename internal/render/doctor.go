@@ -8,8 +8,10 @@ import (
 	"strings"
 
 	"github.com/fetchagent/fetchagent/finding"
-	"github.com/fetchagent/fetchagent/internal/doctor"
+	"github.com/fetchagent/fetchagent/internal/diagnose"
 	"github.com/fetchagent/fetchagent/internal/stock"
+	"github.com/fetchagent/fetchagent/internal/text/output"
+	"github.com/fetchagent/fetchagent/internal/text/words"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
@@ -31,36 +33,36 @@ type Doctor struct {
 
 // DoctorCard is a card against each project and app.
 type DoctorCard struct {
-	ID         string        `json:"id"`
-	Name       *string       `json:"name"`
-	Resource   wire.Resource `json:"resource"`
-	PCIAddress *string       `json:"pci_address"`
-	DeviceNum  *int          `json:"device_num"`
-	VRAM       *int64        `json:"vram_bytes"`
-	State      doctor.State  `json:"state"`
-	Apps       []DoctorUse   `json:"apps"`
+	ID         string         `json:"id"`
+	Name       *string        `json:"name"`
+	Resource   wire.Resource  `json:"resource"`
+	PCIAddress *string        `json:"pci_address"`
+	DeviceNum  *int           `json:"device_num"`
+	VRAM       *int64         `json:"vram_bytes"`
+	State      diagnose.State `json:"state"`
+	Apps       []DoctorUse    `json:"apps"`
 
 	title string
 }
 
 // DoctorUse is one app on one card.
 type DoctorUse struct {
-	Project  string        `json:"project"`
-	App      *string       `json:"app"`
-	State    doctor.State  `json:"state"`
-	Reason   doctor.Reason `json:"reason"`
-	Message  string        `json:"message"`
-	GPURAM   *int64        `json:"gpu_ram_bytes"`
-	Queued   int           `json:"queued"`
-	Failed   int           `json:"failed"`
-	Finished int           `json:"finished"`
+	Project  string          `json:"project"`
+	App      *string         `json:"app"`
+	State    diagnose.State  `json:"state"`
+	Reason   diagnose.Reason `json:"reason"`
+	Message  string          `json:"message"`
+	GPURAM   *int64          `json:"gpu_ram_bytes"`
+	Queued   int             `json:"queued"`
+	Failed   int             `json:"failed"`
+	Finished int             `json:"finished"`
 
 	projectName string
 }
 
 // DoctorFinding is a finding with what it concerns.
 type DoctorFinding struct {
-	Finding
+	finding.Finding
 	Project *string `json:"project"`
 	App     *string `json:"app"`
 	Device  *string `json:"device"`
@@ -68,11 +70,11 @@ type DoctorFinding struct {
 }
 
 // NewDoctor describes a diagnosis of the directory that the user knows as dir.
-func NewDoctor(dir string, e *doctor.Evidence, d *doctor.Diagnosis, verbose bool) *Doctor {
+func NewDoctor(dir string, e *diagnose.Evidence, d *diagnose.Diagnosis, verbose bool) *Doctor {
 	w := diagnosed{e, d}
 	v := &Doctor{
 		Directory: dir, Version: e.Dir.Version(), projects: len(e.Dir.Projects), verbose: verbose,
-		Cards: mapList(d.Cards, w.card), Findings: mapList(d.Findings, w.finding), Fixed: []DoctorFinding{},
+		Cards: output.List(d.Cards, w.card), Findings: output.List(d.Findings, w.finding), Fixed: []DoctorFinding{},
 	}
 	if e.Local {
 		v.Running = &e.Running
@@ -82,69 +84,69 @@ func NewDoctor(dir string, e *doctor.Evidence, d *doctor.Diagnosis, verbose bool
 
 // diagnosed words the parts of a diagnosis.
 type diagnosed struct {
-	e *doctor.Evidence
-	d *doctor.Diagnosis
+	e *diagnose.Evidence
+	d *diagnose.Diagnosis
 }
 
 func stockProjectName(p *stock.Project) string { return cmp.Or(p.Name, p.URL) }
 
-func (w diagnosed) card(c *doctor.Card) DoctorCard {
+func (w diagnosed) card(c *diagnose.Card) DoctorCard {
 	v := DoctorCard{
 		ID: c.ID, Name: c.Name.Ptr(), Resource: c.Resource(), PCIAddress: c.PCIAddress.Ptr(), DeviceNum: c.StockNumber.Ptr(),
-		VRAM: c.Memory().Ptr(), State: c.State, title: auditedCard(c.Device),
-		Apps: mapList(c.Uses, func(u doctor.Use) DoctorUse {
-			return DoctorUse{u.Project.URL, orNull(u.App), u.State, u.Reason, w.why(c, u), orNull(u.Need), u.Queued, u.Failed, u.Finished, stockProjectName(u.Project)}
+		VRAM: c.Memory().Ptr(), State: c.State, title: words.Card(c.Device),
+		Apps: output.List(c.Uses, func(u diagnose.Use) DoctorUse {
+			return DoctorUse{u.Project.URL, output.OrNull(u.App), u.State, u.Reason, w.why(c, u), output.OrNull(u.Need), u.Queued, u.Failed, u.Finished, stockProjectName(u.Project)}
 		}),
 	}
 	if c.StockNumber.Known() {
-		v.title = fmt.Sprintf("%s %d: %s", resourceName(c.Resource()), c.Number(), strings.TrimSuffix(v.title, fmt.Sprintf(" (device %d)", c.Number())))
+		v.title = fmt.Sprintf("%s %d: %s", words.Resource(c.Resource()), c.Number(), strings.TrimSuffix(v.title, fmt.Sprintf(" (device %d)", c.Number())))
 	}
 	if v.VRAM != nil {
-		v.title += ", " + size(*v.VRAM)
+		v.title += ", " + words.Size(*v.VRAM)
 	}
 	return v
 }
 
-var idleReasons = map[doctor.Reason]string{
-	doctor.NotSeen:          "the client does not use this card",
-	doctor.NoGPUs:           "cc_config.xml has <no_gpus>",
-	doctor.Ignored:          "cc_config.xml has the card ignored",
-	doctor.Lesser:           "the client uses only its best kind of card",
-	doctor.AwaitsRestart:    "it is used from the client's next start",
-	doctor.Stopped:          "the client is not running",
-	doctor.Paused:           "GPU computing is suspended",
-	doctor.Excluded:         "cc_config.xml excludes it from this card",
-	doctor.Forbidden:        "your preferences for the project rule out this kind of GPU",
-	doctor.ProjectSuspended: "the project is suspended",
-	doctor.NoApps:           "the project has no app for this kind of GPU",
-	doctor.TasksSuspended:   "its tasks are suspended, which also stops the client asking for more",
-	doctor.Downloading:      "its tasks are still downloading",
-	doctor.Limited:          "as many tasks run as app_config.xml allows",
-	doctor.Elsewhere:        "its tasks run on other cards",
-	doctor.NoGain:           "a task makes no progress",
-	doctor.TooMany:          "gpu_usage puts more tasks on the card than its memory holds",
+var idleReasons = map[diagnose.Reason]string{
+	diagnose.NotSeen:          "the client does not use this card",
+	diagnose.NoGPUs:           "cc_config.xml has <no_gpus>",
+	diagnose.Ignored:          "cc_config.xml has the card ignored",
+	diagnose.Lesser:           "the client uses only its best kind of card",
+	diagnose.AwaitsRestart:    "it is used from the client's next start",
+	diagnose.Stopped:          "the client is not running",
+	diagnose.Paused:           "GPU computing is suspended",
+	diagnose.Excluded:         "cc_config.xml excludes it from this card",
+	diagnose.Forbidden:        "your preferences for the project rule out this kind of GPU",
+	diagnose.ProjectSuspended: "the project is suspended",
+	diagnose.NoApps:           "the project has no app for this kind of GPU",
+	diagnose.TasksSuspended:   "its tasks are suspended, which also stops the client asking for more",
+	diagnose.Downloading:      "its tasks are still downloading",
+	diagnose.Limited:          "as many tasks run as app_config.xml allows",
+	diagnose.Elsewhere:        "its tasks run on other cards",
+	diagnose.NoGain:           "a task makes no progress",
+	diagnose.TooMany:          "gpu_usage puts more tasks on the card than its memory holds",
 }
 
 // why is a clause without a capital or a full stop.
-func (w diagnosed) why(c *doctor.Card, u doctor.Use) string {
+func (w diagnosed) why(c *diagnose.Card, u diagnose.Use) string {
 	switch u.Reason {
-	case doctor.Running:
-		return fmt.Sprintf("%s running here, of %d held", count(u.Running, "task"), max(u.Queued, u.Running))
-	case doctor.Queued:
-		return count(u.Queued, "task") + " held"
-	case doctor.TooSmall:
-		return fmt.Sprintf("a task needs %s, and the card has %s", size(u.Need), size(c.Memory().Value))
-	case doctor.Failures:
+	case diagnose.Running:
+		return fmt.Sprintf("%s running here, of %d held", words.Count(u.Running, "task"), max(u.Queued, u.Running))
+	case diagnose.Queued:
+		return words.Count(u.Queued, "task") + " held"
+	case diagnose.TooSmall:
+		return fmt.Sprintf("a task needs %s, and the card has %s", words.Size(u.Need), words.Size(c.Memory().Value))
+	case diagnose.Failures:
 		if u.Finished == 0 {
 			return "its tasks fail, on a card that is not known"
 		}
 		return "it failed " + ofLast(u.Failed, u.Finished) + " here"
-	case doctor.Waiting:
-		if c.State != doctor.StateIdle {
-			return count(u.Queued, "task") + " held, waiting for a turn"
+	case diagnose.Waiting:
+		if c.State != diagnose.StateIdle {
+			return words.Count(u.Queued, "task") + " held, waiting for a turn"
 		}
-		return count(u.Queued, "task") + " held and not started here, as when CPUs or memory are short"
-	case doctor.NoTasks:
+		return words.Count(u.Queued, "task") + " held and not started here, as when CPUs or memory are short"
+	case diagnose.NoTasks:
 		what := "no task"
 		if u.Queued > 0 {
 			what = "no task to spare"
@@ -161,13 +163,13 @@ func (w diagnosed) why(c *doctor.Card, u doctor.Use) string {
 }
 
 // Plain returns the findings alone.
-func (v *Doctor) Plain() []Finding {
-	return mapList(v.Findings, func(f DoctorFinding) Finding { return f.Finding })
+func (v *Doctor) Plain() []finding.Finding {
+	return output.List(v.Findings, func(f DoctorFinding) finding.Finding { return f.Finding })
 }
 
 // shown leaves out what is merely worth knowing, unless asked for.
-func (v *Doctor) shown() []Finding {
-	return slices.DeleteFunc(v.Plain(), func(f Finding) bool { return f.Severity == finding.Info && !v.verbose })
+func (v *Doctor) shown() []finding.Finding {
+	return slices.DeleteFunc(v.Plain(), func(f finding.Finding) bool { return f.Severity == finding.Info && !v.verbose })
 }
 
 // After makes v the view of a client that was as before until a change was made.
@@ -213,20 +215,20 @@ func (v *Doctor) writeDiagnosis(w io.Writer) {
 	if len(findings) > 0 || v.verbose {
 		for _, c := range v.Cards {
 			fmt.Fprintf(w, "\n%s: %s\n", c.title, c.State)
-			writeTable(w, "  ", nil, v.rows(c))
+			output.Table(w, "  ", nil, v.rows(c))
 		}
 	}
 	if len(findings) > 0 {
 		return
 	}
-	working := len(slices.DeleteFunc(slices.Clone(v.Cards), func(c DoctorCard) bool { return c.State != doctor.StateWorking }))
+	working := len(slices.DeleteFunc(slices.Clone(v.Cards), func(c DoctorCard) bool { return c.State != diagnose.StateWorking }))
 	switch {
 	case len(v.Cards) == 0:
-		fmt.Fprintf(w, "All clear: %s, and no GPU.\n", count(v.projects, "project"))
+		fmt.Fprintf(w, "All clear: %s, and no GPU.\n", words.Count(v.projects, "project"))
 	case working < len(v.Cards):
-		fmt.Fprintf(w, "All clear: %d of %s at work, %s. -v says why not all.\n", working, count(len(v.Cards), "GPU"), count(v.projects, "project"))
+		fmt.Fprintf(w, "All clear: %d of %s at work, %s. -v says why not all.\n", working, words.Count(len(v.Cards), "GPU"), words.Count(v.projects, "project"))
 	default:
-		fmt.Fprintf(w, "All clear: %s at work, %s.\n", count(working, "GPU"), count(v.projects, "project"))
+		fmt.Fprintf(w, "All clear: %s at work, %s.\n", words.Count(working, "GPU"), words.Count(v.projects, "project"))
 	}
 }
 
@@ -236,7 +238,7 @@ func (v *Doctor) rows(c DoctorCard) (rows [][]string) {
 		alike := func(other DoctorUse) bool { return other.Project == u.Project && other.Message == u.Message }
 		app := *cmp.Or(u.App, new("-"))
 		if n := len(c.Apps) - len(slices.DeleteFunc(slices.Clone(c.Apps), alike)); n > 3 && !v.verbose {
-			if app = count(n, "app"); slices.IndexFunc(c.Apps, alike) < i {
+			if app = words.Count(n, "app"); slices.IndexFunc(c.Apps, alike) < i {
 				continue
 			}
 		}
@@ -254,15 +256,15 @@ type Bundle struct {
 
 // NewBundle describes a bundle that was written.
 func NewBundle(path string, files []string, leftOut []error) Bundle {
-	return Bundle{path, files, mapList(leftOut, error.Error)}
+	return Bundle{path, files, output.List(leftOut, error.Error)}
 }
 
 // WriteText implements a view.
 func (v Bundle) WriteText(w io.Writer) {
 	fmt.Fprintf(w, "Wrote %s, with:\n  %s\n", v.Path, strings.Join(v.Files, "\n  "))
 	for _, why := range v.LeftOut {
-		writeWrapped(w, "left out: ", why)
+		output.Wrapped(w, "left out: ", why)
 	}
-	writeWrapped(w, "", "Keys, ids, names, addresses, comments and the tasks' output are removed. The projects' URLs, task names and the hardware remain.")
-	fmt.Fprintf(w, "To see what its reader will: fetchagent doctor --boinc-dir %s\n", shellWord(v.Path))
+	output.Wrapped(w, "", "Keys, ids, names, addresses, comments and the tasks' output are removed. The projects' URLs, task names and the hardware remain.")
+	fmt.Fprintf(w, "To see what its reader will: fetchagent doctor --boinc-dir %s\n", words.Shell(v.Path))
 }

@@ -9,14 +9,17 @@ import (
 
 	"github.com/fetchagent/fetchagent/appconfig"
 	"github.com/fetchagent/fetchagent/fetch/audit"
-	"github.com/fetchagent/fetchagent/internal/doctor"
-	"github.com/fetchagent/fetchagent/internal/stock/guirpc"
+	"github.com/fetchagent/fetchagent/finding"
+	"github.com/fetchagent/fetchagent/internal/boinc/guirpc"
+	"github.com/fetchagent/fetchagent/internal/diagnose"
+	"github.com/fetchagent/fetchagent/internal/text/output"
+	"github.com/fetchagent/fetchagent/internal/text/words"
 )
 
 const doctorFix = "`fetchagent doctor --fix`"
 
-func (w diagnosed) finding(f doctor.Finding) DoctorFinding {
-	v := DoctorFinding{Finding: Finding{Code: f.Code, Severity: f.Severity}, App: orNull(f.App), Fixable: f.Remedy.Exists()}
+func (w diagnosed) finding(f diagnose.Finding) DoctorFinding {
+	v := DoctorFinding{Finding: finding.Finding{Code: f.Code, Severity: f.Severity}, App: output.OrNull(f.App), Fixable: f.Remedy.Exists()}
 	if f.Project != nil {
 		v.Project = &f.Project.URL
 	}
@@ -39,7 +42,7 @@ func (w diagnosed) finding(f doctor.Finding) DoctorFinding {
 			v.Fix = "Leave `fetchagent watch` running. It learns what each app needs, and sees whether one fails on this card."
 		}
 	default:
-		for _, word := range []func(doctor.Finding) (string, string){taskTrouble, w.cardTrouble, clientTrouble} {
+		for _, word := range []func(diagnose.Finding) (string, string){taskTrouble, w.cardTrouble, clientTrouble} {
 			if v.Message == "" {
 				v.Message, v.Fix = word(f)
 			}
@@ -48,7 +51,7 @@ func (w diagnosed) finding(f doctor.Finding) DoctorFinding {
 	return v
 }
 
-func troubledApp(f doctor.Finding) string {
+func troubledApp(f diagnose.Finding) string {
 	if f.App == "" {
 		return stockProjectName(f.Project)
 	}
@@ -70,13 +73,13 @@ func exitWords(status int) string {
 	return fmt.Sprintf(", the last with exit status %d%s", status, meaning)
 }
 
-func taskTrouble(f doctor.Finding) (message, fix string) {
+func taskTrouble(f diagnose.Finding) (message, fix string) {
 	exclude := func() string {
-		return fmt.Sprintf("Keep %s off that card, so that it runs on the %s: %s adds the <exclude_gpu>.", f.App, auditedCard(f.Other.Device), doctorFix)
+		return fmt.Sprintf("Keep %s off that card, so that it runs on the %s: %s adds the <exclude_gpu>.", f.App, words.Card(f.Other.Device), doctorFix)
 	}
 	switch f.Code {
-	case doctor.Unfit:
-		message = fmt.Sprintf("%s needs %s of GPU memory, and the client starts it on the %s, which has %s.", troubledApp(f), megabytes(f.Need), auditedCard(f.Card.Device), megabytes(f.Have))
+	case diagnose.Unfit:
+		message = fmt.Sprintf("%s needs %s of GPU memory, and the client starts it on the %s, which has %s.", troubledApp(f), words.Megabytes(f.Need), words.Card(f.Card.Device), words.Megabytes(f.Have))
 		if f.Count > 0 {
 			message += " It failed " + ofLast(f.Count, f.Total) + "."
 		}
@@ -84,76 +87,76 @@ func taskTrouble(f doctor.Finding) (message, fix string) {
 			return message, fmt.Sprintf("No card that it may use has enough. Deselect %s in your preferences on the project's site, and abort its tasks.", f.App)
 		}
 		return message, exclude()
-	case doctor.MemoryTight:
-		return fmt.Sprintf("%s needs %s of GPU memory. The %s has that on its board, but its driver leaves only %s.", troubledApp(f), megabytes(f.Need), auditedCard(f.Card.Device), megabytes(f.Have)),
-			fmt.Sprintf("If its tasks fail there: fetchagent config exclude %s:%d --app %s", f.Card.Vendor, f.Card.Number(), shellWord(f.App))
-	case doctor.Overcommitted:
-		return fmt.Sprintf("%s runs %d tasks at once on a card. Each needs %s, and the %s has %s.", troubledApp(f), f.Count, megabytes(f.Need), auditedCard(f.Card.Device), megabytes(f.Have)),
+	case diagnose.MemoryTight:
+		return fmt.Sprintf("%s needs %s of GPU memory. The %s has that on its board, but its driver leaves only %s.", troubledApp(f), words.Megabytes(f.Need), words.Card(f.Card.Device), words.Megabytes(f.Have)),
+			fmt.Sprintf("If its tasks fail there: fetchagent config exclude %s:%d --app %s", f.Card.Vendor, f.Card.Number(), words.Shell(f.App))
+	case diagnose.Overcommitted:
+		return fmt.Sprintf("%s runs %d tasks at once on a card. Each needs %s, and the %s has %s.", troubledApp(f), f.Count, words.Megabytes(f.Need), words.Card(f.Card.Device), words.Megabytes(f.Have)),
 			fmt.Sprintf("Run %d at a time, with a gpu_usage of %g in app_config.xml: %s sets it.", appconfig.TasksPerGPU(f.Remedy.Usage.GPUs), f.Remedy.Usage.GPUs, doctorFix)
-	case doctor.FailsOnCard:
+	case diagnose.FailsOnCard:
 		return fmt.Sprintf("%s failed %s on the %s%s. It succeeds on the %s.",
-			troubledApp(f), ofLast(f.Count, f.Total), auditedCard(f.Card.Device), exitWords(f.ExitStatus), auditedCard(f.Other.Device)), exclude()
-	case doctor.Failing:
+			troubledApp(f), ofLast(f.Count, f.Total), words.Card(f.Card.Device), exitWords(f.ExitStatus), words.Card(f.Other.Device)), exclude()
+	case diagnose.Failing:
 		return fmt.Sprintf("%s failed %s%s. Failures cut the number of tasks that a project sends a day.", troubledApp(f), ofLast(f.Count, f.Total), exitWords(f.ExitStatus)),
 			"Read a failed task's output on the project's site. Leave `fetchagent watch` running to learn whether one card is to blame."
-	case doctor.Stuck:
-		return fmt.Sprintf("Task %s of %s has run %s against an estimate of %s, and made no progress in the last %s.", f.Task, troubledApp(f), span(f.Elapsed), span(f.Estimate), span(f.Stalled)),
+	case diagnose.Stuck:
+		return fmt.Sprintf("Task %s of %s has run %s against an estimate of %s, and made no progress in the last %s.", f.Task, troubledApp(f), words.Span(f.Elapsed), words.Span(f.Estimate), words.Span(f.Stalled)),
 			"Suspend and resume it in the Manager. If that does not move it, abort it."
-	case doctor.GPUMissing:
-		if f.Reason == doctor.Excluded {
-			return fmt.Sprintf("%s has %s, and is excluded from every %s card.", troubledApp(f), count(f.Count, "task"), resourceName(f.Resource)),
+	case diagnose.GPUMissing:
+		if f.Reason == diagnose.Excluded {
+			return fmt.Sprintf("%s has %s, and is excluded from every %s card.", troubledApp(f), words.Count(f.Count, "task"), words.Resource(f.Resource)),
 				"Let it onto a card with `fetchagent config include` and restart the client, or abort the tasks."
 		}
-		return fmt.Sprintf("%s has %s for %s, and the client uses no such card.", troubledApp(f), count(f.Count, "task"), resourceName(f.Resource)),
+		return fmt.Sprintf("%s has %s for %s, and the client uses no such card.", troubledApp(f), words.Count(f.Count, "task"), words.Resource(f.Resource)),
 			"Run `fetchagent probe` to see why, then restart the client. If the card is gone for good, abort the tasks."
 	}
 	return "", ""
 }
 
-func (w diagnosed) cardTrouble(f doctor.Finding) (message, fix string) {
+func (w diagnosed) cardTrouble(f diagnose.Finding) (message, fix string) {
 	if f.Card == nil {
 		return "", ""
 	}
-	card := "The " + auditedCard(f.Card.Device)
+	card := "The " + words.Card(f.Card.Device)
 	switch f.Code {
-	case doctor.Unused:
+	case diagnose.Unused:
 		return unusedCard(f, card)
-	case doctor.Idle:
+	case diagnose.Idle:
 		return w.idleCard(f.Card, card)
-	case doctor.Missed:
+	case diagnose.Missed:
 		return card + " works, and the client has not found it.",
 			"Restart the client: it looks for cards only then, and may have started before the driver. If that does not help, add its user to the groups video and render; on Windows, do not install it as a service."
-	case doctor.Unusable:
+	case diagnose.Unusable:
 		cause, cure := causeWords(f.Card.Device)
 		return fmt.Sprintf("%s cannot compute: %s.", card, cause), cure + " Then restart the client."
-	case doctor.Doubled:
+	case diagnose.Doubled:
 		return fmt.Sprintf("The client counts %s where there is %d. %s is there twice, as when two OpenCL drivers offer one card, and gets twice the tasks.",
-				count(f.Count, resourceName(f.Card.Resource())+" card"), f.Total, card),
+				words.Count(f.Count, words.Resource(f.Card.Resource())+" card"), f.Total, card),
 			"Remove the second OpenCL driver (`fetchagent probe -v` lists them), or have the client ignore the second device with `fetchagent config exclude`. Then restart it."
-	case doctor.Gone:
+	case diagnose.Gone:
 		return card + " was there when the client started, and no driver offers it now.", "Run `fetchagent probe -v`. If the driver was updated or has crashed, restart the computer; if the card is gone, the client."
-	case doctor.RestartNeeded:
-		verb := map[bool]string{true: "is still in use", false: "is not yet in use"}[f.Card.Unused == doctor.Ignored]
+	case diagnose.RestartNeeded:
+		verb := map[bool]string{true: "is still in use", false: "is not yet in use"}[f.Card.Unused == diagnose.Ignored]
 		return fmt.Sprintf("%s %s: cc_config.xml has changed, and the client chooses its cards only when it starts.", card, verb), "Restart the client."
 	}
 	return "", ""
 }
 
-func unusedCard(f doctor.Finding, card string) (message, fix string) {
+func unusedCard(f diagnose.Finding, card string) (message, fix string) {
 	include := fmt.Sprintf("If that is not what you want: fetchagent config include %s:%d", f.Card.Vendor, f.Card.Number())
 	switch f.Reason {
-	case doctor.Ignored:
+	case diagnose.Ignored:
 		return card + " is never used, because cc_config.xml has it ignored.", include
-	case doctor.Forbidden:
+	case diagnose.Forbidden:
 		return card + " is never used, because your preferences rule out its kind at each project that has an app for it.",
 			"Allow it in your project preferences on a project's site, then update the project."
-	case doctor.Excluded:
-		if !slices.ContainsFunc(f.Card.Uses, func(u doctor.Use) bool { return u.Reason == doctor.Excluded && u.Need <= f.Card.Memory().Value }) {
+	case diagnose.Excluded:
+		if !slices.ContainsFunc(f.Card.Uses, func(u diagnose.Use) bool { return u.Reason == diagnose.Excluded && u.Need <= f.Card.Memory().Value }) {
 			return card + " gets no work. It is rightly excluded from every app that it could get, as each needs more memory.",
 				"Select an app, or attach a project, that suits the card."
 		}
 		return card + " gets no work, because cc_config.xml excludes every app that it could get.", include
-	case doctor.NotSeen:
+	case diagnose.NotSeen:
 		return card + " is never used, because it lacks the OpenCL that the best card has.", "Install an OpenCL driver that covers it, and restart the client."
 	}
 	message = card + " is never used: without <use_all_gpus>, the client takes only cards that are like its best."
@@ -161,33 +164,33 @@ func unusedCard(f doctor.Finding, card string) (message, fix string) {
 	case !f.Remedy.Exists():
 		return message + " It could run none of your present apps.", "Select an app, or attach a project, that suits the card. Then run " + doctorFix + "."
 	case f.Remedy.Exclusions != nil:
-		fix = fmt.Sprintf("%s sets <use_all_gpus>, with %s for what a lesser card cannot run.", doctorFix, count(len(f.Remedy.Exclusions), "exclusion"))
+		fix = fmt.Sprintf("%s sets <use_all_gpus>, with %s for what a lesser card cannot run.", doctorFix, words.Count(len(f.Remedy.Exclusions), "exclusion"))
 	default:
 		fix = doctorFix + " sets <use_all_gpus>."
 	}
 	if f.Unknown != nil {
-		fix += fmt.Sprintf(" The memory needed by %s is not known; `fetchagent watch` sees whether it fails there.", joinAnd(f.Unknown))
+		fix += fmt.Sprintf(" The memory needed by %s is not known; `fetchagent watch` sees whether it fails there.", words.And(f.Unknown))
 	}
 	return message, fix
 }
 
-var idleCures = map[doctor.Reason]string{
-	doctor.ProjectSuspended: "Resume the project in the Manager.",
-	doctor.TasksSuspended:   "Resume or abort the suspended tasks.",
-	doctor.Downloading:      "See the Manager's Transfers tab, and retry any that are stalled.",
-	doctor.Limited:          "Raise the limit with `fetchagent appconfig limit`.",
-	doctor.Waiting:          "Allow the client more CPUs or memory in your computing preferences. If a task says \"GPU missing\", restart the client.",
-	doctor.NoTasks:          "`fetchagent plan --policy stock` shows when the client will ask whom. A second project covers for one that has no work.",
+var idleCures = map[diagnose.Reason]string{
+	diagnose.ProjectSuspended: "Resume the project in the Manager.",
+	diagnose.TasksSuspended:   "Resume or abort the suspended tasks.",
+	diagnose.Downloading:      "See the Manager's Transfers tab, and retry any that are stalled.",
+	diagnose.Limited:          "Raise the limit with `fetchagent appconfig limit`.",
+	diagnose.Waiting:          "Allow the client more CPUs or memory in your computing preferences. If a task says \"GPU missing\", restart the client.",
+	diagnose.NoTasks:          "`fetchagent plan --policy stock` shows when the client will ask whom. A second project covers for one that has no work.",
 }
 
-func (w diagnosed) idleCard(c *doctor.Card, card string) (message, fix string) {
+func (w diagnosed) idleCard(c *diagnose.Card, card string) (message, fix string) {
 	var causes, cures []string
 	for _, u := range c.Uses {
 		if cause := stockProjectName(u.Project) + ": " + w.why(c, u); !slices.Contains(causes, cause) {
 			causes = append(causes, cause)
 		}
 		cure := idleCures[u.Reason]
-		if u.Reason == doctor.NoTasks && u.Project.NoNewWork {
+		if u.Reason == diagnose.NoTasks && u.Project.NoNewWork {
 			cure = "Allow new tasks for " + stockProjectName(u.Project) + " in the Manager."
 		}
 		if cure != "" && !slices.Contains(cures, cure) {
@@ -210,15 +213,15 @@ var suspensions = map[guirpc.Suspension][2]string{
 	guirpc.CPUBusy:       {"other programs are using the CPU", "To compute regardless: fetchagent config set suspend_cpu_usage 0"},
 }
 
-func clientTrouble(f doctor.Finding) (message, fix string) {
+func clientTrouble(f diagnose.Finding) (message, fix string) {
 	switch f.Code {
-	case doctor.Unused:
+	case diagnose.Unused:
 		return "No GPU is ever used, because cc_config.xml has <no_gpus>.", "If that is not what you want, run `fetchagent config unset no_gpus` and restart the client."
-	case doctor.NotRunning:
+	case diagnose.NotRunning:
 		return "The client is not running.", "Start it: with systemd, `sudo systemctl start boinc-client`; elsewhere, open the Manager."
-	case doctor.NoProjects:
+	case diagnose.NoProjects:
 		return "The client is attached to no project.", "Add one in the Manager."
-	case doctor.Suspended:
+	case diagnose.Suspended:
 		words := suspensions[f.Suspension]
 		return fmt.Sprintf("No GPU computes, because %s.", cmp.Or(words[0], fmt.Sprint("of the client's reason ", f.Suspension))), cmp.Or(words[1], "See the client's event log.")
 	}

@@ -7,9 +7,9 @@ import (
 
 	"github.com/fetchagent/fetchagent/appconfig"
 	"github.com/fetchagent/fetchagent/finding"
-	"github.com/fetchagent/fetchagent/internal/doctor"
-	"github.com/fetchagent/fetchagent/internal/sharedtest"
+	"github.com/fetchagent/fetchagent/internal/diagnose"
 	"github.com/fetchagent/fetchagent/internal/stock"
+	"github.com/fetchagent/fetchagent/internal/testkit/sharedtest"
 	"github.com/fetchagent/fetchagent/probe"
 )
 
@@ -17,16 +17,16 @@ import (
 func TestEveryFindingOfDoctorIsWordedAndDocumented(t *testing.T) {
 	root := sharedtest.Root(t)
 	docs := sharedtest.Read(t, root, "docs", "findings.md")
-	source := sharedtest.Read(t, root, "appconfig", "finding.go") + sharedtest.Read(t, root, "internal", "doctor", "diagnosis.go")
-	card := &doctor.Card{Device: &probe.Device{ID: "card", Vendor: probe.NVIDIA, Unusable: probe.NoDriver}}
-	w := diagnosed{e: &doctor.Evidence{Dir: &stock.Dir{}}}
+	source := sharedtest.Read(t, root, "appconfig", "finding.go") + sharedtest.Read(t, root, "internal", "diagnose", "diagnosis.go")
+	card := &diagnose.Card{Device: &probe.Device{ID: "card", Vendor: probe.NVIDIA, Unusable: probe.NoDriver}}
+	w := diagnosed{e: &diagnose.Evidence{Dir: &stock.Dir{}}}
 	codes := regexp.MustCompile(`finding\.Code = "(.*?)"`).FindAllStringSubmatch(source, -1)
 	if len(codes) < 30 {
 		t.Fatalf("only %d codes were found", len(codes))
 	}
 	worded := map[string]string{}
 	for _, m := range codes {
-		f := doctor.Finding{Code: finding.Code(m[1]), Project: &stock.Project{Name: "P"}, Card: card, Other: card}
+		f := diagnose.Finding{Code: finding.Code(m[1]), Project: &stock.Project{Name: "P"}, Card: card, Other: card}
 		if strings.HasPrefix(m[1], "config-") {
 			tag := map[finding.Code]string{appconfig.UnknownProject: "url", appconfig.UnknownClass: "plan_class"}[f.Code]
 			f.Config = &appconfig.Finding{Code: f.Code, Tag: tag, Found: "found"}

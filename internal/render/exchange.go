@@ -12,20 +12,22 @@ import (
 	"github.com/fetchagent/fetchagent/fetch"
 	"github.com/fetchagent/fetchagent/fetch/audit"
 	"github.com/fetchagent/fetchagent/finding"
-	"github.com/fetchagent/fetchagent/internal/engine"
-	"github.com/fetchagent/fetchagent/internal/state"
+	"github.com/fetchagent/fetchagent/internal/client/engine"
+	"github.com/fetchagent/fetchagent/internal/client/state"
+	"github.com/fetchagent/fetchagent/internal/text/output"
+	"github.com/fetchagent/fetchagent/internal/text/words"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
 // Exchange is one request of ours and what came of it.
 type Exchange struct {
-	Project  string        `json:"project"`
-	HostID   *int64        `json:"host_id"`
-	Asked    []PlannedAsk  `json:"asked"`
-	Reported int           `json:"reported"`
-	Tasks    []FetchedTask `json:"tasks"`
-	Messages []string      `json:"messages"`
-	Findings []Finding     `json:"findings"`
+	Project  string            `json:"project"`
+	HostID   *int64            `json:"host_id"`
+	Asked    []PlannedAsk      `json:"asked"`
+	Reported int               `json:"reported"`
+	Tasks    []FetchedTask     `json:"tasks"`
+	Messages []string          `json:"messages"`
+	Findings []finding.Finding `json:"findings"`
 	// Error is set when no usable reply came.
 	Error *string `json:"error"`
 
@@ -36,14 +38,14 @@ type Exchange struct {
 func sentExchange(call *engine.Call) Exchange {
 	p := call.Project
 	return Exchange{
-		Project: p.URL, HostID: orNull(p.HostID), Asked: wantedAsks(&call.Snapshot, call.Plan.Asks), Reported: len(call.Request.Reports),
-		Tasks: []FetchedTask{}, Messages: []string{}, Findings: []Finding{}, name: cmp.Or(p.Name, p.URL),
+		Project: p.URL, HostID: output.OrNull(p.HostID), Asked: wantedAsks(&call.Snapshot, call.Plan.Asks), Reported: len(call.Request.Reports),
+		Tasks: []FetchedTask{}, Messages: []string{}, Findings: []finding.Finding{}, name: cmp.Or(p.Name, p.URL),
 	}
 }
 
 func wantedAsks(s *fetch.Snapshot, asks []fetch.Ask) []PlannedAsk {
 	wanted := slices.DeleteFunc(slices.Clone(asks), func(a fetch.Ask) bool { return a.Seconds == 0 })
-	return mapList(wanted, func(a fetch.Ask) PlannedAsk { return plannedAsk(s, a) })
+	return output.List(wanted, func(a fetch.Ask) PlannedAsk { return plannedAsk(s, a) })
 }
 
 // FailedExchange words a request that got no usable reply.
@@ -63,7 +65,7 @@ func NewExchange(e *engine.Engine, call *engine.Call, reply *wire.Reply, result 
 		}
 	}
 	x.Tasks, x.Findings = FetchedTasks(result.Tasks), AuditFindings(result.Findings)
-	x.Messages = mapList(reply.Messages, func(m wire.Message) string { return strings.TrimSpace(m.Text()) })
+	x.Messages = output.List(reply.Messages, func(m wire.Message) string { return strings.TrimSpace(m.Text()) })
 	for i, f := range result.Findings {
 		if f.Code == audit.Refused && f.Severity == finding.Error {
 			x.refusal = x.Findings[i].Message
@@ -73,12 +75,12 @@ func NewExchange(e *engine.Engine, call *engine.Call, reply *wire.Reply, result 
 	return x
 }
 
-func receiptFindings(result audit.Result, receipt engine.Receipt) (findings []Finding) {
+func receiptFindings(result audit.Result, receipt engine.Receipt) (findings []finding.Finding) {
 	if receipt.KeyError != nil {
-		findings = append(findings, Finding{
-			"signing-key-refused", finding.Error,
-			fmt.Sprintf("The project offered another code-signing key, which was refused: %v. Programs signed with it will not be run.", receipt.KeyError),
-			"Check on the project's site that it has changed its key. If so, detach and attach again.",
+		findings = append(findings, finding.Finding{
+			Code: "signing-key-refused", Severity: finding.Error,
+			Message: fmt.Sprintf("The project offered another code-signing key, which was refused: %v. Programs signed with it will not be run.", receipt.KeyError),
+			Fix:     "Check on the project's site that it has changed its key. If so, detach and attach again.",
 		})
 	}
 	returned := map[string]int{}
@@ -93,9 +95,9 @@ func receiptFindings(result audit.Result, receipt engine.Receipt) (findings []Fi
 		}
 	}
 	for _, cause := range causes {
-		findings = append(findings, Finding{
-			"task-given-back", finding.Warning, fmt.Sprintf("%s will be given back with the next request: %s.", count(returned[cause], "task"), cause),
-			"Deselect the app in your preferences on the project's site, then run `fetchagent work allow`.",
+		findings = append(findings, finding.Finding{
+			Code: "task-given-back", Severity: finding.Warning, Message: fmt.Sprintf("%s will be given back with the next request: %s.", words.Count(returned[cause], "task"), cause),
+			Fix: "Deselect the app in your preferences on the project's site, then run `fetchagent work allow`.",
 		})
 	}
 	return findings
@@ -116,10 +118,10 @@ func (x *Exchange) Failure() error {
 func (x *Exchange) Summary(now float64) *state.Summary {
 	s := &state.Summary{At: now, Tasks: len(x.Tasks), Messages: telling(x.Messages)}
 	s.Reported, s.Came = x.Reported, batches(x.Tasks)
-	s.Asked = mapList(x.Asked, func(a PlannedAsk) state.Ask {
-		return state.Ask{Devices: shortName(a.label), Seconds: a.Seconds, Reason: a.Reason}
+	s.Asked = output.List(x.Asked, func(a PlannedAsk) state.Ask {
+		return state.Ask{Devices: words.ShortName(a.label), Seconds: a.Seconds, Reason: a.Reason}
 	})
-	s.Findings = mapList(x.Findings, func(f Finding) state.Finding { return state.Finding(f) })
+	s.Findings = x.Findings
 	if x.Error != nil {
 		s.Error = *x.Error
 	}
@@ -133,7 +135,7 @@ func telling(messages []string) []string {
 
 // Log writes the exchange as log records.
 func (x *Exchange) Log(log *slog.Logger) {
-	asked := cmp.Or(strings.Join(mapList(x.Asked, func(a PlannedAsk) string { return shortName(a.label) + ": " + span(a.Seconds) }), "; "), "nothing")
+	asked := cmp.Or(strings.Join(output.List(x.Asked, func(a PlannedAsk) string { return words.ShortName(a.label) + ": " + words.Span(a.Seconds) }), "; "), "nothing")
 	if x.Error != nil {
 		log.Warn("request failed", "project", x.name, "error", *x.Error)
 		return
@@ -150,9 +152,9 @@ func (x *Exchange) Log(log *slog.Logger) {
 func (x *Exchange) writeText(w io.Writer, number int) {
 	heading := fmt.Sprintf("Request %d, to %s", number, x.name)
 	if x.Reported > 0 {
-		heading += ", reporting " + count(x.Reported, "task")
+		heading += ", reporting " + words.Count(x.Reported, "task")
 	}
-	writeWrapped(w, "", heading+":")
+	output.Wrapped(w, "", heading+":")
 	writeAsks(w, x.Asked)
 	switch {
 	case x.Error != nil:
@@ -165,7 +167,7 @@ func (x *Exchange) writeText(w io.Writer, number int) {
 		fmt.Fprintln(w, "  No work was asked for.")
 	}
 	for _, m := range telling(x.Messages) {
-		writeWrapped(w, "  server: ", m)
+		output.Wrapped(w, "  server: ", m)
 	}
 	writeFindings(w, "  ", x.Findings)
 }
@@ -176,6 +178,6 @@ func writeAsks(w io.Writer, asks []PlannedAsk) {
 		if a.Resource != wire.CPU && a.Count > len(a.Devices) {
 			reported = fmt.Sprintf(" (%d cards are this good)", a.Count)
 		}
-		writeWrapped(w, "  - ", fmt.Sprintf("%s for %s%s: %s.", span(a.Seconds), shortName(a.label), reported, a.Reason))
+		output.Wrapped(w, "  - ", fmt.Sprintf("%s for %s%s: %s.", words.Span(a.Seconds), words.ShortName(a.label), reported, a.Reason))
 	}
 }

@@ -8,7 +8,9 @@ import (
 	"strings"
 
 	"github.com/fetchagent/fetchagent/fetch/selection"
-	"github.com/fetchagent/fetchagent/internal/explain"
+	"github.com/fetchagent/fetchagent/internal/lab/explain"
+	"github.com/fetchagent/fetchagent/internal/text/output"
+	"github.com/fetchagent/fetchagent/internal/text/words"
 	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
@@ -116,15 +118,15 @@ func NewExplanation(e *explain.Explanation, verbose bool) Explanation {
 	view := Explanation{
 		Predicted: !e.Guessed, verbose: verbose,
 		Tasks: listOf(p.Tasks), Expired: listOf(p.Expired), Messages: listOf(p.Messages), Abandoned: listOf(p.Abandoned),
-		Rejected: mapList(p.Rejected, func(v wire.VersionID) RejectedVersion { return RejectedVersion{v.App, v.VersionNum, v.PlanClass} }),
-		Refusals: mapList(p.Refusals, w.failure),
-		Shortfalls: mapList(p.Shortfalls, func(s selection.Shortfall) ExplainedShortage {
-			return ExplainedShortage{s.Resource, s.Asked, s.Got, mapList(s.Causes, w.reported(e, s.Resource).failure)}
+		Rejected: output.List(p.Rejected, func(v wire.VersionID) RejectedVersion { return RejectedVersion{v.App, v.VersionNum, v.PlanClass} }),
+		Refusals: output.List(p.Refusals, w.failure),
+		Shortfalls: output.List(p.Shortfalls, func(s selection.Shortfall) ExplainedShortage {
+			return ExplainedShortage{s.Resource, s.Asked, s.Got, output.List(s.Causes, w.reported(e, s.Resource).failure)}
 		}),
-		Lost:     mapList(p.Lost, w.loss),
-		Devices:  mapList(e.Columns, func(c explain.Column) ExplainedDevice { return explainer{w.platform, &c}.device() }),
-		Homeless: mapList(e.Homeless, w.version),
-		Idle:     mapList(e.Idle, idleText),
+		Lost:     output.List(p.Lost, w.loss),
+		Devices:  output.List(e.Columns, func(c explain.Column) ExplainedDevice { return explainer{w.platform, &c}.device() }),
+		Homeless: output.List(e.Homeless, w.version),
+		Idle:     output.List(e.Idle, idleText),
 	}
 	if view.Predicted {
 		view.RequestDelay = &p.RequestDelay
@@ -138,7 +140,7 @@ func NewExplanation(e *explain.Explanation, verbose bool) Explanation {
 
 func idleText(d *probe.Device) string {
 	cause, _ := causeWords(d)
-	return auditedCard(d) + ": " + cause
+	return words.Card(d) + ": " + cause
 }
 
 // finite is null for what an absurd figure in a request has made of a number, which JSON cannot hold.
@@ -187,9 +189,9 @@ func (w explainer) device() ExplainedDevice {
 	c := w.column
 	d := ExplainedDevice{
 		Name: c.Name, Resource: c.Resource, Count: c.Count, AsReported: c.AsReported,
-		Cards:    mapList(c.Cards, func(d *probe.Device) string { return d.ID }),
-		Versions: mapList(c.Cells, w.version), Choices: mapList(c.Choices, w.choice),
-		heading: cmp.Or(brands.Replace(c.Name), resourceName(c.Resource)),
+		Cards:    output.List(c.Cards, func(d *probe.Device) string { return d.ID }),
+		Versions: output.List(c.Cells, w.version), Choices: output.List(c.Choices, w.choice),
+		heading: cmp.Or(brands.Replace(c.Name), words.Resource(c.Resource)),
 	}
 	if c.Count > 1 {
 		d.heading = fmt.Sprintf("%d x %s", c.Count, d.heading)
@@ -202,22 +204,22 @@ func (w explainer) failure(f selection.Failure) FailedCheck {
 	if f.Need != 0 || f.Have != 0 {
 		out.Need, out.Have = finite(f.Need), finite(f.Have)
 	}
-	if board := w.column.BoardMemory; f.Check == selection.CheckGPURAM && f.HaveText != "" && board > 0 && megabytes(board) != megabytes(f.Have) {
-		out.Message += ", the board has " + megabytes(board)
+	if board := w.column.BoardMemory; f.Check == selection.CheckGPURAM && f.HaveText != "" && board > 0 && words.Megabytes(board) != words.Megabytes(f.Have) {
+		out.Message += ", the board has " + words.Megabytes(board)
 	}
 	switch {
 	case w.column.ReportWouldMend(f):
 		out.Change = "report the memory on the board, as fetchagent does"
 	case w.column.ReportMayMend(f):
-		out.Change = "see with `fetchagent probe` whether the board has " + megabytes(f.Need) + ", which fetchagent would report; drivers keep some back"
+		out.Change = "see with `fetchagent probe` whether the board has " + words.Megabytes(f.Need) + ", which fetchagent would report; drivers keep some back"
 	case w.column.Understated(f) && f.HaveText != "":
-		out.Change = "ask the project to lower the minimum to " + megabytes(f.Have) + ", since it tests what the driver leaves (" + f.HaveText + ")"
+		out.Change = "ask the project to lower the minimum to " + words.Megabytes(f.Have) + ", since it tests what the driver leaves (" + f.HaveText + ")"
 	}
 	return out
 }
 
 func (w explainer) loss(t selection.LostTask) ExplainedLoss {
-	out := ExplainedLoss{Name: t.Name, Was: t.WasResource, ResentTo: orNull(t.ResentTo)}
+	out := ExplainedLoss{Name: t.Name, Was: t.WasResource, ResentTo: output.OrNull(t.ResentTo)}
 	if t.ResentTo == "" {
 		out.Why = new(w.failure(t.Why))
 	}
@@ -226,7 +228,7 @@ func (w explainer) loss(t selection.LostTask) ExplainedLoss {
 
 func (w explainer) name(c *explain.Cell) string {
 	v := c.Version
-	name := versionName(v)
+	name := words.Version(v)
 	if v.App == explain.AnyApp {
 		name = cmp.Or(v.PlanClass, "no plan class")
 	}
@@ -245,8 +247,8 @@ func knownApp(name string) *string {
 
 func (w explainer) version(c explain.Cell) ExplainedVersion {
 	v := ExplainedVersion{
-		App: knownApp(c.Version.App), VersionNum: orNull(c.Version.VersionNum), Platform: c.Version.Platform, PlanClass: c.Version.PlanClass,
-		Answer: c.Answer, Guess: orNull(c.Origin), Failed: mapList(c.Failed, w.failure), name: w.name(&c), obsolete: c.Obsolete(),
+		App: knownApp(c.Version.App), VersionNum: output.OrNull(c.Version.VersionNum), Platform: c.Version.Platform, PlanClass: c.Version.PlanClass,
+		Answer: c.Answer, Guess: output.OrNull(c.Origin), Failed: output.List(c.Failed, w.failure), name: w.name(&c), obsolete: c.Obsolete(),
 	}
 	if c.Origin == explain.Known && c.RankFLOPS > 0 {
 		v.RankFLOPS, v.FLOPS = finite(c.RankFLOPS), finite(c.Usage.FLOPS)
@@ -270,10 +272,10 @@ func (w explainer) choice(c explain.Choice) ExplainedChoice {
 	}
 	gain := ""
 	if c.Winner != nil {
-		gain = ", which ranks " + trimmed(100*(c.Locked.RankFLOPS/c.Winner.RankFLOPS-1), 0) + "% faster"
+		gain = ", which ranks " + words.Decimal(100*(c.Locked.RankFLOPS/c.Winner.RankFLOPS-1), 0) + "% faster"
 	}
-	changes := slices.Compact(mapList(c.Obstacles, func(f selection.Failure) string { return w.failure(f).Change }))
-	out.Unlock = new("To get " + w.name(c.Locked) + gain + ": " + joinAnd(changes) + ".")
+	changes := slices.Compact(output.List(c.Obstacles, func(f selection.Failure) string { return w.failure(f).Change }))
+	out.Unlock = new("To get " + w.name(c.Locked) + gain + ": " + words.And(changes) + ".")
 	return out
 }
 
@@ -299,18 +301,18 @@ func (w explainer) why(c *explain.Choice) string {
 	if c.Chance < 0.995 {
 		text += fmt.Sprintf(" The server adds noise until the host has returned results, so it wins about %.0f%% of requests.", 100*c.Chance)
 	}
-	return text + " Tasks are sized at " + speed(won.Usage.FLOPS) + map[selection.Basis]string{
+	return text + " Tasks are sized at " + words.Speed(won.Usage.FLOPS) + map[selection.Basis]string{
 		selection.FromHost: ", from this host's results.", selection.FromVersion: ", from all hosts' results.",
 		selection.FromCPU: ", from the CPU's benchmark.", selection.FromClient: ", as the client states.",
 	}[won.Basis]
 }
 
 func rankText(c *explain.Cell) string {
-	switch text := speed(c.RankFLOPS); {
+	switch text := words.Speed(c.RankFLOPS); {
 	case c.NeverWorked:
 		return text + " (cut to 1%, as it has only failed here)"
 	case c.Results > 1:
-		return text + " (after " + count(c.Results, "result") + ")"
+		return text + " (after " + words.Count(c.Results, "result") + ")"
 	default:
 		return text
 	}

@@ -6,14 +6,16 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fetchagent/fetchagent/internal/explain"
+	"github.com/fetchagent/fetchagent/internal/lab/explain"
+	"github.com/fetchagent/fetchagent/internal/text/output"
+	"github.com/fetchagent/fetchagent/internal/text/words"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
 // WriteText writes the table, the reasons for each device, and the predicted reply.
 func (e Explanation) WriteText(w io.Writer) {
 	if e.Supposed != nil {
-		writeWrapped(w, "", "The project has nothing for this host's platform. On "+*e.Supposed+" the answers would be:")
+		output.Wrapped(w, "", "The project has nothing for this host's platform. On "+*e.Supposed+" the answers would be:")
 		fmt.Fprintln(w)
 	}
 	if len(e.Devices) > 0 {
@@ -28,7 +30,7 @@ func (e Explanation) WriteText(w io.Writer) {
 		fmt.Fprintln(w)
 	}
 	for _, card := range e.Idle {
-		writeWrapped(w, "", "Nothing can compute on "+card+". See `fetchagent probe`.")
+		output.Wrapped(w, "", "Nothing can compute on "+card+". See `fetchagent probe`.")
 		fmt.Fprintln(w)
 	}
 	if e.Predicted {
@@ -36,7 +38,7 @@ func (e Explanation) WriteText(w io.Writer) {
 		return
 	}
 	writeChecks(w, "", "The request would be refused: ", e.Refusals)
-	writeWrapped(w, "", "Without a project folder the plan classes are guesses, and the queue, quotas, limits and preferences are unknown.")
+	output.Wrapped(w, "", "Without a project folder the plan classes are guesses, and the queue, quotas, limits and preferences are unknown.")
 }
 
 func (e Explanation) shown(versions []ExplainedVersion) []ExplainedVersion {
@@ -83,9 +85,9 @@ func (e Explanation) writeVerdicts(w io.Writer) {
 	for _, v := range e.Homeless {
 		set(v, 0)
 	}
-	writeTable(w, "", header, rows)
+	output.Table(w, "", header, rows)
 	if len(hidden) > 0 {
-		fmt.Fprintf(w, "(and %s for other platforms or out of use; --verbose lists them)\n", count(len(hidden), "version"))
+		fmt.Fprintf(w, "(and %s for other platforms or out of use; --verbose lists them)\n", words.Count(len(hidden), "version"))
 	}
 	fmt.Fprintln(w)
 }
@@ -110,17 +112,17 @@ func (e Explanation) writeDevice(w io.Writer, d ExplainedDevice) {
 	writeFailures(&body, e.shown(d.Versions))
 	for _, c := range d.Choices {
 		if c.Why != "" {
-			writeWrapped(&body, "  ", c.Why)
+			output.Wrapped(&body, "  ", c.Why)
 		}
 		if c.Unlock != nil {
-			writeWrapped(&body, "  ", *c.Unlock)
+			output.Wrapped(&body, "  ", *c.Unlock)
 		}
 	}
 	if len(e.shown(d.Versions)) == 0 {
 		body.WriteString("  No version for it is known.\n")
 	}
 	if body.Len() > 0 {
-		writeWrapped(w, "", strings.Join(append([]string{d.heading}, d.Cards...), ", "))
+		output.Wrapped(w, "", strings.Join(append([]string{d.heading}, d.Cards...), ", "))
 		fmt.Fprintln(w, body.String())
 	}
 }
@@ -138,11 +140,11 @@ func writeFailures(w io.Writer, versions []ExplainedVersion) {
 // writeChecks puts one check after its lead, and several below it.
 func writeChecks(w io.Writer, indent, lead string, checks []FailedCheck) {
 	if len(checks) == 1 {
-		writeWrapped(w, indent, lead+checks[0].Message+".")
+		output.Wrapped(w, indent, lead+checks[0].Message+".")
 	} else if len(checks) > 1 {
-		writeWrapped(w, indent, lead)
+		output.Wrapped(w, indent, lead)
 		for _, f := range checks {
-			writeWrapped(w, indent+"  - ", f.Message)
+			output.Wrapped(w, indent+"  - ", f.Message)
 		}
 	}
 }
@@ -154,7 +156,7 @@ func (e Explanation) writeReply(w io.Writer) {
 		fmt.Fprintln(w, "The reply")
 	}
 	for _, g := range e.Tasks {
-		writeWrapped(w, "  ", taskGroupText(g)+".")
+		output.Wrapped(w, "  ", taskGroupText(g)+".")
 	}
 	if len(e.Tasks) == 0 {
 		fmt.Fprintln(w, "  No tasks.")
@@ -162,20 +164,20 @@ func (e Explanation) writeReply(w io.Writer) {
 	writeChecks(w, "  ", "No new work: ", e.Refusals)
 	for _, s := range e.Shortfalls {
 		if len(e.Refusals) == 0 {
-			writeChecks(w, "  ", fmt.Sprintf("%s gets %s of the %s asked for: ", resourceName(s.Resource), span(s.Got), span(s.Asked)), s.Causes)
+			writeChecks(w, "  ", fmt.Sprintf("%s gets %s of the %s asked for: ", words.Resource(s.Resource), words.Span(s.Got), words.Span(s.Asked)), s.Causes)
 		}
 	}
 	e.writeLost(w)
 	if len(e.Abandoned) > 0 {
-		writeWrapped(w, "  ", "The host seems to attach anew, so the server writes off "+count(len(e.Abandoned), "task")+" without saying so.")
+		output.Wrapped(w, "  ", "The host seems to attach anew, so the server writes off "+words.Count(len(e.Abandoned), "task")+" without saying so.")
 	}
 	for _, m := range e.Messages {
 		if !strings.Contains(m, " lost task ") {
-			writeWrapped(w, "  message: ", wire.Message{Raw: m}.Text())
+			output.Wrapped(w, "  message: ", wire.Message{Raw: m}.Text())
 		}
 	}
 	if *e.RequestDelay > 0 {
-		fmt.Fprintf(w, "  The next request must wait %s.\n", span(*e.RequestDelay))
+		fmt.Fprintf(w, "  The next request must wait %s.\n", words.Span(*e.RequestDelay))
 	}
 }
 
@@ -184,9 +186,9 @@ func (e Explanation) writeLost(w io.Writer) {
 	var fates []string
 	tasks := map[string]int{}
 	for _, t := range e.Lost {
-		fate := "for " + resourceName(t.Was) + " expired: "
+		fate := "for " + words.Resource(t.Was) + " expired: "
 		if t.ResentTo != nil {
-			fate = "for " + resourceName(t.Was) + " resent for " + resourceName(*t.ResentTo)
+			fate = "for " + words.Resource(t.Was) + " resent for " + words.Resource(*t.ResentTo)
 		} else {
 			fate += t.Why.Message
 		}
@@ -195,6 +197,6 @@ func (e Explanation) writeLost(w io.Writer) {
 		}
 	}
 	for _, fate := range fates {
-		writeWrapped(w, "  ", count(tasks[fate], "lost task")+" "+fate+".")
+		output.Wrapped(w, "  ", words.Count(tasks[fate], "lost task")+" "+fate+".")
 	}
 }

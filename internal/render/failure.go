@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/fetchagent/fetchagent/fetch/selection"
+	"github.com/fetchagent/fetchagent/internal/text/words"
 	"github.com/fetchagent/fetchagent/probe/coproc"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
@@ -18,7 +19,7 @@ type bound struct {
 	change string
 }
 
-func whole(n float64) string { return trimmed(n, 0) }
+func whole(n float64) string { return words.Decimal(n, 0) }
 
 func dotted(n float64) string {
 	return fmt.Sprintf("%d.%d.%d", int(n)/10000, int(n)/100%100, int(n)%100)
@@ -35,7 +36,7 @@ var bounds = map[selection.Check]bound{
 	selection.CheckAndroid:        {"Android %s", dotted, "use Android %s"},
 	selection.CheckLibc:           {"libc %s", func(n float64) string { return fmt.Sprintf("%d.%d", int(n)/100, int(n)%100) }, "use a system with libc %s"},
 	selection.CheckVirtualBox:     {"VirtualBox %s", dotted, "install VirtualBox %s"},
-	selection.CheckGPUSpeed:       {"a peak speed of %s", speed, "use a card with a peak speed of %s"},
+	selection.CheckGPUSpeed:       {"a peak speed of %s", words.Speed, "use a card with a peak speed of %s"},
 	selection.CheckDriver:         {"driver %s", asProperty(coproc.DriverVersion), "install driver %s"},
 	selection.CheckCapability:     {"compute capability %s", asProperty(coproc.ComputeCapability), "use a card of compute capability %s"},
 	selection.CheckCUDA:           {"CUDA %s", asProperty(coproc.CUDAVersion), "install a driver with CUDA %s"},
@@ -70,7 +71,7 @@ var plainFailures = map[selection.Check][2]string{
 	selection.CheckSelected:       {"the app is not selected in the preferences", "select the app on the project's web site"},
 	selection.CheckResourcePref:   {"the resource is turned off in the preferences", "turn the resource on, on the project's web site"},
 	selection.CheckClassSupport:   {"the client does not say that it knows plan classes", "use a newer client"},
-	selection.CheckSpeed:          {"its plan class gives it no speed, so it is never chosen", "ask the project to mend the plan class"},
+	selection.CheckSpeed:          {"its plan class gives it no words.Speed, so it is never chosen", "ask the project to mend the plan class"},
 	selection.CheckAsked:          {"the server sees no request for this resource", "ask for work for it"},
 	selection.CheckJobs:           {"no job is queued", "wait for the project to add jobs"},
 	selection.CheckUser:           {"it is kept for another account", "use that account"},
@@ -101,7 +102,7 @@ func wordFailure(f selection.Failure) [2]string {
 }
 
 func wordLimit(f selection.Failure) [2]string {
-	limit, held, ofApp := count(int(f.Need), "task"), whole(f.Have), ""
+	limit, held, ofApp := words.Count(int(f.Need), "task"), whole(f.Have), ""
 	if f.NeedText != "" {
 		ofApp = " of " + f.NeedText
 	}
@@ -122,17 +123,17 @@ func wordLimit(f selection.Failure) [2]string {
 	case selection.CheckReplyLimit:
 		return [2]string{"one reply holds at most " + limit, "ask again"}
 	case selection.CheckFeeder:
-		return [2]string{"the feeder ran empty after " + count(int(f.Need), "job"), "ask again"}
+		return [2]string{"the feeder ran empty after " + words.Count(int(f.Need), "job"), "ask again"}
 	case selection.CheckInterval:
-		return [2]string{"requests must be " + span(f.Need) + " apart, and the last was " + span(f.Have) + " ago", "wait " + span(f.Need-f.Have)}
+		return [2]string{"requests must be " + words.Span(f.Need) + " apart, and the last was " + words.Span(f.Have) + " ago", "wait " + words.Span(f.Need-f.Have)}
 	}
 	return [2]string{}
 }
 
 func wordSize(f selection.Failure) [2]string {
-	need, have := megabytes(f.Need), megabytes(f.Have)
+	need, have := words.Megabytes(f.Need), words.Megabytes(f.Have)
 	if need == have {
-		need, have = count(int(f.Need), "byte"), count(int(f.Have), "byte")
+		need, have = words.Count(int(f.Need), "byte"), words.Count(int(f.Have), "byte")
 	}
 	switch f.Check {
 	case selection.CheckGPURAM:
@@ -145,9 +146,9 @@ func wordSize(f selection.Failure) [2]string {
 	case selection.CheckAddressSpace:
 		return [2]string{"its jobs need " + need + " of memory, and a 32-bit version can have " + have, "use a 64-bit version"}
 	case selection.CheckDisk:
-		return [2]string{"needs " + need + " of disk, and " + have + " may be used", "free " + megabytes(f.Need-f.Have) + " of disk, or let BOINC use more"}
+		return [2]string{"needs " + need + " of disk, and " + have + " may be used", "free " + words.Megabytes(f.Need-f.Have) + " of disk, or let BOINC use more"}
 	case selection.CheckDeadline:
-		return [2]string{"would be done in " + span(f.Need) + ", and the deadline is in " + span(f.Have), "keep a smaller buffer of work"}
+		return [2]string{"would be done in " + words.Span(f.Need) + ", and the deadline is in " + words.Span(f.Have), "keep a smaller buffer of work"}
 	}
 	return [2]string{}
 }
@@ -184,7 +185,7 @@ func wordMismatch(f selection.Failure) [2]string {
 	need, verb, have := f.NeedText, "install ", cmp.Or(f.HaveText, "none")
 	switch f.Check {
 	case selection.CheckGPU:
-		need, verb = "a card for "+resourceName(wire.Resource(need))+" work", "add "
+		need, verb = "a card for "+words.Resource(wire.Resource(need))+" work", "add "
 	case selection.CheckCPUFeature:
 		return [2]string{"needs the CPU feature " + need + ", which is not reported", "use a CPU with " + need}
 	case selection.CheckCPUVendor, selection.CheckCPUModel:

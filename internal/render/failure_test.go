@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/fetchagent/fetchagent/fetch/selection"
-	"github.com/fetchagent/fetchagent/internal/sharedtest"
+	"github.com/fetchagent/fetchagent/internal/testkit/sharedtest"
 )
 
 func TestEveryCheckHasWordsOfItsOwn(t *testing.T) {

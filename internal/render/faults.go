@@ -9,7 +9,9 @@ import (
 
 	"github.com/fetchagent/fetchagent/fetch/audit"
 	"github.com/fetchagent/fetchagent/finding"
-	"github.com/fetchagent/fetchagent/internal/faults"
+	"github.com/fetchagent/fetchagent/internal/lab/faults"
+	"github.com/fetchagent/fetchagent/internal/text/output"
+	"github.com/fetchagent/fetchagent/internal/text/words"
 	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
@@ -102,7 +104,7 @@ type FaultRun struct {
 	Requests int                `json:"requests"`
 	Finished int                `json:"tasks_finished"`
 	Harms    map[string]float64 `json:"harms"`
-	Findings []Finding          `json:"findings"`
+	Findings []finding.Finding  `json:"findings"`
 
 	run faults.Run
 }
@@ -117,7 +119,7 @@ func NewFault(r *faults.Reproduction) Fault {
 		v := FaultRun{
 			Client: [...]string{"stock", "fetchagent"}[i%2], Server: "today", Requests: run.Requests, Finished: run.Finished,
 			Harms: map[string]float64{}, run: run,
-			Findings: AuditFindings(mapList(run.Findings, func(s faults.Sighting) audit.Finding { return s.Finding })),
+			Findings: AuditFindings(output.List(run.Findings, func(s faults.Sighting) audit.Finding { return s.Finding })),
 		}
 		if i < len(r.Today) {
 			v.Server = "older"
@@ -134,9 +136,9 @@ func NewFault(r *faults.Reproduction) Fault {
 
 func harmAmount(harm faults.Harm, run faults.Run) string {
 	if harm >= faults.IdleGPU {
-		return span(run.Harms[harm])
+		return words.Span(run.Harms[harm])
 	}
-	return trimmed(run.Harms[harm], 0)
+	return words.Decimal(run.Harms[harm], 0)
 }
 
 func (f Fault) verdict() string { return strings.ReplaceAll(string(f.Verdict), "-", " ") }
@@ -144,16 +146,16 @@ func (f Fault) verdict() string { return strings.ReplaceAll(string(f.Verdict), "
 // WriteText implements the view.
 func (f Fault) WriteText(w io.Writer) {
 	r, story := f.played, faultStories[f.Name]
-	writeWrapped(w, "Reported: ", story.reported)
-	cards := joinAnd(mapList(r.Cards, func(d probe.Device) string { return d.Name.Value }))
-	staged := fmt.Sprintf("%s on the built-in host %s (%s). %s", span(f.Seconds), f.Host, cards, story.staged)
+	output.Wrapped(w, "Reported: ", story.reported)
+	cards := words.And(output.List(r.Cards, func(d probe.Device) string { return d.Name.Value }))
+	staged := fmt.Sprintf("%s on the built-in host %s (%s). %s", words.Span(f.Seconds), f.Host, cards, story.staged)
 	if r.Stock.Lost > 0 {
-		staged += fmt.Sprintf(" The lost reply held %s.", count(r.Stock.Lost, "task"))
+		staged += fmt.Sprintf(" The lost reply held %s.", words.Count(r.Stock.Lost, "task"))
 	}
-	writeWrapped(w, "Staged:   ", staged)
+	output.Wrapped(w, "Staged:   ", staged)
 	fmt.Fprintln(w)
 	header := []string{"", "Stock", "fetchagent", "Stock*", "fetchagent*"}
-	writeTable(w, "", header[:1+len(f.Runs)], f.rows())
+	output.Table(w, "", header[:1+len(f.Runs)], f.rows())
 	if len(r.Today) > 0 {
 		fmt.Fprintln(w, "* against today's server")
 	}
@@ -167,13 +169,13 @@ func (f Fault) WriteText(w io.Writer) {
 		}
 	}
 	fmt.Fprintln(w)
-	writeWrapped(w, "Outcome:  ", fmt.Sprintf("%s (%s: %s against %s; finished: %d against %d). %s", f.verdict(), faultHarms[r.Harm].label,
+	output.Wrapped(w, "Outcome:  ", fmt.Sprintf("%s (%s: %s against %s; finished: %d against %d). %s", f.verdict(), faultHarms[r.Harm].label,
 		harmAmount(r.Harm, r.Ours), harmAmount(r.Harm, r.Stock), r.Ours.Finished, r.Stock.Finished, story.remedy))
 }
 
 func (f Fault) rows() (rows [][]string) {
 	row := func(label string, cell func(faults.Run) string) {
-		rows = append(rows, append([]string{label}, mapList(f.Runs, func(r FaultRun) string { return cell(r.run) })...))
+		rows = append(rows, append([]string{label}, output.List(f.Runs, func(r FaultRun) string { return cell(r.run) })...))
 	}
 	row("requests", func(r faults.Run) string { return strconv.Itoa(r.Requests) })
 	var versions []wire.VersionID
@@ -183,7 +185,7 @@ func (f Fault) rows() (rows [][]string) {
 				continue
 			}
 			versions = append(versions, got.Version)
-			row("got "+versionName(got.Version)+" for "+resourceName(got.Resource), func(r faults.Run) string {
+			row("got "+words.Version(got.Version)+" for "+words.Resource(got.Resource), func(r faults.Run) string {
 				if i := slices.IndexFunc(r.Received, func(other faults.Received) bool { return other.Version == got.Version }); i >= 0 {
 					return strconv.Itoa(r.Received[i].Tasks)
 				}
@@ -193,10 +195,10 @@ func (f Fault) rows() (rows [][]string) {
 	}
 	row("tasks finished", func(r faults.Run) string { return strconv.Itoa(r.Finished) })
 	if f.played.Harm == faults.Overrun {
-		row("last batch took", func(r faults.Run) string { return span(r.BatchSeconds) })
+		row("last batch took", func(r faults.Run) string { return words.Span(r.BatchSeconds) })
 	} else {
 		for _, card := range f.played.Cards {
-			row(card.Name.Value+" at work", func(r faults.Run) string { return trimmed(100*r.Busy[card.ID]/f.Seconds, 0) + "%" })
+			row(card.Name.Value+" at work", func(r faults.Run) string { return words.Decimal(100*r.Busy[card.ID]/f.Seconds, 0) + "%" })
 		}
 	}
 	for i, words := range faultHarms {
@@ -214,15 +216,15 @@ type Faults struct {
 }
 
 // NewFaults makes the list of faults.
-func NewFaults(played []*faults.Reproduction) Faults { return Faults{mapList(played, NewFault)} }
+func NewFaults(played []*faults.Reproduction) Faults { return Faults{output.List(played, NewFault)} }
 
 // WriteText implements the view.
 func (l Faults) WriteText(w io.Writer) {
 	for _, f := range l.Faults {
-		writeWrapped(w, fmt.Sprintf("%-19s", f.Name), f.Reported)
+		output.Wrapped(w, fmt.Sprintf("%-19s", f.Name), f.Reported)
 	}
 	fmt.Fprintln(w)
-	writeTable(w, "", []string{"Fault", "Measure", "Stock", "fetchagent", "Outcome"}, mapList(l.Faults, func(f Fault) []string {
+	output.Table(w, "", []string{"Fault", "Measure", "Stock", "fetchagent", "Outcome"}, output.List(l.Faults, func(f Fault) []string {
 		r := f.played
 		return []string{string(f.Name), faultHarms[r.Harm].label, harmAmount(r.Harm, r.Stock), harmAmount(r.Harm, r.Ours), f.verdict()}
 	}))

@@ -4,11 +4,13 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 
 	"github.com/fetchagent/fetchagent/fetch"
 	"github.com/fetchagent/fetchagent/fetch/audit"
-	"github.com/fetchagent/fetchagent/internal/engine"
+	"github.com/fetchagent/fetchagent/finding"
+	"github.com/fetchagent/fetchagent/internal/client/engine"
+	"github.com/fetchagent/fetchagent/internal/text/output"
+	"github.com/fetchagent/fetchagent/internal/text/words"
 	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/probe/coproc"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
@@ -19,10 +21,10 @@ type Fetch struct {
 	GPUs      []GPU      `json:"gpus"`
 	Exchanges []Exchange `json:"exchanges"`
 	// Planned holds the requests that were wanted and not made.
-	Planned  []PlannedRequest `json:"planned"`
-	NotAsked []NotAsked       `json:"not_asked"`
-	Findings []Finding        `json:"findings"`
-	Notes    []string         `json:"notes"`
+	Planned  []PlannedRequest  `json:"planned"`
+	NotAsked []NotAsked        `json:"not_asked"`
+	Findings []finding.Finding `json:"findings"`
+	Notes    []string          `json:"notes"`
 	// Stock is set by the demo.
 	Stock *StockOutcome `json:"stock,omitempty"`
 
@@ -41,7 +43,7 @@ type NotAsked struct {
 func NewFetch(e *engine.Engine, projects []*engine.Project, s *fetch.Snapshot, d fetch.Decision, dryRun bool, now float64) *Fetch {
 	plan := NewPlan(fetch.Device, s, d)
 	v := &Fetch{
-		GPUs: mapList(e.Host().Devices, func(d probe.Device) GPU { return newGPU(&d) }), host: e.Host(), plan: plan.Requests,
+		GPUs: output.List(e.Host().Devices, func(d probe.Device) GPU { return newGPU(&d) }), host: e.Host(), plan: plan.Requests,
 		Exchanges: []Exchange{}, Planned: []PlannedRequest{}, NotAsked: []NotAsked{}, Notes: []string{}, names: map[string]string{},
 		Findings: ProbeFindings(e.Host()),
 	}
@@ -85,7 +87,7 @@ func (v *Fetch) Withhold(url string) {
 
 // Postpone notes a request that must wait too long.
 func (v *Fetch) Postpone(url string, seconds float64) {
-	v.Notes = append(v.Notes, fmt.Sprintf("A further request is wanted, and %s allows none for %s. Fetch again then, or raise --wait.", v.names[url], span(seconds)))
+	v.Notes = append(v.Notes, fmt.Sprintf("A further request is wanted, and %s allows none for %s. Fetch again then, or raise --wait.", v.names[url], words.Span(seconds)))
 }
 
 // WriteText implements the view.
@@ -106,14 +108,14 @@ func (v *Fetch) WriteText(w io.Writer) {
 		if i == 0 || n.Project != v.NotAsked[i-1].Project {
 			fmt.Fprintf(w, "\nNot asked of %s:\n", v.names[n.Project])
 		}
-		writeWrapped(w, "  - ", fmt.Sprintf("%s: %s.", n.label, n.Reason))
+		output.Wrapped(w, "  - ", fmt.Sprintf("%s: %s.", n.label, n.Reason))
 	}
 	if len(v.Findings)+len(v.Notes) > 0 {
 		fmt.Fprintln(w)
 	}
 	writeFindings(w, "", v.Findings)
 	for _, note := range v.Notes {
-		writeWrapped(w, "note: ", note)
+		output.Wrapped(w, "note: ", note)
 	}
 	if v.Stock != nil {
 		v.Stock.writeText(w)
@@ -153,29 +155,21 @@ func (o *StockOutcome) writeText(w io.Writer) {
 	fmt.Fprintln(w, "\nThe stock client, on the same host and project:")
 	reports := "It reports "
 	if len(o.unused) > 0 {
-		writeWrapped(w, "  - ", "By default it leaves "+Place(o.unused)+" idle.")
+		output.Wrapped(w, "  - ", "By default it leaves "+words.Place(o.unused)+" idle.")
 		reports = "With use_all_gpus it reports "
 	}
 	if len(o.reported) > 0 {
-		writeWrapped(w, "  - ", reports+joinAnd(o.reported)+".")
+		output.Wrapped(w, "  - ", reports+words.And(o.reported)+".")
 	}
 	// Its first request is a token one, so the last says most.
 	for _, x := range slices.Backward(o.Exchanges) {
-		unfit := slices.DeleteFunc(slices.Clone(x.Findings), func(f Finding) bool { return f.Code != audit.TaskUnfit })
+		unfit := slices.DeleteFunc(slices.Clone(x.Findings), func(f finding.Finding) bool { return f.Code != audit.TaskUnfit })
 		for _, f := range unfit {
-			writeWrapped(w, "  - ", "It gets "+f.Message)
+			output.Wrapped(w, "  - ", "It gets "+f.Message)
 		}
 		if len(unfit) > 0 {
 			return
 		}
 	}
-	writeWrapped(w, "  - ", "It gets no task that is known to fail.")
-}
-
-// Place names cards, or the CPU if there are none.
-func Place(cards []*probe.Device) string {
-	if len(cards) == 0 {
-		return "CPU"
-	}
-	return strings.Join(mapList(cards, auditedCard), ", ")
+	output.Wrapped(w, "  - ", "It gets no task that is known to fail.")
 }

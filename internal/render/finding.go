@@ -1,3 +1,4 @@
+// Package render words results for people and lays them out for programs.
 package render
 
 import (
@@ -5,21 +6,14 @@ import (
 	"io"
 
 	"github.com/fetchagent/fetchagent/finding"
+	"github.com/fetchagent/fetchagent/internal/text/output"
 )
 
-// Finding is any check's finding, in words.
-type Finding struct {
-	Code     finding.Code     `json:"code"`
-	Severity finding.Severity `json:"severity"`
-	Message  string           `json:"message"`
-	Fix      string           `json:"fix"`
-}
-
-func writeFindings(w io.Writer, indent string, findings []Finding) {
+func writeFindings(w io.Writer, indent string, findings []finding.Finding) {
 	for _, f := range findings {
-		writeWrapped(w, fmt.Sprintf("%s%s: ", indent, f.Severity), fmt.Sprintf("%s [%s]", f.Message, f.Code))
+		output.Wrapped(w, fmt.Sprintf("%s%s: ", indent, f.Severity), fmt.Sprintf("%s [%s]", f.Message, f.Code))
 		if f.Fix != "" {
-			writeWrapped(w, indent+"  fix: ", f.Fix)
+			output.Wrapped(w, indent+"  fix: ", f.Fix)
 		}
 	}
 }

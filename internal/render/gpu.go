@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/fetchagent/fetchagent/internal/text/output"
+	"github.com/fetchagent/fetchagent/internal/text/words"
 	"github.com/fetchagent/fetchagent/probe"
 )
 
@@ -58,7 +60,7 @@ type GPUConflict struct {
 
 func newGPU(d *probe.Device) GPU {
 	g := GPU{
-		ID: d.ID, Vendor: d.Vendor, Name: d.Name.Value, Usable: d.Usable(), UnusableCause: orNull(d.Unusable),
+		ID: d.ID, Vendor: d.Vendor, Name: d.Name.Value, Usable: d.Usable(), UnusableCause: output.OrNull(d.Unusable),
 		PCIAddress: d.PCIAddress.Ptr(), PCIID: d.PCIID.Ptr(), UUID: d.UUID.Ptr(), Integrated: d.Integrated.Ptr(), MIGSlice: d.Slice,
 		DeviceNum: d.StockNumber.Ptr(), CUDAOrdinal: d.CUDAOrdinal.Ptr(), NVMLIndex: d.NVMLIndex.Ptr(),
 		OpenCLIndex: d.OpenCLIndex.Ptr(), CALIndex: d.CALIndex.Ptr(),
@@ -69,7 +71,7 @@ func newGPU(d *probe.Device) GPU {
 		Sources: map[string]probe.Source{}, Conflicts: []GPUConflict{},
 	}
 	if d.CALTarget.Known() {
-		g.CALChip = orNull(probe.CALChip(d.CALTarget.Value))
+		g.CALChip = output.OrNull(probe.CALChip(d.CALTarget.Value))
 	}
 	for _, f := range factsOf(d) {
 		if f.source != "" {
@@ -129,11 +131,11 @@ func factsOf(d *probe.Device) []gpuFact {
 		wordFact("UUID", "uuid", "UUID", d.UUID, asIs),
 		wordFact("Integrated", "integrated", "Integrated", d.Integrated, yesOrNo),
 		wordFact("StockNumber", "device_num", "BOINC's number", d.StockNumber, asIs),
-		wordFact("BoardMemory", "vram_bytes", "Memory on the board", d.BoardMemory, megabytes),
-		wordFact("UsableMemory", "usable_vram_bytes", "Usable memory", d.UsableMemory, megabytes),
-		wordFact("FreeMemory", "free_vram_bytes", "Free memory", d.FreeMemory, megabytes),
+		wordFact("BoardMemory", "vram_bytes", "Memory on the board", d.BoardMemory, words.Megabytes),
+		wordFact("UsableMemory", "usable_vram_bytes", "Usable memory", d.UsableMemory, words.Megabytes),
+		wordFact("FreeMemory", "free_vram_bytes", "Free memory", d.FreeMemory, words.Megabytes),
 		wordFact("FP64", "fp64", "Double precision", d.FP64, yesOrNo),
-		wordFact("PeakFLOPS", "peak_flops", "Peak speed", d.PeakFLOPS, speed),
+		wordFact("PeakFLOPS", "peak_flops", "Peak speed", d.PeakFLOPS, words.Speed),
 		wordFact("DriverVersion", "driver_version", "Driver", d.DriverVersion, asIs),
 		wordFact("OpenCLVersion", "opencl_version", "OpenCL", d.OpenCLVersion, asIs),
 		wordFact("OpenCLIndex", "opencl_index", "OpenCL's number", d.OpenCLIndex, asIs),
@@ -164,7 +166,7 @@ func factsOf(d *probe.Device) []gpuFact {
 
 func conflictWords(c probe.Conflict) string {
 	if n, err := strconv.ParseInt(c.Value, 10, 64); err == nil && strings.HasSuffix(c.Fact, "Memory") {
-		return megabytes(n)
+		return words.Megabytes(n)
 	}
 	return cmp.Or(map[string]string{"true": "yes", "false": "no"}[c.Value], c.Value)
 }
@@ -175,14 +177,14 @@ func writeGPUs(w io.Writer, indent string, h probe.Host) {
 		fmt.Fprintln(w, indent+"No GPU found.")
 		return
 	}
-	writeTable(w, indent, []string{"Card", "Name", "Memory", "Usable", "fp64", "Peak", "Runs"}, mapList(h.Devices, func(d probe.Device) []string {
-		board := cmp.Or(factText(d.BoardMemory, megabytes), "?")
+	output.Table(w, indent, []string{"Card", "Name", "Memory", "Usable", "fp64", "Peak", "Runs"}, output.List(h.Devices, func(d probe.Device) []string {
+		board := cmp.Or(factText(d.BoardMemory, words.Megabytes), "?")
 		if d.Integrated.Value && !d.BoardMemory.Known() {
 			board = "shared"
 		}
 		return []string{
-			d.ID, d.Name.Value, board, cmp.Or(factText(d.UsableMemory, megabytes), "?"),
-			cmp.Or(factText(d.FP64, yesOrNo), "?"), cmp.Or(factText(d.PeakFLOPS, speed), "?"), offeredBy(&d),
+			d.ID, d.Name.Value, board, cmp.Or(factText(d.UsableMemory, words.Megabytes), "?"),
+			cmp.Or(factText(d.FP64, yesOrNo), "?"), cmp.Or(factText(d.PeakFLOPS, words.Speed), "?"), offeredBy(&d),
 		}
 	}))
 }

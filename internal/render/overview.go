@@ -7,9 +7,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fetchagent/fetchagent/internal/activity"
-	"github.com/fetchagent/fetchagent/internal/plain"
-	"github.com/fetchagent/fetchagent/internal/state"
+	"github.com/fetchagent/fetchagent/finding"
+	"github.com/fetchagent/fetchagent/internal/client/state"
+	"github.com/fetchagent/fetchagent/internal/sys/activity"
+	"github.com/fetchagent/fetchagent/internal/text/output"
+	"github.com/fetchagent/fetchagent/internal/text/plain"
+	"github.com/fetchagent/fetchagent/internal/text/words"
 	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
@@ -25,7 +28,7 @@ type Overview struct {
 	Window   activity.Window   `json:"timeline"`
 	Devices  []DeviceOverview  `json:"devices"` // the cards, then the CPU
 	Projects []ProjectOverview `json:"projects"`
-	Findings []Finding         `json:"findings"` // the gravest first
+	Findings []finding.Finding `json:"findings"` // the gravest first
 }
 
 // DeviceState is what a device is doing.
@@ -101,7 +104,7 @@ func exchangeOverview(s *state.Summary) *ExchangeOverview {
 // batches groups tasks by version and place.
 func batches(tasks []FetchedTask) (all []state.Batch) {
 	for _, t := range tasks {
-		version, place := versionName(wire.VersionID{App: t.App, VersionNum: t.VersionNum, PlanClass: t.PlanClass}), t.place()
+		version, place := words.Version(wire.VersionID{App: t.App, VersionNum: t.VersionNum, PlanClass: t.PlanClass}), t.place()
 		i := slices.IndexFunc(all, func(b state.Batch) bool { return b.Version == version && b.Devices == place })
 		if i < 0 {
 			i, all = len(all), append(all, state.Batch{Version: version, Devices: place})
@@ -113,7 +116,7 @@ func batches(tasks []FetchedTask) (all []state.Batch) {
 
 func newDeviceOverview(id, name string, r wire.Resource, n int, memory int64) DeviceOverview {
 	return DeviceOverview{
-		ID: id, Name: strings.Join(strings.Fields(shortName(name)), " "), Resource: r, Count: n, Memory: orNull(memory), State: DeviceIdle,
+		ID: id, Name: strings.Join(strings.Fields(words.ShortName(name)), " "), Resource: r, Count: n, Memory: output.OrNull(memory), State: DeviceIdle,
 		Why: []string{}, Running: []RunningTask{}, Failures: make([]int, activity.Columns),
 	}
 }
@@ -199,7 +202,7 @@ func projectNotes(paused, noNewWork bool, wait float64) []string {
 		notes = append(notes, "no new work")
 	}
 	if wait >= 1 {
-		notes = append(notes, "no request for "+span(wait))
+		notes = append(notes, "no request for "+words.Span(wait))
 	}
 	return notes
 }
@@ -212,7 +215,7 @@ func (v *Overview) Headline() string {
 	}
 	switch working, all := in[DeviceWorking], len(v.Devices)-in[DeviceUnused]; {
 	case in[DeviceFailing] > 0:
-		return "Tasks are failing on " + count(in[DeviceFailing], "device")
+		return "Tasks are failing on " + words.Count(in[DeviceFailing], "device")
 	case in[DeviceUnknown] > 0:
 		return "The client cannot be asked what it runs"
 	case working == 0:
@@ -228,5 +231,5 @@ func (v *Overview) Headline() string {
 
 // PageWords are the functions with which a page's template words numbers as the commands do.
 func PageWords() map[string]any {
-	return map[string]any{"span": span, "size": size[int64], "count": count}
+	return map[string]any{"span": words.Span, "size": words.Size[int64], "count": words.Count}
 }

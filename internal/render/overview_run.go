@@ -6,9 +6,11 @@ import (
 	"slices"
 
 	"github.com/fetchagent/fetchagent/fetch"
-	"github.com/fetchagent/fetchagent/internal/activity"
-	"github.com/fetchagent/fetchagent/internal/engine"
-	"github.com/fetchagent/fetchagent/internal/state"
+	"github.com/fetchagent/fetchagent/internal/client/engine"
+	"github.com/fetchagent/fetchagent/internal/client/state"
+	"github.com/fetchagent/fetchagent/internal/sys/activity"
+	"github.com/fetchagent/fetchagent/internal/text/output"
+	"github.com/fetchagent/fetchagent/internal/text/words"
 	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
@@ -26,20 +28,20 @@ type Records struct {
 // RunOverview describes a running agent.
 func RunOverview(e *engine.Engine, r Records, now float64) *Overview {
 	host := e.Host()
-	v := &Overview{Command: "run", Time: int64(now), Notice: orNull(restWords[e.Resting(now)]), Findings: statusFindings(e, r.Last, now)}
+	v := &Overview{Command: "run", Time: int64(now), Notice: output.OrNull(restWords[e.Resting(now)]), Findings: statusFindings(e, r.Last, now)}
 	if len(e.Projects()) == 0 {
 		v.Notice = new(noProjectWords)
 	}
-	v.Devices = mapList(host.Devices, func(d probe.Device) DeviceOverview { return cardOverview(&d) })
+	v.Devices = output.List(host.Devices, func(d probe.Device) DeviceOverview { return cardOverview(&d) })
 	v.Devices = append(v.Devices, cpuOverview(host.System.CPUModel, e.CPUs(), int64(host.System.Memory)))
 	for _, t := range e.Tasks() {
 		v.addTask(e, t, now)
 	}
 	v.explainDevices(e, now)
-	v.Projects = mapList(e.Projects(), func(p *engine.Project) ProjectOverview {
+	v.Projects = output.List(e.Projects(), func(p *engine.Project) ProjectOverview {
 		notes := projectNotes(p.Paused, p.NoNewWork, p.NextRequest()-now)
 		if len(p.NoWorkFor) > 0 {
-			notes = append(notes, "no work for "+joinAnd(mapList(p.NoWorkFor, resourceName)))
+			notes = append(notes, "no work for "+words.And(output.List(p.NoWorkFor, words.Resource)))
 		}
 		if p.Detaching {
 			notes = append(notes, "detaching")
@@ -67,7 +69,7 @@ func orCPU(cards []string) []string {
 }
 
 func cardIDs(cards []*probe.Device) []string {
-	return mapList(cards, func(d *probe.Device) string { return d.ID })
+	return output.List(cards, func(d *probe.Device) string { return d.ID })
 }
 
 func (v *Overview) addTask(e *engine.Engine, t *engine.Task, now float64) {
@@ -86,7 +88,7 @@ func (v *Overview) addTask(e *engine.Engine, t *engine.Task, now float64) {
 		case d == nil: // it has gone from under its task
 		case t.Running():
 			d.State = DeviceWorking
-			d.Running = append(d.Running, RunningTask{t.Name, cmp.Or(t.Owner().Name, t.Project), versionName(t.Version), t.Fraction, new(left)})
+			d.Running = append(d.Running, RunningTask{t.Name, cmp.Or(t.Owner().Name, t.Project), words.Version(t.Version), t.Fraction, new(left)})
 		default:
 			d.Queued, d.QueuedSeconds = d.Queued+1, d.QueuedSeconds+left
 		}

@@ -9,12 +9,15 @@ import (
 	"time"
 
 	"github.com/fetchagent/fetchagent/fetch/audit"
-	"github.com/fetchagent/fetchagent/internal/activity"
-	"github.com/fetchagent/fetchagent/internal/doctor"
-	"github.com/fetchagent/fetchagent/internal/state"
+	"github.com/fetchagent/fetchagent/finding"
+	"github.com/fetchagent/fetchagent/internal/boinc/eventlog"
+	"github.com/fetchagent/fetchagent/internal/client/state"
+	"github.com/fetchagent/fetchagent/internal/diagnose"
+	"github.com/fetchagent/fetchagent/internal/diagnose/watch"
 	"github.com/fetchagent/fetchagent/internal/stock"
-	"github.com/fetchagent/fetchagent/internal/stock/eventlog"
-	"github.com/fetchagent/fetchagent/internal/watch"
+	"github.com/fetchagent/fetchagent/internal/sys/activity"
+	"github.com/fetchagent/fetchagent/internal/text/output"
+	"github.com/fetchagent/fetchagent/internal/text/words"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
@@ -22,13 +25,13 @@ import (
 func WatchOverview(s watch.Sight) *Overview {
 	w, now := diagnosed{s.Evidence, s.Diagnosis}, float64(time.Now().UnixMilli())/1000
 	v := &Overview{Command: "watch", Time: int64(now), Window: activity.WindowFor(s.History.Stretches, now)}
-	v.Findings = mapList(s.Findings, func(f doctor.Finding) Finding { return w.finding(f).Finding })
+	v.Findings = output.List(s.Findings, func(f diagnose.Finding) finding.Finding { return w.finding(f).Finding })
 	for i, f := range s.Findings {
-		if f.Code == doctor.NotRunning || f.Code == doctor.NoProjects || f.Code == doctor.Suspended {
+		if f.Code == diagnose.NotRunning || f.Code == diagnose.NoProjects || f.Code == diagnose.Suspended {
 			v.Notice = new(v.Findings[i].Message)
 		}
 	}
-	v.Devices = mapList(s.Cards, func(c *doctor.Card) DeviceOverview { return w.cardOverview(c, s.Work[c]) })
+	v.Devices = output.List(s.Cards, func(c *diagnose.Card) DeviceOverview { return w.cardOverview(c, s.Work[c]) })
 	host := &s.Dir.Host
 	cpu := cpuOverview(host.CPUModel, s.Dir.Preferences.Stock.UsableCPUs(host.CPUs, true), host.Memory)
 	v.Devices = append(v.Devices, w.withWork(cpu, s.Work[nil]))
@@ -40,7 +43,7 @@ func WatchOverview(s watch.Sight) *Overview {
 		}
 	}
 	var keys []wire.Secret
-	v.Projects = mapList(s.Dir.Projects, func(p *stock.Project) ProjectOverview {
+	v.Projects = output.List(s.Dir.Projects, func(p *stock.Project) ProjectOverview {
 		if x := s.Exchanges[p.URL]; x != nil {
 			keys = append(keys, x.Key)
 		}
@@ -50,22 +53,22 @@ func WatchOverview(s watch.Sight) *Overview {
 		}
 	})
 	for _, run := range s.Runs {
-		if i := slices.IndexFunc(s.Cards, func(c *doctor.Card) bool { return c.Key == run.Card }); run.Failed && run.Card != "" && i >= 0 {
+		if i := slices.IndexFunc(s.Cards, func(c *diagnose.Card) bool { return c.Key == run.Card }); run.Failed && run.Card != "" && i >= 0 {
 			v.failed(s.Cards[i].ID, cmp.Or(run.Ended, now))
 		}
 	}
 	return v.finish(s.History.Stretches, s.Totals, keys)
 }
 
-func (w diagnosed) withWork(d DeviceOverview, work *doctor.Work) DeviceOverview {
+func (w diagnosed) withWork(d DeviceOverview, work *diagnose.Work) DeviceOverview {
 	d.Queued, d.QueuedSeconds = work.Queued, math.Round(work.QueuedSeconds)
-	d.Running = mapList(work.Running, func(s doctor.Started) RunningTask {
+	d.Running = output.List(work.Running, func(s diagnose.Started) RunningTask {
 		t := RunningTask{Name: s.Name, Project: stockProjectName(s.Project), Version: s.PlanClass, Fraction: min(max(s.Active.FractionDone, 0), 1)}
 		if s.Held != nil {
 			// The state file has only the last checkpoint.
 			held := *s.Held
 			held.Active = &stock.Active{FractionDone: t.Fraction, Elapsed: s.Active.Elapsed, FractionElapsed: s.Active.Elapsed}
-			t.Version = versionName(wire.VersionID{App: held.App, VersionNum: s.Version, PlanClass: s.PlanClass})
+			t.Version = words.Version(wire.VersionID{App: held.App, VersionNum: s.Version, PlanClass: s.PlanClass})
 			t.Remaining = new(math.Round(s.Project.Remaining(&held)))
 		}
 		return t
@@ -81,20 +84,20 @@ func (w diagnosed) withWork(d DeviceOverview, work *doctor.Work) DeviceOverview 
 	return d
 }
 
-func (w diagnosed) cardOverview(c *doctor.Card, work *doctor.Work) DeviceOverview {
+func (w diagnosed) cardOverview(c *diagnose.Card, work *diagnose.Work) DeviceOverview {
 	d := w.withWork(cardOverview(c.Device), work)
 	switch {
 	case c.Unused != "":
 		d.State, d.Why = DeviceUnused, []string{idleReasons[c.Unused]}
 		return d
-	case c.State == doctor.StateFailing:
+	case c.State == diagnose.StateFailing:
 		d.State = DeviceFailing
-	case slices.ContainsFunc(c.Uses, func(u doctor.Use) bool { return u.Reason == doctor.Paused }):
+	case slices.ContainsFunc(c.Uses, func(u diagnose.Use) bool { return u.Reason == diagnose.Paused }):
 		d.State = DevicePaused
 	}
 	for _, u := range c.Uses {
 		why := stockProjectName(u.Project) + ": " + w.why(c, u)
-		if u.State == c.State && u.State != doctor.StateWorking && u.Reason != doctor.Stopped && u.Reason != doctor.Paused && !slices.Contains(d.Why, why) {
+		if u.State == c.State && u.State != diagnose.StateWorking && u.Reason != diagnose.Stopped && u.Reason != diagnose.Paused && !slices.Contains(d.Why, why) {
 			d.Why = append(d.Why, why)
 		}
 	}
@@ -111,7 +114,7 @@ func (w diagnosed) lastExchange(p *stock.Project, logged eventlog.Exchange) *sta
 	case x != nil && x.Paired:
 		tasks := FetchedTasks(audit.Check(audit.Exchange{Request: x.Request, Reply: x.Reply, Host: w.d.Host()}).Tasks)
 		s.At, s.Tasks, s.Came = float64(x.Answered.Unix()), len(tasks), batches(tasks)
-		s.Messages = telling(mapList(x.Reply.Messages, func(m wire.Message) string { return strings.TrimSpace(m.Text()) }))
+		s.Messages = telling(output.List(x.Reply.Messages, func(m wire.Message) string { return strings.TrimSpace(m.Text()) }))
 	default:
 		return nil
 	}
@@ -125,11 +128,11 @@ func (w diagnosed) lastExchange(p *stock.Project, logged eventlog.Exchange) *sta
 func stockAsks(r *wire.Request) (asks []state.Ask) {
 	for _, resource := range wire.Resources() {
 		d := r.Demand(resource)
-		ask := state.Ask{Devices: resourceName(resource), Seconds: d.Seconds, Reason: "the client's buffer had room for that much"}
+		ask := state.Ask{Devices: words.Resource(resource), Seconds: d.Seconds, Reason: "the client's buffer had room for that much"}
 		if d.Seconds == 1 {
 			ask.Reason = "a token request, as the client makes of a new project"
 		} else if d.Instances > 0 {
-			ask.Reason = fmt.Sprintf("the client wanted a task at once for %s of them", trimmed(d.Instances, 1))
+			ask.Reason = fmt.Sprintf("the client wanted a task at once for %s of them", words.Decimal(d.Instances, 1))
 		}
 		if d.Seconds > 0 {
 			asks = append(asks, ask)

@@ -8,6 +8,8 @@ import (
 
 	"github.com/fetchagent/fetchagent/fetch"
 	"github.com/fetchagent/fetchagent/internal/stock"
+	"github.com/fetchagent/fetchagent/internal/text/output"
+	"github.com/fetchagent/fetchagent/internal/text/words"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
@@ -65,9 +67,9 @@ type PlannedAsk struct {
 // NewPlan words a decision.
 func NewPlan(policy fetch.Policy, s *fetch.Snapshot, d fetch.Decision) Plan {
 	v := Plan{Policy: policy, Now: s.Now, NextChange: d.Next, Projects: []PlannedProject{}, Notes: planNotes(s), snapshot: s}
-	v.Requests = mapList(d.Requests, func(r fetch.Request) PlannedRequest {
+	v.Requests = output.List(d.Requests, func(r fetch.Request) PlannedRequest {
 		p := &s.Projects[r.Project]
-		out := plannedRequest(mapList(r.Asks, func(a fetch.Ask) PlannedAsk { return plannedAsk(s, a) }))
+		out := plannedRequest(output.List(r.Asks, func(a fetch.Ask) PlannedAsk { return plannedAsk(s, a) }))
 		out.Project, out.WorkSeconds, out.name = &p.URL, r.WorkSeconds, plannedProject(p)
 		return out
 	})
@@ -167,7 +169,7 @@ func planNotes(s *fetch.Snapshot) []string {
 		}
 	}
 	if stranded > 0 {
-		notes = append(notes, fmt.Sprintf("The host has no GPU that can run %s in the queue.", count(stranded, "task")))
+		notes = append(notes, fmt.Sprintf("The host has no GPU that can run %s in the queue.", words.Count(stranded, "task")))
 	}
 	return notes
 }
@@ -176,31 +178,31 @@ func planNotes(s *fetch.Snapshot) []string {
 func (v Plan) WriteText(w io.Writer) {
 	s := v.snapshot
 	fmt.Fprintf(w, "The %s policy at %s, with a buffer of %s to %s and %s queued.\n\n", v.Policy,
-		time.Unix(int64(v.Now), 0).UTC().Format("2006-01-02 15:04 UTC"), span(s.Buffer.Low()), span(s.Buffer.High()), count(len(s.Tasks), "task"))
+		time.Unix(int64(v.Now), 0).UTC().Format("2006-01-02 15:04 UTC"), words.Span(s.Buffer.Low()), words.Span(s.Buffer.High()), words.Count(len(s.Tasks), "task"))
 	switch {
 	case len(v.Projects) == 0:
 		fmt.Fprintln(w, "No request: no project is attached.")
 	case len(v.Requests) == 0 && v.NextChange-v.Now >= 86400:
 		fmt.Fprintln(w, "No request, now or within a day, unless something changes.")
 	case len(v.Requests) == 0:
-		fmt.Fprintf(w, "No request. That could change in %s.\n", span(v.NextChange-v.Now))
+		fmt.Fprintf(w, "No request. That could change in %s.\n", words.Span(v.NextChange-v.Now))
 	default:
-		writeTable(w, "", []string{"request", "project", "for", "work"}, v.requestRows())
+		output.Table(w, "", []string{"request", "project", "for", "work"}, v.requestRows())
 	}
 	for _, p := range v.Projects {
 		fmt.Fprintln(w)
-		writeWrapped(w, "", fmt.Sprintf("%s (share %s, %s)", p.name, trimmed(p.Share, 2), count(p.Tasks, "task")))
+		output.Wrapped(w, "", fmt.Sprintf("%s (share %s, %s)", p.name, words.Decimal(p.Share, 2), words.Count(p.Tasks, "task")))
 		for _, a := range p.Asks {
 			verdict := "not asked"
 			if a.Seconds > 0 {
 				verdict = "asked"
 			}
-			writeWrapped(w, "  - ", fmt.Sprintf("%s, %s: %s.", a.label, verdict, a.Reason))
+			output.Wrapped(w, "  - ", fmt.Sprintf("%s, %s: %s.", a.label, verdict, a.Reason))
 		}
 	}
 	for _, note := range v.Notes {
 		fmt.Fprintln(w)
-		writeWrapped(w, "Note: ", note)
+		output.Wrapped(w, "Note: ", note)
 	}
 }
 

@@ -6,16 +6,19 @@ import (
 	"io"
 	"strings"
 
+	"github.com/fetchagent/fetchagent/finding"
+	"github.com/fetchagent/fetchagent/internal/text/output"
+	"github.com/fetchagent/fetchagent/internal/text/words"
 	"github.com/fetchagent/fetchagent/probe"
 )
 
 // Probe is the view of the probe command.
 type Probe struct {
-	Host     ProbedHost     `json:"host"`
-	GPUs     []GPU          `json:"gpus"`
-	Sources  []ProbedSource `json:"sources"`
-	Findings []Finding      `json:"findings"`
-	SavedTo  *string        `json:"saved_to"`
+	Host     ProbedHost        `json:"host"`
+	GPUs     []GPU             `json:"gpus"`
+	Sources  []ProbedSource    `json:"sources"`
+	Findings []finding.Finding `json:"findings"`
+	SavedTo  *string           `json:"saved_to"`
 
 	host    probe.Host
 	verbose bool
@@ -62,30 +65,30 @@ func NewProbe(h probe.Host, savedTo string, verbose bool) Probe {
 	s := h.System
 	return Probe{
 		Host: ProbedHost{
-			About: orNull(h.About), Platform: orNull(s.Platform), AltPlatforms: append([]string{}, s.AltPlatforms...),
-			OSName: orNull(s.OSName), OSVersion: orNull(s.OSVersion), CPUs: orNull(s.CPUs), CPUVendor: orNull(s.CPUVendor),
-			CPUModel: orNull(s.CPUModel), CPUFeatures: strings.Fields(s.CPUFeatures), Memory: orNull(int64(s.Memory)),
-			Swap: orNull(int64(s.Swap)), FLOPS: orNull(h.Benchmark.FLOPS), IOPS: orNull(h.Benchmark.IOPS),
-			OpenCLCPUs: mapList(h.OpenCLCPUs, func(c probe.OpenCLCPU) OpenCLCPU {
+			About: output.OrNull(h.About), Platform: output.OrNull(s.Platform), AltPlatforms: append([]string{}, s.AltPlatforms...),
+			OSName: output.OrNull(s.OSName), OSVersion: output.OrNull(s.OSVersion), CPUs: output.OrNull(s.CPUs), CPUVendor: output.OrNull(s.CPUVendor),
+			CPUModel: output.OrNull(s.CPUModel), CPUFeatures: strings.Fields(s.CPUFeatures), Memory: output.OrNull(int64(s.Memory)),
+			Swap: output.OrNull(int64(s.Swap)), FLOPS: output.OrNull(h.Benchmark.FLOPS), IOPS: output.OrNull(h.Benchmark.IOPS),
+			OpenCLCPUs: output.List(h.OpenCLCPUs, func(c probe.OpenCLCPU) OpenCLCPU {
 				return OpenCLCPU{c.Info.Name, c.PlatformVendor, c.Info.DeviceVersion}
 			}),
 		},
-		GPUs: mapList(h.Devices, func(d probe.Device) GPU { return newGPU(&d) }),
-		Sources: mapList(h.Observations, func(o probe.Observation) ProbedSource {
-			return ProbedSource{o.Source, orNull(o.Driver), o.Outcome, orNull(o.Detail), orNull(o.Evidence), len(o.Cards), orNull(o.Seconds)}
+		GPUs: output.List(h.Devices, func(d probe.Device) GPU { return newGPU(&d) }),
+		Sources: output.List(h.Observations, func(o probe.Observation) ProbedSource {
+			return ProbedSource{o.Source, output.OrNull(o.Driver), o.Outcome, output.OrNull(o.Detail), output.OrNull(o.Evidence), len(o.Cards), output.OrNull(o.Seconds)}
 		}),
-		Findings: ProbeFindings(h), SavedTo: orNull(savedTo), host: h, verbose: verbose,
+		Findings: ProbeFindings(h), SavedTo: output.OrNull(savedTo), host: h, verbose: verbose,
 	}
 }
 
 // WriteText implements the terminal's form.
 func (v Probe) WriteText(w io.Writer) {
 	if v.host.About != "" {
-		writeWrapped(w, "", v.host.About)
+		output.Wrapped(w, "", v.host.About)
 		fmt.Fprintln(w)
 	}
 	if rows := systemRows(v.host); len(rows) > 0 {
-		writeTable(w, "", nil, rows)
+		output.Table(w, "", nil, rows)
 		fmt.Fprintln(w)
 	}
 	writeGPUs(w, "", v.host)
@@ -93,12 +96,12 @@ func (v Probe) WriteText(w io.Writer) {
 		for i := range v.host.Devices {
 			d := &v.host.Devices[i]
 			fmt.Fprintf(w, "\n%s\n", d.ID)
-			writeTable(w, "  ", []string{"Fact", "Value", "Source", "Others say"}, mapList(factsOf(d), func(f gpuFact) []string {
+			output.Table(w, "  ", []string{"Fact", "Value", "Source", "Others say"}, output.List(factsOf(d), func(f gpuFact) []string {
 				return []string{f.label, cmp.Or(f.value, "unknown"), string(f.source), strings.Join(f.others, "; ")}
 			}))
 		}
 		fmt.Fprintln(w)
-		writeTable(w, "", []string{"Source", "Outcome", "Devices", "Time", "Detail"}, mapList(v.host.Observations, sourceRow))
+		output.Table(w, "", []string{"Source", "Outcome", "Devices", "Time", "Detail"}, output.List(v.host.Observations, sourceRow))
 	}
 	if len(v.Findings) > 0 {
 		fmt.Fprintln(w)
@@ -119,8 +122,8 @@ func systemRows(h probe.Host) (rows [][]string) {
 	add(s.Platform != "", "Platform", strings.Join(append([]string{s.Platform}, s.AltPlatforms...), ", "))
 	add(s.OSName != "", "System", s.OSName+": "+s.OSVersion)
 	add(s.CPUs > 0, "Processor", fmt.Sprintf("%d x %s", s.CPUs, cmp.Or(s.CPUModel, "unknown")))
-	add(b.FLOPS > 0, "Benchmark", fmt.Sprintf("%s and %s billion integer operations a second, each CPU", speed(b.FLOPS), trimmed(b.IOPS/1e9, 1)))
-	add(s.Memory > 0, "Memory", size(s.Memory))
+	add(b.FLOPS > 0, "Benchmark", fmt.Sprintf("%s and %s billion integer operations a second, each CPU", words.Speed(b.FLOPS), words.Decimal(b.IOPS/1e9, 1)))
+	add(s.Memory > 0, "Memory", words.Size(s.Memory))
 	for _, c := range h.OpenCLCPUs {
 		add(true, "OpenCL CPU", fmt.Sprintf("%s (OpenCL %v)", c.Info.Name, probe.ParseVersion(c.Info.DeviceVersion)))
 	}
@@ -130,7 +133,7 @@ func systemRows(h probe.Host) (rows [][]string) {
 func sourceRow(o probe.Observation) []string {
 	took := ""
 	if o.Seconds > 0 {
-		took = trimmed(1000*o.Seconds, 0) + " ms"
+		took = words.Decimal(1000*o.Seconds, 0) + " ms"
 	}
 	return []string{strings.TrimSpace(string(o.Source) + " " + o.Driver), string(o.Outcome), fmt.Sprint(len(o.Cards)), took, cmp.Or(o.Detail, o.Evidence)}
 }
@@ -155,12 +158,12 @@ func NewHosts() (Hosts, error) {
 		if err != nil {
 			return v, err
 		}
-		v.Hosts = append(v.Hosts, BuiltinHost{name, h.About, mapList(h.Devices, func(d probe.Device) string { return d.Name.Value })})
+		v.Hosts = append(v.Hosts, BuiltinHost{name, h.About, output.List(h.Devices, func(d probe.Device) string { return d.Name.Value })})
 	}
 	return v, nil
 }
 
 // WriteText implements the terminal's form.
 func (v Hosts) WriteText(w io.Writer) {
-	writeTable(w, "", []string{"Name", "Host"}, mapList(v.Hosts, func(h BuiltinHost) []string { return []string{h.Name, h.About} }))
+	output.Table(w, "", []string{"Name", "Host"}, output.List(v.Hosts, func(h BuiltinHost) []string { return []string{h.Name, h.About} }))
 }

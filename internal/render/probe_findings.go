@@ -9,12 +9,12 @@ import (
 )
 
 // ProbeFindings words a host's unusable cards, and the sources that misbehaved.
-func ProbeFindings(h probe.Host) []Finding {
-	findings := []Finding{}
+func ProbeFindings(h probe.Host) []finding.Finding {
+	findings := []finding.Finding{}
 	for i := range h.Devices {
 		if d := &h.Devices[i]; !d.Usable() {
 			cause, cure := causeWords(d)
-			findings = append(findings, Finding{"device-unusable", finding.Warning, fmt.Sprintf("%s (%s) cannot compute: %s.", d.Name.Value, d.ID, cause), cure})
+			findings = append(findings, finding.Finding{Code: "device-unusable", Severity: finding.Warning, Message: fmt.Sprintf("%s (%s) cannot compute: %s.", d.Name.Value, d.ID, cause), Fix: cure})
 		}
 	}
 	for _, o := range h.Observations {
@@ -28,16 +28,16 @@ func ProbeFindings(h probe.Host) []Finding {
 		if o.Outcome.Broken() {
 			findings = append(findings, sourceFailed(name, o))
 		} else if o.Outcome == probe.Answered && o.Detail != "" {
-			findings = append(findings, Finding{
-				"source-incomplete", finding.Info, fmt.Sprintf("%s answered in part: %s.", name, o.Detail),
-				"If a fact that matters is unknown, install a newer driver.",
+			findings = append(findings, finding.Finding{
+				Code: "source-incomplete", Severity: finding.Info, Message: fmt.Sprintf("%s answered in part: %s.", name, o.Detail),
+				Fix: "If a fact that matters is unknown, install a newer driver.",
 			})
 		}
 	}
 	return findings
 }
 
-func sourceFailed(name string, o probe.Observation) Finding {
+func sourceFailed(name string, o probe.Observation) finding.Finding {
 	what, fix := "failed", "Reinstall that driver, or remove it if no card needs it."
 	switch o.Outcome {
 	case probe.Crashed:
@@ -49,7 +49,7 @@ func sourceFailed(name string, o probe.Observation) Finding {
 	if o.Evidence != "" {
 		message += " It said: " + o.Evidence
 	}
-	return Finding{"source-failed", finding.Warning, message, fix}
+	return finding.Finding{Code: "source-failed", Severity: finding.Warning, Message: message, Fix: fix}
 }
 
 // causeWords says why a card is unusable, and what to do about it.

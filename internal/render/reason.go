@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/fetchagent/fetchagent/fetch"
+	"github.com/fetchagent/fetchagent/internal/text/words"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
@@ -20,7 +21,7 @@ func Reason(s *fetch.Snapshot, a fetch.Ask) string {
 // AskedDevices names what an ask is for: "4 CPUs", or the cards of its class.
 func AskedDevices(s *fetch.Snapshot, a fetch.Ask) string {
 	if a.Class == fetch.None {
-		return count(s.CPUs, "CPU")
+		return words.Count(s.CPUs, "CPU")
 	}
 	return cardNames(s, s.Classes[a.Class].Own)
 }
@@ -48,11 +49,11 @@ func AskedAmount(d wire.Demand) string {
 	case d.Seconds == 0:
 		return "nothing"
 	case d.Instances == 0:
-		return span(d.Seconds)
+		return words.Span(d.Seconds)
 	case d.Instances == 1:
-		return span(d.Seconds) + ", 1 instance"
+		return words.Span(d.Seconds) + ", 1 instance"
 	}
-	return span(d.Seconds) + ", " + trimmed(d.Instances, 2) + " instances"
+	return words.Span(d.Seconds) + ", " + words.Decimal(d.Instances, 2) + " instances"
 }
 
 func plannedProject(p *fetch.Project) string { return cmp.Or(p.Name, p.URL) }
@@ -75,12 +76,12 @@ func (w reasonWords) busy() string {
 	case w.r.Busy == 0:
 		return "it has room for a task now"
 	case w.r.Beyond:
-		return "busy for over " + span(w.r.Busy)
+		return "busy for over " + words.Span(w.r.Busy)
 	}
-	return "busy for " + span(w.r.Busy)
+	return "busy for " + words.Span(w.r.Busy)
 }
 
-func (w reasonWords) wait() string { return span(w.r.Until - w.s.Now) }
+func (w reasonWords) wait() string { return words.Span(w.r.Until - w.s.Now) }
 
 func (w reasonWords) limit() string {
 	if w.r.App == "" {
@@ -94,19 +95,19 @@ func (w reasonWords) asking() string {
 	switch r.Code {
 	case fetch.BufferLow:
 		if r.Busy == 0 {
-			return fmt.Sprintf("%s; filling the buffer of %s", w.busy(), span(w.s.Buffer.High()))
+			return fmt.Sprintf("%s; filling the buffer of %s", w.busy(), words.Span(w.s.Buffer.High()))
 		}
-		return fmt.Sprintf("%s, under the minimum of %s; filling to %s", w.busy(), span(r.Bound), span(w.s.Buffer.High()))
+		return fmt.Sprintf("%s, under the minimum of %s; filling to %s", w.busy(), words.Span(r.Bound), words.Span(w.s.Buffer.High()))
 	case fetch.TopUp:
-		return fmt.Sprintf("%s; topping up to %s, as a request is made anyway", w.busy(), span(r.Bound))
+		return fmt.Sprintf("%s; topping up to %s, as a request is made anyway", w.busy(), words.Span(r.Bound))
 	case fetch.FillIdle:
 		return w.busy() + "; asking only for what can start at once"
 	case fetch.DeadlineBound:
-		return fmt.Sprintf("%s; cut to what can safely be done within deadlines of %s", w.busy(), span(r.Bound))
+		return fmt.Sprintf("%s; cut to what can safely be done within deadlines of %s", w.busy(), words.Span(r.Bound))
 	case fetch.LimitBound:
 		return fmt.Sprintf("%s; sized by %s", w.busy(), w.limit())
 	case fetch.Rationed:
-		return fmt.Sprintf("%s; cut to %s, so that the little that the project gives reaches every device", w.busy(), count(r.Count, "task"))
+		return fmt.Sprintf("%s; cut to %s, so that the little that the project gives reaches every device", w.busy(), words.Count(r.Count, "task"))
 	case fetch.Recovering:
 		return "the last reply was lost; asking as before, so that its tasks come back for the same devices"
 	case fetch.KeepOne:
@@ -114,9 +115,9 @@ func (w reasonWords) asking() string {
 	case fetch.FirstContact:
 		return "a first request asks for 1 s, as no estimate is known yet"
 	case fetch.WildEstimates:
-		return fmt.Sprintf("%s; asking for 1 s, as the duration correction of %s is outside 0.02 to 80", w.busy(), trimmed(r.Bound, 3))
+		return fmt.Sprintf("%s; asking for 1 s, as the duration correction of %s is outside 0.02 to 80", w.busy(), words.Decimal(r.Bound, 3))
 	case fetch.StarvedCards:
-		return fmt.Sprintf("exclusions leave %s unused that this project may use", count(r.Count, "card"))
+		return fmt.Sprintf("exclusions leave %s unused that this project may use", words.Count(r.Count, "card"))
 	}
 	return ""
 }
@@ -133,7 +134,7 @@ func (w reasonWords) projectBarred() string {
 	case fetch.RequestDelay:
 		return "the project may not be contacted for another " + w.wait()
 	case fetch.Unreachable:
-		return fmt.Sprintf("%s in a row got no usable reply; the next try is in %s", count(r.Count, "request"), w.wait())
+		return fmt.Sprintf("%s in a row got no usable reply; the next try is in %s", words.Count(r.Count, "request"), w.wait())
 	case fetch.DownloadStalled:
 		return "a download from the project has failed and waits to be tried again"
 	case fetch.TooManyUploads:
@@ -143,7 +144,7 @@ func (w reasonWords) projectBarred() string {
 	case fetch.HasOne:
 		return "the project is not CPU-intensive and has its 1 task"
 	case fetch.TaskSuspended:
-		return fmt.Sprintf("the project has %s, which stops all its requests", count(r.Count, "suspended task"))
+		return fmt.Sprintf("the project has %s, which stops all its requests", words.Count(r.Count, "suspended task"))
 	case fetch.MasterPagePending:
 		return "the project's master page must be read first"
 	}
@@ -151,10 +152,10 @@ func (w reasonWords) projectBarred() string {
 }
 
 func (w reasonWords) resourceClosed() string {
-	r, resource := w.r, resourceName(w.Resource)
+	r, resource := w.r, words.Resource(w.Resource)
 	switch r.Code {
 	case fetch.Paused:
-		return fmt.Sprintf("computing is paused (%s)", count(r.Count, "device"))
+		return fmt.Sprintf("computing is paused (%s)", words.Count(r.Count, "device"))
 	case fetch.Refused:
 		if slices.Contains(w.s.Projects[w.Project].Refused, w.Resource) {
 			return fmt.Sprintf("your preferences allow no %s work from this project", resource)
@@ -167,14 +168,14 @@ func (w reasonWords) resourceClosed() string {
 	case fetch.NoApps:
 		return fmt.Sprintf("the project has no %s application", resource)
 	case fetch.Excluded:
-		return fmt.Sprintf("exclusions keep the project's applications off %s", count(r.Count, "card"))
+		return fmt.Sprintf("exclusions keep the project's applications off %s", words.Count(r.Count, "card"))
 	case fetch.Stranded:
-		return fmt.Sprintf("exclusions leave no card for %s of %s, and more might come", count(r.Count, "task"), r.App)
+		return fmt.Sprintf("exclusions leave no card for %s of %s, and more might come", words.Count(r.Count, "task"), r.App)
 	case fetch.BackedOff:
 		return fmt.Sprintf("%s, but the last request brought no work for it; backed off for another %s", w.busy(), w.wait())
 	case fetch.ServerLimit:
 		return fmt.Sprintf("%s, but the project's limit was reached at %s; asking again when some are done, or in %s",
-			w.busy(), count(r.Count, "task"), w.wait())
+			w.busy(), words.Count(r.Count, "task"), w.wait())
 	case fetch.LeavesRoom:
 		return fmt.Sprintf("%s; it is asked only at the last moment, as its tasks count against the %d that the project allows a better card",
 			w.busy(), r.Max)
@@ -191,20 +192,20 @@ func (w reasonWords) needMet() string {
 		if r.Busy < r.Bound {
 			return w.busy() + ", but there is no room that this project's tasks could fill"
 		}
-		return fmt.Sprintf("%s; work is asked for below %s", w.busy(), span(r.Bound))
+		return fmt.Sprintf("%s; work is asked for below %s", w.busy(), words.Span(r.Bound))
 	case fetch.Backup:
-		return fmt.Sprintf("%s; a project with share 0 is asked only within %s of falling idle", w.busy(), span(r.Bound))
+		return fmt.Sprintf("%s; a project with share 0 is asked only within %s of falling idle", w.busy(), words.Span(r.Bound))
 	case fetch.Outranked:
 		return fmt.Sprintf("%s; %s comes first, by resource share and recent work", w.busy(), plannedProject(&w.s.Projects[r.Rival]))
 	case fetch.OtherClass:
-		return fmt.Sprintf("%s; the request describes another class of %s card", w.busy(), resourceName(w.Resource))
+		return fmt.Sprintf("%s; the request describes another class of %s card", w.busy(), words.Resource(w.Resource))
 	case fetch.ConcurrencyLimit:
-		return fmt.Sprintf("under %s, no more could run within the buffer of %s", w.limit(), span(w.s.Buffer.High()))
+		return fmt.Sprintf("under %s, no more could run within the buffer of %s", w.limit(), words.Span(w.s.Buffer.High()))
 	case fetch.Deadlines:
-		return fmt.Sprintf("%s of work comes first, and with deadlines of %s more would risk being late", span(r.Queued), span(r.Bound))
+		return fmt.Sprintf("%s of work comes first, and with deadlines of %s more would risk being late", words.Span(r.Queued), words.Span(r.Bound))
 	case fetch.Surplus:
 		return fmt.Sprintf("%s, but %s has %s queued for the devices that it can use, against %s",
-			w.busy(), cmp.Or(r.App, "the project"), span(r.Queued), span(r.Bound))
+			w.busy(), cmp.Or(r.App, "the project"), words.Span(r.Queued), words.Span(r.Bound))
 	case fetch.HungrierFirst:
 		return w.busy() + "; the little that the project gives goes to hungrier devices first"
 	}

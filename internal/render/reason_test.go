@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/fetchagent/fetchagent/fetch"
-	"github.com/fetchagent/fetchagent/internal/sharedtest"
+	"github.com/fetchagent/fetchagent/internal/testkit/sharedtest"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 

@@ -6,7 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fetchagent/fetchagent/internal/boincxml"
+	"github.com/fetchagent/fetchagent/internal/boinc/boincxml"
+	"github.com/fetchagent/fetchagent/internal/text/output"
+	"github.com/fetchagent/fetchagent/internal/text/words"
 	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/probe/coproc"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
@@ -76,9 +78,9 @@ func reportedClass(c coproc.Class) ReportedClass {
 	id := func(d *probe.Device) string { return d.ID }
 	v := ReportedClass{
 		Resource: c.Description.Resource, Name: c.Block.Name, Count: c.Block.Count, Description: c.Description,
-		Members: mapList(c.Members, id), Counted: mapList(c.Counted, id), Overstated: []string{},
+		Members: output.List(c.Members, id), Counted: output.List(c.Counted, id), Overstated: []string{},
 	}
-	v.notes = []string{fmt.Sprintf("%s: %d x %s (%s), counting %s.", resourceName(v.Resource), v.Count, v.Name, descriptionWords(c.Description), joinAnd(v.Counted))}
+	v.notes = []string{fmt.Sprintf("%s: %d x %s (%s), counting %s.", words.Resource(v.Resource), v.Count, v.Name, descriptionWords(c.Description), words.And(v.Counted))}
 	for _, d := range c.Counted {
 		if shortfalls := c.Description.Shortfalls(d); shortfalls != nil {
 			v.Overstated = append(v.Overstated, d.ID)
@@ -111,7 +113,7 @@ func (v Report) WriteText(w io.Writer) {
 	comment := func(notes ...string) {
 		var text strings.Builder
 		for _, note := range notes {
-			writeWrapped(&text, "  ", boincxml.Escape(strings.ReplaceAll(note, "--", "- -")))
+			output.Wrapped(&text, "  ", boincxml.Escape(strings.ReplaceAll(note, "--", "- -")))
 		}
 		fmt.Fprintf(w, "<!--\n%s-->\n", &text)
 	}

@@ -8,6 +8,8 @@ import (
 
 	"github.com/fetchagent/fetchagent/fetch/selection"
 	"github.com/fetchagent/fetchagent/internal/testproject"
+	"github.com/fetchagent/fetchagent/internal/text/output"
+	"github.com/fetchagent/fetchagent/internal/text/words"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
@@ -31,7 +33,7 @@ func (s Serving) WriteText(w io.Writer) {
 	if !s.AnyKey {
 		key, hint = "KEY", "The account key is the one in catalog.json."
 	}
-	fmt.Fprintf(w, "Serving %s with %s and %s. %s\n\n", s.URL, count(s.Versions, "app version"), count(s.Jobs, "job"), hint)
+	fmt.Fprintf(w, "Serving %s with %s and %s. %s\n\n", s.URL, words.Count(s.Versions, "app version"), words.Count(s.Jobs, "job"), hint)
 	fmt.Fprintf(w, "  fetchagent attach %s --key %s\n  boinccmd --project_attach %[1]s %[2]s\n\nPress Ctrl-C to stop.\n", s.URL, key)
 }
 
@@ -46,9 +48,9 @@ func LogServed(log *slog.Logger, x testproject.Exchange) {
 	if req := x.Request; req != nil {
 		attrs = append(attrs, slog.Int64("host", max(req.HostID, x.Reply.HostID)), slog.Int("reported", len(req.Reports)))
 		add("asked", askedFor(req))
-		add("sent", mapList(selection.OutcomeOf(req, x.Reply).Tasks, taskGroupText))
+		add("sent", output.List(selection.OutcomeOf(req, x.Reply).Tasks, taskGroupText))
 	}
-	add("messages", mapList(x.Reply.Messages, wire.Message.Text))
+	add("messages", output.List(x.Reply.Messages, wire.Message.Text))
 	if x.Dropped {
 		attrs = append(attrs, slog.Bool("dropped", true))
 	}
@@ -61,19 +63,19 @@ func LogServed(log *slog.Logger, x testproject.Exchange) {
 func askedFor(req *wire.Request) (asked []string) {
 	for _, r := range wire.Resources() {
 		if seconds := req.Demand(r).Seconds; seconds > 0 {
-			asked = append(asked, span(seconds)+" of "+resourceName(r)+" work")
+			asked = append(asked, words.Span(seconds)+" of "+words.Resource(r)+" work")
 		}
 	}
 	if asked == nil && req.WorkSeconds > 0 {
-		return []string{span(req.WorkSeconds) + " of any work"}
+		return []string{words.Span(req.WorkSeconds) + " of any work"}
 	}
 	return asked
 }
 
 func taskGroupText(g selection.TaskGroup) string {
-	noun := resourceName(g.Resource) + " task"
+	noun := words.Resource(g.Resource) + " task"
 	if g.Resent {
 		noun = "resent " + noun
 	}
-	return count(g.Count, noun) + " of " + versionName(wire.VersionID{App: g.App, VersionNum: g.VersionNum, PlanClass: g.PlanClass})
+	return words.Count(g.Count, noun) + " of " + words.Version(wire.VersionID{App: g.App, VersionNum: g.VersionNum, PlanClass: g.PlanClass})
 }

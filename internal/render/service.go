@@ -5,7 +5,8 @@ import (
 	"io"
 	"strings"
 
-	"github.com/fetchagent/fetchagent/internal/service"
+	"github.com/fetchagent/fetchagent/internal/sys/service"
+	"github.com/fetchagent/fetchagent/internal/text/output"
 )
 
 // Settings is the view of `settings`.
@@ -24,11 +25,11 @@ type Setting struct {
 }
 
 // NewSettings starts the view of a file, or with "" of none.
-func NewSettings(file string) *Settings { return &Settings{File: orNull(file)} }
+func NewSettings(file string) *Settings { return &Settings{File: output.OrNull(file)} }
 
 // Add lists a setting. Its source is "" for a default.
 func (v *Settings) Add(name, value, source string, reloads bool) {
-	v.Settings = append(v.Settings, Setting{name, value, orNull(source), reloads})
+	v.Settings = append(v.Settings, Setting{name, value, output.OrNull(source), reloads})
 }
 
 // WriteText implements a view.
@@ -38,7 +39,7 @@ func (v *Settings) WriteText(w io.Writer) {
 	} else {
 		fmt.Fprintf(w, "The settings file is %s.\n\n", *v.File)
 	}
-	writeTable(w, "", []string{"Setting", "Value", "Changes on", "From"}, mapList(v.Settings, func(s Setting) []string {
+	output.Table(w, "", []string{"Setting", "Value", "Changes on", "From"}, output.List(v.Settings, func(s Setting) []string {
 		row := []string{s.Name, s.Value, "restart", "default"}
 		if s.Reloads {
 			row[2] = "reload"

@@ -7,7 +7,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/fetchagent/fetchagent/internal/sim"
+	"github.com/fetchagent/fetchagent/internal/lab/sim"
+	"github.com/fetchagent/fetchagent/internal/text/output"
+	"github.com/fetchagent/fetchagent/internal/text/words"
 )
 
 // Simulation is the view of the policies compared on one host or on many.
@@ -72,7 +74,7 @@ func NewSimulation(fleet sim.Fleet, seed uint64) *Simulation {
 			v.MixedHosts++
 		}
 	}
-	v.Behind = mapList(v.summary.Behind, func(c *sim.Comparison) HostBehind { return HostBehind{c.Name, 1 + c.Gain()} })
+	v.Behind = output.List(v.summary.Behind, func(c *sim.Comparison) HostBehind { return HostBehind{c.Name, 1 + c.Gain()} })
 	for p := range sim.Policies {
 		t := fleet.Totals(p)
 		var tracks []sim.Track
@@ -83,7 +85,7 @@ func NewSimulation(fleet sim.Fleet, seed uint64) *Simulation {
 			UnfitStarts: t.UnfitStarts, Requests: t.Requests, RequestsPerDay: v.perHostDay(t.Requests), UsefulFLOP: t.UsefulFLOP,
 			MixedLost: t.MixedLost, Lost: t.CPU.Lost + t.GPU.Lost, Idle: t.CPU.Idle + t.GPU.Idle,
 			Finished: t.Finished, Failed: t.Failed, Late: t.Late, Expired: t.Expired, ShareDistance: t.ShareDistance,
-			Devices: mapList(tracks, newSimulatedDevice),
+			Devices: output.List(tracks, newSimulatedDevice),
 		}
 	}
 	return v
@@ -103,23 +105,23 @@ var policyTitles = [sim.Policies]string{"device", "stock", "stock, all GPUs"}
 
 // WriteText writes the view for a terminal.
 func (v *Simulation) WriteText(w io.Writer) {
-	writeWrapped(w, "", v.heading())
+	output.Wrapped(w, "", v.heading())
 	if v.Hosts == 1 {
 		for i := range v.fleet[0].Projects {
 			p := &v.fleet[0].Projects[i]
-			writeWrapped(w, "  "+p.Name+": ", simulatedProjectWords(p))
+			output.Wrapped(w, "  "+p.Name+": ", simulatedProjectWords(p))
 		}
 	}
 	fmt.Fprintln(w)
-	writeTable(w, "", append([]string{""}, policyTitles[:]...), v.measures())
+	output.Table(w, "", append([]string{""}, policyTitles[:]...), v.measures())
 	fmt.Fprintln(w)
-	writeWrapped(w, "", lostTimeWords)
+	output.Wrapped(w, "", lostTimeWords)
 	if v.Hosts > 1 {
 		fmt.Fprintln(w, "\nThe device policy against the better stock setting:")
-		writeTable(w, "  ", nil, v.verdicts())
+		output.Table(w, "  ", nil, v.verdicts())
 		if len(v.Behind) > 0 {
 			fmt.Fprintln(w)
-			writeWrapped(w, "", v.behindWords())
+			output.Wrapped(w, "", v.behindWords())
 		}
 	}
 	if v.Page != nil {
@@ -133,27 +135,27 @@ const lostTimeWords = "Time is lost when a device is idle while some project has
 
 func (v *Simulation) heading() string {
 	if v.Hosts == 1 {
-		return fmt.Sprintf("Simulated %s for %s, seed %d: %s.", v.fleet[0].Name, span(v.fleet[0].Seconds), v.Seed, simulatedHostWords(v.fleet[0]))
+		return fmt.Sprintf("Simulated %s for %s, seed %d: %s.", v.fleet[0].Name, words.Span(v.fleet[0].Seconds), v.Seed, simulatedHostWords(v.fleet[0]))
 	}
 	return fmt.Sprintf("Simulated %d generated hosts for %s, seed %d: %d are mixed, with unlike cards or several vendors.",
-		v.Hosts, span(v.fleet[0].Seconds), v.Seed, v.MixedHosts)
+		v.Hosts, words.Span(v.fleet[0].Seconds), v.Seed, v.MixedHosts)
 }
 
 func simulatedHostWords(c *sim.Comparison) string {
 	tracks := c.Results[sim.Device].Devices
-	return fmt.Sprintf("%s, %s and a buffer of %s plus %s", count(tracks[0].Count, "CPU"), count(len(tracks)-1, "GPU"), span(c.Buffer.Min), span(c.Buffer.Extra))
+	return fmt.Sprintf("%s, %s and a buffer of %s plus %s", words.Count(tracks[0].Count, "CPU"), words.Count(len(tracks)-1, "GPU"), words.Span(c.Buffer.Min), words.Span(c.Buffer.Extra))
 }
 
 func simulatedProjectWords(p *sim.Project) string {
-	traits := []string{"share " + trimmed(p.Share, 2)}
+	traits := []string{"share " + words.Decimal(p.Share, 2)}
 	add := func(has bool, format string, args ...any) {
 		if has {
 			traits = append(traits, fmt.Sprintf(format, args...))
 		}
 	}
 	add(math.IsInf(p.Refill, 1), "its jobs are queued once")
-	add(p.Refill > 0 && !math.IsInf(p.Refill, 1), "a batch of jobs about every %s", span(p.Refill))
-	add(p.Overrun != 0 && p.Overrun != 1, "jobs take %s times their estimate", trimmed(p.Overrun, 2))
+	add(p.Refill > 0 && !math.IsInf(p.Refill, 1), "a batch of jobs about every %s", words.Span(p.Refill))
+	add(p.Overrun != 0 && p.Overrun != 1, "jobs take %s times their estimate", words.Decimal(p.Overrun, 2))
 	limits := p.Model.Config.Limits
 	add(limits.Total.Tasks+limits.CPU.Tasks+limits.GPU.Tasks+len(p.Model.Config.AppLimits) > 0, "a limit on tasks in progress")
 	add(p.AppConfig.ProjectMaxConcurrent > 0, "at most %d running", p.AppConfig.ProjectMaxConcurrent)
@@ -169,18 +171,18 @@ func percentOf(part, whole float64) string {
 	if whole == 0 {
 		return "-"
 	}
-	return trimmed(100*part/whole, 1) + "%"
+	return words.Decimal(100*part/whole, 1) + "%"
 }
 
 // operations words a number of floating-point operations.
 func operations(flop float64) string {
 	if flop >= 1e18 {
-		return trimmed(flop/1e18, 2) + " EFLOP"
+		return words.Decimal(flop/1e18, 2) + " EFLOP"
 	}
-	return trimmed(flop/1e15, 2) + " PFLOP"
+	return words.Decimal(flop/1e15, 2) + " PFLOP"
 }
 
-func deviceDays(seconds float64) string { return trimmed(seconds/86400, 1) + " device-days" }
+func deviceDays(seconds float64) string { return words.Decimal(seconds/86400, 1) + " device-days" }
 
 // measures returns a row for each measure, with a cell for each policy after its name.
 func (v *Simulation) measures() (rows [][]string) {
@@ -212,7 +214,7 @@ func (v *Simulation) measures() (rows [][]string) {
 	addCount("Tasks late", func(t sim.Totals) int { return t.Late })
 	addCount("Tasks expired", func(t sim.Totals) int { return t.Expired })
 	add("Distance from shares", func(_ sim.Policy, t sim.Totals) string { return percentOf(t.ShareDistance, 1) })
-	add("Requests a host a day", func(_ sim.Policy, t sim.Totals) string { return trimmed(v.perHostDay(t.Requests), 1) })
+	add("Requests a host a day", func(_ sim.Policy, t sim.Totals) string { return words.Decimal(v.perHostDay(t.Requests), 1) })
 	return rows
 }
 
@@ -223,9 +225,9 @@ func spentWords(s sim.Spent) string {
 func trackName(t *sim.Track) string {
 	switch {
 	case t.Card == nil:
-		return count(t.Count, "CPU")
+		return words.Count(t.Count, "CPU")
 	case t.Card.Memory().Known():
-		return t.Card.Name.Value + ", " + size(t.Card.Memory().Value)
+		return t.Card.Name.Value + ", " + words.Size(t.Card.Memory().Value)
 	}
 	return t.Card.Name.Value
 }
@@ -255,11 +257,11 @@ func changeWords(p sim.Pair) string {
 
 func (v *Simulation) behindWords() string {
 	const most = 10
-	hosts := mapList(v.Behind[:min(len(v.Behind), most)], func(h HostBehind) string {
+	hosts := output.List(v.Behind[:min(len(v.Behind), most)], func(h HostBehind) string {
 		return fmt.Sprintf("%s (by %s)", h.Name, percentOf(1-h.Ratio, 1))
 	})
 	if rest := len(v.Behind) - most; rest > 0 {
 		hosts = append(hosts, fmt.Sprint(rest, " more"))
 	}
-	return "It does less useful work on " + joinAnd(hosts) + ". To look at one, replace --hosts by --only and its number."
+	return "It does less useful work on " + words.And(hosts) + ". To look at one, replace --hosts by --only and its number."
 }

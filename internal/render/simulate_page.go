@@ -9,7 +9,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fetchagent/fetchagent/internal/sim"
+	"github.com/fetchagent/fetchagent/internal/lab/sim"
+	"github.com/fetchagent/fetchagent/internal/text/output"
+	"github.com/fetchagent/fetchagent/internal/text/words"
 )
 
 //go:embed simulate.html
@@ -60,7 +62,7 @@ type trackArea struct{ Class, Path string }
 func (v *Simulation) WritePage(w io.Writer, shown []*sim.Comparison) error {
 	page := simulationPage{
 		Heading: v.heading(), Lost: lostTimeWords, Policies: policyTitles[:], Measures: v.measures(),
-		Hosts: mapList(shown, newHostChart), Width: sim.Columns, Height: TrackHeight,
+		Hosts: output.List(shown, newHostChart), Width: sim.Columns, Height: TrackHeight,
 	}
 	if v.Hosts > 1 {
 		page.Verdicts = v.verdicts()
@@ -111,7 +113,7 @@ func outageRow(project string, outages []sim.Interval, seconds float64) trackRow
 		down += o.End - o.Start
 		fmt.Fprintf(&path, "M%.1f 0H%.1fV%dH%.1[1]fZ", o.Start/seconds*sim.Columns, o.End/seconds*sim.Columns, TrackHeight)
 	}
-	return trackRow{Label: project, Note: span(down) + " down", Thin: true, Areas: []trackArea{{"down", path.String()}}}
+	return trackRow{Label: project, Note: words.Span(down) + " down", Thin: true, Areas: []trackArea{{"down", path.String()}}}
 }
 
 // stackedAreas draws each use up to the sum of itself and those below it, so
@@ -161,9 +163,9 @@ func axisTicks(seconds float64) (ticks []axisTick) {
 		step = steps[i]
 	}
 	for hours := 0.0; hours*3600 < 0.92*seconds; hours += step {
-		label := trimmed(hours, 2) + " h"
+		label := words.Decimal(hours, 2) + " h"
 		if step >= 24 {
-			label = trimmed(hours/24, 0) + " d"
+			label = words.Decimal(hours/24, 0) + " d"
 		}
 		ticks = append(ticks, axisTick{math.Round(hours*3600/seconds*1e4) / 100, label})
 	}

@@ -9,8 +9,11 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/fetchagent/fetchagent/internal/engine"
-	"github.com/fetchagent/fetchagent/internal/state"
+	"github.com/fetchagent/fetchagent/finding"
+	"github.com/fetchagent/fetchagent/internal/client/engine"
+	"github.com/fetchagent/fetchagent/internal/client/state"
+	"github.com/fetchagent/fetchagent/internal/text/output"
+	"github.com/fetchagent/fetchagent/internal/text/words"
 	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
@@ -19,11 +22,11 @@ import (
 type Status struct {
 	Running bool `json:"running"`
 	// Resting is why no task may run: paused, battery or hours.
-	Resting  *engine.Rest    `json:"resting"`
-	Projects []ProjectStatus `json:"projects"`
-	GPUs     []CardStatus    `json:"gpus"`
-	Tasks    []TaskStatus    `json:"tasks"`
-	Findings []Finding       `json:"findings"`
+	Resting  *engine.Rest      `json:"resting"`
+	Projects []ProjectStatus   `json:"projects"`
+	GPUs     []CardStatus      `json:"gpus"`
+	Tasks    []TaskStatus      `json:"tasks"`
+	Findings []finding.Finding `json:"findings"`
 
 	now       float64
 	everyTask bool
@@ -87,12 +90,12 @@ type TaskStatus struct {
 
 // NewStatus makes the view. last holds each project's last exchange, by URL.
 func NewStatus(e *engine.Engine, last map[string]*state.Summary, running, everyTask bool, now float64) Status {
-	v := Status{Running: running, Resting: orNull(e.Resting(now)), Findings: statusFindings(e, last, now), now: now, everyTask: everyTask}
-	v.Tasks = mapList(e.Tasks(), func(t *engine.Task) TaskStatus { return taskStatus(e, t, now) })
-	v.GPUs = mapList(e.Host().Devices, func(d probe.Device) CardStatus { return cardStatus(e, &d, v.Tasks) })
-	v.Projects = mapList(e.Projects(), func(p *engine.Project) ProjectStatus {
+	v := Status{Running: running, Resting: output.OrNull(e.Resting(now)), Findings: statusFindings(e, last, now), now: now, everyTask: everyTask}
+	v.Tasks = output.List(e.Tasks(), func(t *engine.Task) TaskStatus { return taskStatus(e, t, now) })
+	v.GPUs = output.List(e.Host().Devices, func(d probe.Device) CardStatus { return cardStatus(e, &d, v.Tasks) })
+	v.Projects = output.List(e.Projects(), func(p *engine.Project) ProjectStatus {
 		s := ProjectStatus{
-			URL: p.URL, Name: orNull(p.Name), HostID: orNull(p.HostID), Share: p.Share(), Tasks: p.Held(),
+			URL: p.URL, Name: output.OrNull(p.Name), HostID: output.OrNull(p.HostID), Share: p.Share(), Tasks: p.Held(),
 			NextRequest: max(int64(math.Ceil(p.NextRequest())), int64(now)),
 			Paused:      p.Paused, NoNewWork: p.NoNewWork, NoWorkFor: append([]wire.Resource{}, p.NoWorkFor...), Detaching: p.Detaching,
 		}
@@ -105,19 +108,19 @@ func NewStatus(e *engine.Engine, last map[string]*state.Summary, running, everyT
 }
 
 func lastExchange(x *state.Summary) *LastExchange {
-	return &LastExchange{int64(x.At), x.Tasks, append([]string{}, x.Messages...), orNull(x.Error)}
+	return &LastExchange{int64(x.At), x.Tasks, append([]string{}, x.Messages...), output.OrNull(x.Error)}
 }
 
 // statusFindings returns those of the probe, the engine and the last exchanges, the gravest first.
-func statusFindings(e *engine.Engine, last map[string]*state.Summary, now float64) []Finding {
+func statusFindings(e *engine.Engine, last map[string]*state.Summary, now float64) []finding.Finding {
 	findings := ProbeFindings(e.Host())
 	for _, p := range e.Projects() {
 		findings = append(findings, StandingFindings(e, p, now)...)
 		if x := last[p.URL]; x != nil {
-			findings = append(findings, mapList(x.Findings, func(f state.Finding) Finding { return Finding(f) })...)
+			findings = append(findings, x.Findings...)
 		}
 	}
-	slices.SortStableFunc(findings, func(a, b Finding) int { return cmp.Compare(a.Severity.Rank(), b.Severity.Rank()) })
+	slices.SortStableFunc(findings, func(a, b finding.Finding) int { return cmp.Compare(a.Severity.Rank(), b.Severity.Rank()) })
 	return findings
 }
 
@@ -126,16 +129,16 @@ func taskStatus(e *engine.Engine, t *engine.Task, now float64) TaskStatus {
 	s := TaskStatus{
 		Name: t.Name, Project: t.Project, State: taskState(t, now), App: t.Version.App, PlanClass: t.Version.PlanClass,
 		Resource: t.Usage.Resource, Devices: cardIDs(cards), RunningOn: cardIDs(t.Cards()),
-		Fraction: t.Fraction, Remaining: math.Round(t.Remaining(now)), Deadline: orNull(int64(t.Deadline)), version: versionName(t.Version),
+		Fraction: t.Fraction, Remaining: math.Round(t.Remaining(now)), Deadline: output.OrNull(int64(t.Deadline)), version: words.Version(t.Version),
 	}
 	if t.Running() {
 		cards = t.Cards()
 	}
-	if s.place = Place(cards); len(cards) == 0 && t.Usage.Resource != wire.CPU {
+	if s.place = words.Place(cards); len(cards) == 0 && t.Usage.Resource != wire.CPU {
 		s.place = "-"
 	}
 	if t.End != nil {
-		s.ExitStatus, s.Message = new(t.End.ExitStatus), orNull(t.End.Message)
+		s.ExitStatus, s.Message = new(t.End.ExitStatus), output.OrNull(t.End.Message)
 	}
 	return s
 }
@@ -162,7 +165,7 @@ func taskState(t *engine.Task, now float64) string {
 
 func cardStatus(e *engine.Engine, d *probe.Device, tasks []TaskStatus) CardStatus {
 	settings := e.Settings().Cards[d.ID]
-	s := CardStatus{GPU: newGPU(d), Paused: settings.Paused, TasksPerCard: orNull(settings.Tasks), Running: []string{}, name: auditedCard(d)}
+	s := CardStatus{GPU: newGPU(d), Paused: settings.Paused, TasksPerCard: output.OrNull(settings.Tasks), Running: []string{}, name: words.Card(d)}
 	for i := range tasks {
 		if t := &tasks[i]; slices.Contains(t.RunningOn, d.ID) {
 			s.Running = append(s.Running, t.Name)
@@ -172,7 +175,7 @@ func cardStatus(e *engine.Engine, d *probe.Device, tasks []TaskStatus) CardStatu
 	}
 	switch {
 	case len(s.Running) > 0:
-		s.doing = "running " + count(len(s.Running), "task")
+		s.doing = "running " + words.Count(len(s.Running), "task")
 	case !d.Usable():
 		s.doing = "unusable"
 	case !slices.ContainsFunc(e.Cards(), func(c *probe.Device) bool { return c.ID == d.ID }):
@@ -212,21 +215,21 @@ func (v Status) WriteText(w io.Writer) {
 	section := func(header []string, rows [][]string) {
 		if len(rows) > 0 {
 			fmt.Fprintln(w)
-			writeTable(w, "", header, rows)
+			output.Table(w, "", header, rows)
 		}
 	}
-	section([]string{"Project", "Host", "Tasks", "Last request", "Next"}, mapList(v.Projects, v.projectRow))
+	section([]string{"Project", "Host", "Tasks", "Last request", "Next"}, output.List(v.Projects, v.projectRow))
 	for _, p := range v.Projects {
 		if p.Last != nil && p.Last.Error != nil {
-			writeWrapped(w, "  failed: ", *p.Last.Error)
+			output.Wrapped(w, "  failed: ", *p.Last.Error)
 		} else if p.Last != nil && len(p.Last.Messages) > 0 {
-			writeWrapped(w, "  "+*cmp.Or(p.Name, &p.URL)+" said: ", strings.Join(p.Last.Messages, "; "))
+			output.Wrapped(w, "  "+*cmp.Or(p.Name, &p.URL)+" said: ", strings.Join(p.Last.Messages, "; "))
 		}
 	}
-	section([]string{"Card", "Memory", "State", "Queued"}, mapList(v.GPUs, func(c CardStatus) []string {
+	section([]string{"Card", "Memory", "State", "Queued"}, output.List(v.GPUs, func(c CardStatus) []string {
 		memory := "unknown"
 		if known := cmp.Or(c.VRAM, c.UsableVRAM); known != nil {
-			memory = megabytes(*known)
+			memory = words.Megabytes(*known)
 		}
 		return []string{c.name, memory, c.doing, strconv.Itoa(c.Queued)}
 	}))
@@ -243,14 +246,14 @@ func (v Status) projectRow(p ProjectStatus) []string {
 		host = strconv.FormatInt(*p.HostID, 10)
 	}
 	if p.Last != nil {
-		outcome := count(p.Last.Tasks, "task")
+		outcome := words.Count(p.Last.Tasks, "task")
 		if p.Last.Error != nil {
 			outcome = "failed"
 		}
-		last = span(v.now-float64(p.Last.Time)) + " ago: " + outcome
+		last = words.Span(v.now-float64(p.Last.Time)) + " ago: " + outcome
 	}
 	if wait := float64(p.NextRequest) - v.now; wait >= 1 { // it was rounded up
-		next = "not for " + span(wait)
+		next = "not for " + words.Span(wait)
 	}
 	switch {
 	case p.Detaching:
@@ -260,7 +263,7 @@ func (v Status) projectRow(p ProjectStatus) []string {
 	case p.NoNewWork:
 		next += "; no new work"
 	case len(p.NoWorkFor) > 0:
-		next += "; no work for " + joinAnd(mapList(p.NoWorkFor, resourceName))
+		next += "; no work for " + words.And(output.List(p.NoWorkFor, words.Resource))
 	}
 	return []string{p.URL, host, strconv.Itoa(p.Tasks), last, next}
 }
@@ -291,15 +294,15 @@ func (v Status) taskRows() [][]string {
 		groups[k].n++
 		groups[k].left += t.Remaining
 	}
-	return mapList(order, func(k kind) []string {
+	return output.List(order, func(k kind) []string {
 		g := groups[k]
 		name, due := g.first.Name, "-"
 		if g.n > 1 {
-			name = count(g.n, "task")
+			name = words.Count(g.n, "task")
 		}
 		if g.first.Deadline != nil {
-			due = span(float64(*g.first.Deadline) - v.now)
+			due = words.Span(float64(*g.first.Deadline) - v.now)
 		}
-		return []string{name, k.version, k.state, span(g.left), due, k.place}
+		return []string{name, k.version, k.state, words.Span(g.left), due, k.place}
 	})
 }

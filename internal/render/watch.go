@@ -9,8 +9,10 @@ import (
 	"time"
 
 	"github.com/fetchagent/fetchagent/finding"
+	"github.com/fetchagent/fetchagent/internal/diagnose/watch"
 	"github.com/fetchagent/fetchagent/internal/stock/history"
-	"github.com/fetchagent/fetchagent/internal/watch"
+	"github.com/fetchagent/fetchagent/internal/text/output"
+	"github.com/fetchagent/fetchagent/internal/text/words"
 )
 
 // Watch is the view of `watch`, which is printed when it ends.
@@ -57,10 +59,10 @@ func NewWatch(verbose bool) *Watch {
 }
 
 // news leaves out of an exchange's findings what the one before it had too.
-func (v *Watch) news(e watch.Event) []Finding {
+func (v *Watch) news(e watch.Event) []finding.Finding {
 	findings, before := AuditFindings(e.Audit.Findings), v.last[e.Project]
-	v.last[e.Project] = mapList(findings, func(f Finding) finding.Code { return f.Code })
-	return slices.DeleteFunc(findings, func(f Finding) bool {
+	v.last[e.Project] = output.List(findings, func(f finding.Finding) finding.Code { return f.Code })
+	return slices.DeleteFunc(findings, func(f finding.Finding) bool {
 		return !v.verbose && (f.Severity == finding.Info || slices.Contains(before, f.Code))
 	})
 }
@@ -76,9 +78,9 @@ func (v *Watch) keep(f DoctorFinding, e watch.Event) {
 }
 
 // Add records an event and writes it for people. It returns the findings that it told of.
-func (v *Watch) Add(w io.Writer, e watch.Event) (told []Finding) {
+func (v *Watch) Add(w io.Writer, e watch.Event) (told []finding.Finding) {
 	stamp := e.Time.Format(time.DateTime) + " "
-	say := func(format string, args ...any) { writeWrapped(w, stamp, fmt.Sprintf(format, args...)) }
+	say := func(format string, args ...any) { output.Wrapped(w, stamp, fmt.Sprintf(format, args...)) }
 	switch e.Kind {
 	case watch.Connected:
 		say("Following the client.")
@@ -88,7 +90,7 @@ func (v *Watch) Add(w io.Writer, e watch.Event) (told []Finding) {
 		say("Trouble: %v", e.Err)
 	case watch.Exchanged:
 		v.Exchanges++
-		say("%s answered a request with %s.", e.Project, count(len(e.Audit.Tasks), "task"))
+		say("%s answered a request with %s.", e.Project, words.Count(len(e.Audit.Tasks), "task"))
 		told = v.news(e)
 		writeFindings(w, "  ", told)
 		for _, f := range told {
@@ -99,14 +101,14 @@ func (v *Watch) Add(w io.Writer, e watch.Event) (told []Finding) {
 		v.Failures++
 		where := ""
 		if e.Card != nil {
-			where = " on the " + auditedCard(e.Card.Device)
+			where = " on the " + words.Card(e.Card.Device)
 		}
 		say("%s: task %s of %s failed%s%s.", e.Project, e.Run.Task, e.Run.App, where, strings.Replace(exitWords(e.Run.ExitStatus), ", the last", "", 1))
 	case watch.Raised:
 		f := diagnosed{e.Evidence, e.Diagnosis}.finding(e.Finding)
 		v.keep(f, e)
 		say("Found:")
-		told = []Finding{f.Finding}
+		told = []finding.Finding{f.Finding}
 		writeFindings(w, "  ", told)
 	case watch.Cleared:
 		for i, f := range v.Findings {
@@ -127,12 +129,12 @@ func (v *Watch) Add(w io.Writer, e watch.Event) (told []Finding) {
 
 // End adds what the watcher knows at last.
 func (v *Watch) End(h history.History) {
-	v.Needs = mapList(h.Needs, func(n history.Need) WatchedNeed { return WatchedNeed{n, orNull(n.PlanClass)} })
-	v.Runs = mapList(h.Runs, func(r history.Run) WatchedRun { return WatchedRun{r, orNull(r.Card)} })
+	v.Needs = output.List(h.Needs, func(n history.Need) WatchedNeed { return WatchedNeed{n, output.OrNull(n.PlanClass)} })
+	v.Runs = output.List(h.Runs, func(r history.Run) WatchedRun { return WatchedRun{r, output.OrNull(r.Card)} })
 }
 
 // WriteText implements a view.
 func (v *Watch) WriteText(w io.Writer) {
 	fmt.Fprintf(w, "Saw %s and %s. The history has the needs of %s, and %s.\n",
-		count(v.Exchanges, "exchange"), count(v.Failures, "failed task"), count(len(v.Needs), "app version"), count(len(v.Runs), "task"))
+		words.Count(v.Exchanges, "exchange"), words.Count(v.Failures, "failed task"), words.Count(len(v.Needs), "app version"), words.Count(len(v.Runs), "task"))
 }

@@ -7,7 +7,8 @@ import (
 	"log/slog"
 	"strings"
 
-	"github.com/fetchagent/fetchagent/internal/watch"
+	"github.com/fetchagent/fetchagent/internal/diagnose/watch"
+	"github.com/fetchagent/fetchagent/internal/text/words"
 )
 
 // Log is [Watch.Add] for a log of records, such as the journal.
@@ -27,7 +28,7 @@ func (v *Watch) Log(log *slog.Logger, e watch.Event) {
 		log.Info("request", "received", len(e.Audit.Tasks))
 	case watch.TaskFailed:
 		if e.Card != nil {
-			log = log.With("on", auditedCard(e.Card.Device))
+			log = log.With("on", words.Card(e.Card.Device))
 		}
 		log.Warn("failed", "task", e.Run.Task, "app", e.Run.App, "status", e.Run.ExitStatus)
 	case watch.Cleared:

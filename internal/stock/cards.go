@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 
 	"github.com/fetchagent/fetchagent/appconfig"
-	"github.com/fetchagent/fetchagent/internal/textfile"
+	"github.com/fetchagent/fetchagent/internal/text/textfile"
 	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/probe/detect"
 )

@@ -13,9 +13,9 @@ import (
 	"strings"
 
 	"github.com/fetchagent/fetchagent/appconfig"
-	"github.com/fetchagent/fetchagent/internal/boincxml"
-	"github.com/fetchagent/fetchagent/internal/store"
-	"github.com/fetchagent/fetchagent/internal/textfile"
+	"github.com/fetchagent/fetchagent/internal/boinc"
+	"github.com/fetchagent/fetchagent/internal/boinc/boincxml"
+	"github.com/fetchagent/fetchagent/internal/text/textfile"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
@@ -24,11 +24,8 @@ const MaxStateBytes = 1024 * textfile.MB
 
 // The names of the files that belong to no project.
 const (
-	StateFile               = "client_state.xml"
-	ConfigFile              = "cc_config.xml"
-	CoprocFile              = "coproc_info.xml"
-	PreferencesFile         = "global_prefs.xml"
-	PreferencesOverrideFile = "global_prefs_override.xml"
+	StateFile  = "client_state.xml"
+	CoprocFile = "coproc_info.xml"
 )
 
 // Dir is a data directory. Where a file has two readings, the stock client's has been applied.
@@ -55,10 +52,10 @@ type Files struct {
 
 // FilesOf returns where a data directory keeps the files of a project.
 func FilesOf(dir, url string) Files {
-	name := store.ProjectDirName(url)
+	name := boinc.ProjectDirName(url)
 	own := filepath.Join(dir, "projects", name)
 	return Files{
-		Dir: own, AppConfig: filepath.Join(own, "app_config.xml"), AppInfo: filepath.Join(own, "app_info.xml"),
+		Dir: own, AppConfig: filepath.Join(own, appconfig.AppConfigFile), AppInfo: filepath.Join(own, appconfig.AppInfoFile),
 		Account: filepath.Join(dir, "account_"+name+".xml"),
 		Request: filepath.Join(dir, "sched_request_"+name+".xml"),
 		Reply:   filepath.Join(dir, "sched_reply_"+name+".xml"),
@@ -181,46 +178,22 @@ func resources(types []string) []wire.Resource {
 	return list
 }
 
-// readOptional reads a configuration file as it is on disk. One that is not there is nil.
-func readOptional(path string) ([]byte, error) {
-	info, err := os.Stat(path)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return nil, nil
-	case err == nil && info.Size() > appconfig.MaxBytes:
-		return nil, fmt.Errorf("%s: %w", path, textfile.TooLargeError{LimitBytes: appconfig.MaxBytes})
-	}
-	return os.ReadFile(path)
-}
-
-// ReadConfig reads a configuration file that may be absent. Its errors name the file.
-func ReadConfig[T any](path string, read func([]byte) (T, error)) (reading T, present bool, err error) {
-	content, err := readOptional(path)
-	if err != nil {
-		return reading, false, err
-	}
-	if reading, err = read(content); err != nil {
-		err = fmt.Errorf("%s: %w", path, err)
-	}
-	return reading, content != nil, err
-}
-
 func (d *Dir) readSettings() (err error) {
-	if d.Config, _, err = ReadConfig(filepath.Join(d.Path, ConfigFile), appconfig.ReadClientConfig); err != nil {
+	if d.Config, _, err = appconfig.ReadFile(filepath.Join(d.Path, appconfig.ClientConfigFile), appconfig.ReadClientConfig); err != nil {
 		return err
 	}
 	if err := d.readPreferences(); err != nil {
 		return err
 	}
 	for _, p := range d.Projects {
-		info, anonymous, err := ReadConfig(p.Files.AppInfo, appconfig.ReadAppInfo)
+		info, anonymous, err := appconfig.ReadFile(p.Files.AppInfo, appconfig.ReadAppInfo)
 		if err != nil {
 			return err
 		}
 		if anonymous {
 			p.useOwnApps(info.Stock)
 		}
-		if p.AppConfig, _, err = ReadConfig(p.Files.AppConfig, appconfig.ReadAppConfig); err != nil {
+		if p.AppConfig, _, err = appconfig.ReadFile(p.Files.AppConfig, appconfig.ReadAppConfig); err != nil {
 			return err
 		}
 		p.configure(d.Host.FLOPS)
@@ -230,11 +203,11 @@ func (d *Dir) readSettings() (err error) {
 
 // readPreferences reads them for the venue that the host has at the project from which they came.
 func (d *Dir) readPreferences() error {
-	override, err := readOptional(filepath.Join(d.Path, PreferencesOverrideFile))
+	override, err := appconfig.Content(filepath.Join(d.Path, appconfig.PreferencesOverrideFile))
 	if err != nil {
 		return err
 	}
-	d.Preferences, _, err = ReadConfig(filepath.Join(d.Path, PreferencesFile), func(global []byte) (appconfig.Reading[appconfig.Preferences], error) {
+	d.Preferences, _, err = appconfig.ReadFile(filepath.Join(d.Path, appconfig.PreferencesFile), func(global []byte) (appconfig.Reading[appconfig.Preferences], error) {
 		prefs, err := appconfig.ReadPreferences(global, override, d.Venue)
 		if source := d.Project(prefs.Stock.SourceProject); err == nil && source != nil && source.Venue != d.Venue {
 			d.Venue = source.Venue
@@ -251,25 +224,9 @@ func (p *Project) useOwnApps(info appconfig.AppInfo) {
 		p.Apps = append(p.Apps, wire.App{Name: name})
 	}
 	for _, v := range info.Versions {
-		p.Versions = append(p.Versions, new(OwnVersion(v)))
+		p.Versions = append(p.Versions, new(v.Wire()))
 	}
 	p.link()
-}
-
-// OwnVersion converts a version of app_info.xml.
-func OwnVersion(v appconfig.InfoVersion) wire.AppVersion {
-	own := wire.AppVersion{
-		VersionID:  wire.VersionID{App: v.App, VersionNum: v.Version, Platform: v.Platform, PlanClass: v.PlanClass},
-		Usage:      wire.Usage{CPUs: v.CPUs, FLOPS: v.FLOPS, Cmdline: v.CommandLine},
-		APIVersion: v.APIVersion, GPURAM: int64(v.GPURAMBytes),
-	}
-	if v.Coproc.Count > 0 {
-		own.Coproc = &wire.CoprocUse{Type: v.Coproc.Type, Count: v.Coproc.Count}
-	}
-	for _, f := range v.Files {
-		own.Files = append(own.Files, wire.FileRef{Name: f.Name, OpenName: f.OpenName, MainProgram: f.MainProgram, Copy: f.Copy})
-	}
-	return own
 }
 
 // configure applies app_config.xml, and then the defaults for what a version leaves unsaid.

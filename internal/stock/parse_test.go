@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/fetchagent/fetchagent/internal/sharedtest"
+	"github.com/fetchagent/fetchagent/internal/testkit/sharedtest"
 )
 
 func TestPublishedStates(t *testing.T) {

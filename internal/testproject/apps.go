@@ -9,8 +9,8 @@ import (
 	"maps"
 
 	"github.com/fetchagent/fetchagent/fetch/selection"
-	"github.com/fetchagent/fetchagent/internal/demoapp"
-	"github.com/fetchagent/fetchagent/internal/textfile"
+	"github.com/fetchagent/fetchagent/internal/testproject/demoapp"
+	"github.com/fetchagent/fetchagent/internal/text/textfile"
 )
 
 // App is what stands behind one of the catalog's apps. Its program opens the

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/fetchagent/fetchagent/fetch/selection"
-	"github.com/fetchagent/fetchagent/internal/codesign"
-	"github.com/fetchagent/fetchagent/internal/demoapp"
+	"github.com/fetchagent/fetchagent/internal/boinc/codesign"
+	"github.com/fetchagent/fetchagent/internal/testproject/demoapp"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 

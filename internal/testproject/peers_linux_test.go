@@ -11,10 +11,10 @@ import (
 	"time"
 
 	"github.com/fetchagent/fetchagent/fetch/selection"
-	"github.com/fetchagent/fetchagent/internal/demoapp"
-	"github.com/fetchagent/fetchagent/internal/emulate"
-	"github.com/fetchagent/fetchagent/internal/peertest"
+	"github.com/fetchagent/fetchagent/internal/lab/emulate"
+	"github.com/fetchagent/fetchagent/internal/testkit/peertest"
 	"github.com/fetchagent/fetchagent/internal/testproject"
+	"github.com/fetchagent/fetchagent/internal/testproject/demoapp"
 	"github.com/fetchagent/fetchagent/probe"
 )
 

@@ -15,9 +15,9 @@ import (
 	"time"
 
 	"github.com/fetchagent/fetchagent/fetch/selection"
-	"github.com/fetchagent/fetchagent/internal/codesign"
-	"github.com/fetchagent/fetchagent/internal/demoapp"
-	"github.com/fetchagent/fetchagent/internal/loopback"
+	"github.com/fetchagent/fetchagent/internal/boinc/codesign"
+	"github.com/fetchagent/fetchagent/internal/sys/loopback"
+	"github.com/fetchagent/fetchagent/internal/testproject/demoapp"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 

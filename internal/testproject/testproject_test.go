@@ -15,12 +15,12 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/fetchagent/fetchagent/fetch/selection"
-	"github.com/fetchagent/fetchagent/internal/codesign"
-	"github.com/fetchagent/fetchagent/internal/demoapp"
-	"github.com/fetchagent/fetchagent/internal/sharedtest"
-	"github.com/fetchagent/fetchagent/internal/store"
+	"github.com/fetchagent/fetchagent/internal/boinc/codesign"
+	"github.com/fetchagent/fetchagent/internal/client/store"
+	"github.com/fetchagent/fetchagent/internal/client/transfer"
+	"github.com/fetchagent/fetchagent/internal/testkit/sharedtest"
 	"github.com/fetchagent/fetchagent/internal/testproject"
-	"github.com/fetchagent/fetchagent/internal/transfer"
+	"github.com/fetchagent/fetchagent/internal/testproject/demoapp"
 	"github.com/fetchagent/fetchagent/schedclient"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fetchagent/fetchagent/internal/boincxml"
+	"github.com/fetchagent/fetchagent/internal/boinc/boincxml"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 

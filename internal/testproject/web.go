@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fetchagent/fetchagent/internal/boincxml"
-	"github.com/fetchagent/fetchagent/internal/codesign"
+	"github.com/fetchagent/fetchagent/internal/boinc/boincxml"
+	"github.com/fetchagent/fetchagent/internal/boinc/codesign"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 

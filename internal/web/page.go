@@ -13,8 +13,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/fetchagent/fetchagent/finding"
-	"github.com/fetchagent/fetchagent/internal/activity"
 	"github.com/fetchagent/fetchagent/internal/render"
+	"github.com/fetchagent/fetchagent/internal/sys/activity"
 	"github.com/fetchagent/fetchagent/internal/version"
 )
 

@@ -12,9 +12,10 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/fetchagent/fetchagent/internal/loopback"
+	"github.com/fetchagent/fetchagent/internal/diagnose/watch"
 	"github.com/fetchagent/fetchagent/internal/render"
-	"github.com/fetchagent/fetchagent/internal/watch"
+	"github.com/fetchagent/fetchagent/internal/sys/loopback"
+	"github.com/fetchagent/fetchagent/internal/text/output"
 )
 
 // Source takes an overview.
@@ -69,7 +70,7 @@ func handler(source Source, shelfLife time.Duration) http.Handler {
 	// The mux takes HEAD for GET, and answers any other method with 405.
 	mux := http.NewServeMux()
 	mux.Handle("GET /{$}", c.serving(document("text/html; charset=utf-8", writePage)))
-	mux.Handle("GET /status.json", c.serving(document("application/json", render.JSON)))
+	mux.Handle("GET /status.json", c.serving(document("application/json", output.JSON)))
 	mux.Handle("GET /metrics", c.serving(serveMetrics))
 	// Types are stated, since a registry on Windows can hold wrong ones.
 	for name, kind := range map[string]string{"page.css": "text/css", "page.js": "text/javascript", "icon.svg": "image/svg+xml"} {

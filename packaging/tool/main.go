@@ -19,7 +19,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/fetchagent/fetchagent/internal/emulate"
+	"github.com/fetchagent/fetchagent/internal/lab/emulate"
 )
 
 func main() {

@@ -16,7 +16,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/fetchagent/fetchagent/internal/emulate"
+	"github.com/fetchagent/fetchagent/internal/lab/emulate"
 	"github.com/fetchagent/fetchagent/probe"
 )
 

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fetchagent/fetchagent/internal/textfile"
+	"github.com/fetchagent/fetchagent/internal/text/textfile"
 	"github.com/fetchagent/fetchagent/probe"
 )
 

@@ -13,8 +13,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
-	"github.com/fetchagent/fetchagent/internal/emulate"
-	"github.com/fetchagent/fetchagent/internal/peertest"
+	"github.com/fetchagent/fetchagent/internal/lab/emulate"
+	"github.com/fetchagent/fetchagent/internal/testkit/peertest"
 	"github.com/fetchagent/fetchagent/probe"
 )
 

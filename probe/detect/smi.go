@@ -5,8 +5,8 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/fetchagent/fetchagent/internal/boincxml"
-	"github.com/fetchagent/fetchagent/internal/stock/eventlog"
+	"github.com/fetchagent/fetchagent/internal/boinc/boincxml"
+	"github.com/fetchagent/fetchagent/internal/boinc/eventlog"
 	"github.com/fetchagent/fetchagent/probe"
 )
 

@@ -6,7 +6,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/fetchagent/fetchagent/internal/boincxml"
+	"github.com/fetchagent/fetchagent/internal/boinc/boincxml"
 	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/probe/internal/cuda"
 	"github.com/fetchagent/fetchagent/schedclient/wire"

@@ -1,6 +1,6 @@
 package wire
 
-import "github.com/fetchagent/fetchagent/internal/boincxml"
+import "github.com/fetchagent/fetchagent/internal/boinc/boincxml"
 
 // ProjectConfig is what a project says of itself to anyone, at get_project_config.php.
 type ProjectConfig struct {

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fetchagent/fetchagent/internal/boincxml"
+	"github.com/fetchagent/fetchagent/internal/boinc/boincxml"
 )
 
 // MaxBytes is the most that fetchagent reads of a request or reply. A thousand

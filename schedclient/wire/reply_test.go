@@ -12,7 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
 
-	"github.com/fetchagent/fetchagent/internal/sharedtest"
+	"github.com/fetchagent/fetchagent/internal/testkit/sharedtest"
 )
 
 // twoTasks is a real reply with a GPU task, gpu1_0, and then a CPU task.

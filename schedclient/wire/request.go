@@ -3,7 +3,7 @@ package wire
 import (
 	"strings"
 
-	"github.com/fetchagent/fetchagent/internal/boincxml"
+	"github.com/fetchagent/fetchagent/internal/boinc/boincxml"
 )
 
 // AnonymousPlatform is the platform of a host that brings its own applications.

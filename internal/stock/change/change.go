@@ -19,8 +19,8 @@ import (
 	"time"
 
 	"github.com/fetchagent/fetchagent/appconfig"
-	"github.com/fetchagent/fetchagent/internal/atomicfile"
-	"github.com/fetchagent/fetchagent/internal/textfile"
+	"github.com/fetchagent/fetchagent/internal/sys/atomicfile"
+	"github.com/fetchagent/fetchagent/internal/text/textfile"
 )
 
 const (

@@ -17,9 +17,9 @@ import (
 	"slices"
 
 	"github.com/fetchagent/fetchagent/finding"
-	"github.com/fetchagent/fetchagent/internal/activity"
-	"github.com/fetchagent/fetchagent/internal/atomicfile"
-	"github.com/fetchagent/fetchagent/internal/textfile"
+	"github.com/fetchagent/fetchagent/internal/sys/activity"
+	"github.com/fetchagent/fetchagent/internal/sys/atomicfile"
+	"github.com/fetchagent/fetchagent/internal/text/textfile"
 )
 
 // Bounds. The oldest records go first.

@@ -7,7 +7,7 @@ import (
 	"runtime"
 	"strings"
 
-	"github.com/fetchagent/fetchagent/internal/textfile"
+	"github.com/fetchagent/fetchagent/internal/text/textfile"
 )
 
 // Driver is one installable client driver.

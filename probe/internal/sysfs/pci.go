@@ -15,7 +15,7 @@ import (
 	"github.com/jaypipes/ghw"
 	"github.com/jaypipes/pcidb"
 
-	"github.com/fetchagent/fetchagent/internal/textfile"
+	"github.com/fetchagent/fetchagent/internal/text/textfile"
 	"github.com/fetchagent/fetchagent/probe"
 )
 

@@ -1,0 +1,49 @@
+package finding
+
+import (
+	"cmp"
+	"slices"
+)
+
+// Rule is all that is known of one code, given evidence of type E.
+type Rule[E any] struct {
+	Code Code
+	// Severity is that of its findings, unless Check gives one another.
+	Severity Severity
+	// Meaning is the code's line in the manual.
+	Meaning string
+	// Hides lists its symptoms: they are not told of a subject that it is found of.
+	Hides []Code
+	// Check reports each finding, in words. Evidence that lacks what it needs gives none.
+	Check func(e E, report func(Finding))
+}
+
+// Table holds the rules for one kind of evidence.
+type Table[E any] struct{ rules []Rule[E] }
+
+// Add returns the rule's code, so that one declaration both names and enters it.
+func (t *Table[E]) Add(r Rule[E]) Code {
+	t.rules = append(t.rules, r)
+	return r.Code
+}
+
+// Rules lists the rules in the order in which they were added.
+func (t *Table[E]) Rules() []Rule[E] { return slices.Clone(t.rules) }
+
+// Check applies every rule. The gravest finding comes first, and none that another explains.
+func (t *Table[E]) Check(e E) []Finding {
+	var all []Finding
+	causes := map[Code][]Subject{}
+	for _, r := range t.rules {
+		r.Check(e, func(f Finding) {
+			f.Code, f.Severity = r.Code, cmp.Or(f.Severity, r.Severity)
+			all = append(all, f)
+			for _, symptom := range r.Hides {
+				causes[symptom] = append(causes[symptom], f.Subject)
+			}
+		})
+	}
+	all = slices.DeleteFunc(all, func(f Finding) bool { return slices.ContainsFunc(causes[f.Code], f.Subject.overlaps) })
+	slices.SortStableFunc(all, func(a, b Finding) int { return cmp.Compare(a.Severity.Rank(), b.Severity.Rank()) })
+	return all
+}

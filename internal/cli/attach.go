@@ -1,0 +1,133 @@
+package cli
+
+import (
+	"bufio"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/fetchagent/fetchagent/internal/boinc/boincxml"
+	"github.com/fetchagent/fetchagent/internal/client/agent"
+	"github.com/fetchagent/fetchagent/internal/text/textfile"
+	"github.com/fetchagent/fetchagent/schedclient"
+)
+
+const keyVariable = "FETCHAGENT_KEY"
+
+func newAttach(g *globals) *cobra.Command {
+	var f agentFlags
+	var order agent.Attach
+	var keyFile string
+	cmd := &cobra.Command{
+		Use:   "attach URL",
+		Short: "Join a project",
+		Long: `Attach joins a project with your account key, or looks the key up by e-mail address
+and password. The key is on the project's site, under your account; the weak key
+will do. It can also come from $` + keyVariable + `, which other users cannot see as they
+can a command line.
+
+The project sees fetchagent as a computer of its own, apart from the stock client.`,
+		Example: `  fetchagent attach https://project.example/ --email me@example.org
+  fetchagent attach https://project.example/ --key-file key.txt`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if order.URL, err = schedclient.MasterURL(args[0]); err != nil {
+				return usageError{err}
+			}
+			if order.Email != "" {
+				order.Password, err = askPassword(cmd, order.Email)
+			} else {
+				order.Key, err = accountKey(cmd, order.Key, keyFile)
+			}
+			if err != nil {
+				return err
+			}
+			return f.order(g, cmd, agent.Order{Attach: &order})
+		},
+	}
+	f.acceptHost(cmd)
+	f.addTimeout(cmd)
+	flags := cmd.Flags()
+	flags.StringVar(&order.Key, "key", "", "the account `KEY`")
+	flags.StringVar(&keyFile, "key-file", "", "read the key from `FILE`, which may be the stock client's account file, or - for standard input")
+	flags.StringVar(&order.Email, "email", "", "look the key up for this `ADDRESS`; the password is asked for, or read from standard input")
+	cmd.MarkFlagsMutuallyExclusive("key", "key-file", "email")
+	return cmd
+}
+
+var keyShape = regexp.MustCompile(`^[\w.+=/-]{1,255}$`)
+
+// accountKey never repeats in an error what it was given.
+func accountKey(cmd *cobra.Command, key, file string) (_ string, err error) {
+	if file == "-" {
+		key, err = textfile.Decode(cmd.InOrStdin(), textfile.MB)
+	} else if file != "" {
+		key, err = textfile.Read(file, textfile.MB)
+	} else if key = cmp.Or(key, os.Getenv(keyVariable)); key == "" {
+		return "", usagef("name your account with --key, --key-file, --email or $%s", keyVariable)
+	}
+	if err != nil {
+		return "", err
+	}
+	if doc, err := boincxml.Parse(key, "authenticator"); err == nil {
+		key = doc.Root.Text()
+	}
+	if key = strings.TrimSpace(key); !keyShape.MatchString(key) {
+		return "", errors.New("that is not an account key: one is a single word of letters and digits, on the project's site under your account")
+	}
+	return key, nil
+}
+
+func askPassword(cmd *cobra.Command, email string) (string, error) {
+	fd := int(os.Stdin.Fd())
+	if !term.IsTerminal(fd) {
+		line, _ := bufio.NewReader(io.LimitReader(cmd.InOrStdin(), 4096)).ReadString('\n')
+		if line = strings.TrimRight(line, "\r\n"); line == "" {
+			return "", errors.New("no password came on standard input")
+		}
+		return line, nil
+	}
+	// Raw mode, so that Ctrl-C ends the prompt and the terminal is always restored.
+	before, err := term.MakeRaw(fd)
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = term.Restore(fd, before) }()
+	password, err := term.NewTerminal(struct {
+		io.Reader
+		io.Writer
+	}{os.Stdin, cmd.ErrOrStderr()}, "").ReadPassword(fmt.Sprintf("Password of %q: ", email))
+	if err != nil {
+		return "", errors.New("no password was given")
+	}
+	return password, nil
+}
+
+func newDetach(g *globals) *cobra.Command {
+	var f agentFlags
+	var order agent.Detach
+	cmd := &cobra.Command{
+		Use:   "detach URL",
+		Short: "Give a project its tasks back, and leave it",
+		Long: `Detach reports each task that is held as aborted, so that the project can send it to
+someone else at once. When the project has acknowledged them, its key and files are deleted.`,
+		Example: "  fetchagent detach https://project.example/",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			order.Project = args[0]
+			return f.order(g, cmd, agent.Order{Detach: &order})
+		},
+	}
+	f.addRequests(cmd)
+	cmd.Flags().BoolVar(&order.Abandon, "abandon", false, "leave without telling the project, as when it no longer answers")
+	cmd.Flags().DurationVar(&order.Wait, "wait", 2*time.Minute, "wait up to this long for the project to allow a request")
+	return cmd
+}

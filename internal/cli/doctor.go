@@ -1,0 +1,119 @@
+package cli
+
+import (
+	"bufio"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fetchagent/fetchagent/internal/diagnose"
+	"github.com/fetchagent/fetchagent/internal/render"
+	"github.com/fetchagent/fetchagent/internal/text/output"
+)
+
+func newDoctor(g *globals) *cobra.Command {
+	client := stockClient{g: g, host: &hostFlags{}}
+	var fix, yes, undo bool
+	cmd := &cobra.Command{
+		Use:   "doctor",
+		Short: "Say why a GPU of the stock client is idle or failing, and fix it",
+		Long: `Reads the stock client's state, configuration, last exchanges and event log, asks
+it what it is doing if it runs, and shows each card against each project and app.
+It contacts no project, and without --fix it writes nothing.
+
+--fix shows a diff and asks. It keeps a backup, has the client reread its files
+and checks that the change took. --undo takes the latest change back.
+
+Given a copy of someone's directory or a bundle, it takes the cards from there.
+The exit status is 3 if a finding of severity error stands.`,
+		Example: `  fetchagent doctor
+  fetchagent doctor --fix
+  fetchagent doctor --boinc-dir their-bundle.zip -v`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if undo {
+				return client.undo(cmd)
+			}
+			if yes && !fix {
+				return usagef("--yes goes with --fix or --undo")
+			}
+			e, err := client.gather(cmd)
+			if err != nil {
+				return err
+			}
+			v := render.NewDoctor(client.name(), e, diagnose.Diagnose(e), g.verbose)
+			if !fix {
+				return g.printCheck(cmd, v, v.Plain())
+			}
+			if v, err = cure(cmd, &client, e, v, yes); err != nil {
+				return err
+			}
+			return cmp.Or(g.printCheck(cmd, v, v.Plain()), tookOrFail(v.Change))
+		},
+	}
+	client.addFlags(cmd)
+	cmd.Flags().BoolVar(&fix, "fix", false, "cure what can be cured, after showing the diff and asking")
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
+	cmd.Flags().BoolVar(&undo, "undo", false, "take back the latest change")
+	cmd.MarkFlagsMutuallyExclusive("fix", "undo")
+	return cmd
+}
+
+// cure returns the view of the client after the cure.
+func cure(cmd *cobra.Command, client *stockClient, e *diagnose.Evidence, before *render.Doctor, yes bool) (*render.Doctor, error) {
+	files, err := diagnose.Prescribe(e, func(diagnose.Finding) bool { return true })
+	if err != nil {
+		return nil, explainWrite(err)
+	}
+	change, out := render.NewChange(files), cmd.OutOrStdout()
+	if client.g.json {
+		out = cmd.ErrOrStderr()
+	}
+	agreed := yes
+	if len(files) > 0 && (!yes || !client.g.json) {
+		if err := output.Text(out, func(w io.Writer) { before.WriteText(w); fmt.Fprintln(w); change.WriteDiff(w) }); err != nil {
+			return nil, err
+		}
+		if !yes {
+			if agreed, err = ask(cmd, out, "Make this change?"); err != nil {
+				return nil, err
+			}
+		}
+	}
+	if before.Change = change; len(files) == 0 || !agreed {
+		return before, nil
+	}
+	if err := client.apply(cmd, e, files, change); err != nil {
+		return nil, err
+	}
+	if e, err = client.gather(cmd); err != nil {
+		return nil, fmt.Errorf("the change was made, but: %w", err)
+	}
+	after := render.NewDoctor(client.name(), e, diagnose.Diagnose(e), client.g.verbose)
+	after.After(before, change)
+	return after, nil
+}
+
+func ask(cmd *cobra.Command, out io.Writer, question string) (bool, error) {
+	fmt.Fprint(out, question+" [y/N] ")
+	// Reading cannot be interrupted, so it must not keep Ctrl-C from ending the command.
+	answers := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n')
+		answers <- line
+	}()
+	select {
+	case line := <-answers:
+		if line != "" {
+			answer := strings.ToLower(strings.TrimSpace(line))
+			return answer == "y" || answer == "yes", nil
+		}
+	case <-cmd.Context().Done():
+	}
+	fmt.Fprintln(out)
+	return false, errors.New("no answer came, so nothing was changed; --yes makes the change without asking")
+}

@@ -1,0 +1,66 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fetchagent/fetchagent/internal/diagnose/bundle"
+	"github.com/fetchagent/fetchagent/internal/lab/emulate"
+	"github.com/fetchagent/fetchagent/probe"
+	"github.com/fetchagent/fetchagent/probe/detect"
+)
+
+// hostFlags are the flags of every command that needs to know the host.
+type hostFlags struct {
+	// replay is a file or a built-in host's name; "" means this machine.
+	replay  string
+	options detect.Options
+}
+
+func (f *hostFlags) addFlags(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringVar(&f.replay, "host", "", "replay the host that `FILE` describes, or a built-in one by name, instead of probing")
+	flags.StringVar(&f.options.Sysroot, "sysroot", "", "look for the GPUs' sys/ and proc/driver/ under `DIR`")
+	flags.Var(durationIn(&f.options.Timeout, detect.DefaultTimeout, time.Millisecond, time.Hour), "probe-timeout", "give each GPU driver this long to answer")
+	cmd.MarkFlagsMutuallyExclusive("host", "sysroot")
+	completeHosts(cmd)
+}
+
+func completeHosts(cmd *cobra.Command) {
+	_ = cmd.RegisterFlagCompletionFunc("host", cobra.FixedCompletions(probe.BuiltinNames(), cobra.ShellCompDirectiveDefault))
+}
+
+// replayed reports whether the host is not this machine, or has emulated cards.
+func (f *hostFlags) replayed() bool { return f.replay != "" || os.Getenv(emulate.SysrootVar) != "" }
+
+// describe probes or replays the host, as it is told of and no more.
+func (f *hostFlags) describe(ctx context.Context) (probe.Host, error) {
+	if bundle.Is(f.replay) {
+		return bundledHost(f.replay)
+	}
+	if f.replay != "" {
+		return detect.Load(f.replay)
+	}
+	options := f.options
+	options.Sysroot = cmp.Or(options.Sysroot, os.Getenv(emulate.SysrootVar))
+	return detect.Probe(ctx, options)
+}
+
+// load is describe with all that a request needs: what a replayed host does not
+// tell of its processor and memory is this machine's. Each call probes afresh.
+func (f *hostFlags) load(ctx context.Context, g *globals) (probe.Host, error) {
+	h, err := f.describe(ctx)
+	if err != nil {
+		return h, err
+	}
+	return completeHost(ctx, g, h), nil
+}
+
+func completeHost(ctx context.Context, g *globals, h probe.Host) probe.Host {
+	dir, _ := g.dataDir() // without one, the benchmark is not kept
+	return detect.Complete(ctx, h, dir)
+}

@@ -1,0 +1,141 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/fetchagent/fetchagent/internal/client/agent"
+	"github.com/fetchagent/fetchagent/internal/client/transfer"
+	"github.com/fetchagent/fetchagent/internal/render"
+	"github.com/fetchagent/fetchagent/internal/sys/service"
+	"github.com/fetchagent/fetchagent/probe/detect"
+)
+
+type runFlags struct {
+	agentFlags
+	page                            statusPage
+	untilIdle, demo, normalPriority bool
+}
+
+func newRun(g *globals) *cobra.Command {
+	var f runFlags
+	cmd := &cobra.Command{
+		Use:   "run",
+		Short: "Fetch, run, upload and report tasks, each on a card that fits it (Linux)",
+		Long: `Run does the whole work of a BOINC client for the attached projects, until it is
+stopped. Ctrl-C or SIGTERM lets tasks checkpoint first; SIGHUP rereads the configuration.
+
+While it runs, the other commands go through it: status, fetch, attach, detach, pause,
+resume, work, card, abort and history.`,
+		Example: `  fetchagent run --demo
+  fetchagent run --until-idle
+  fetchagent run --status-listen 127.0.0.1:31420`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := agent.CanRun(); err != nil {
+				return err
+			}
+			if err := f.page.listen(); err != nil {
+				return err
+			}
+			defer f.page.close()
+			if f.demo {
+				return f.runDemo(g, cmd)
+			}
+			return f.run(g, cmd)
+		},
+	}
+	f.addRequests(cmd)
+	f.page.addFlag(cmd)
+	flags := cmd.Flags()
+	flags.BoolVar(&f.untilIdle, "until-idle", false, "report each result at once, and end when no task is held and none comes")
+	flags.BoolVar(&f.demo, "demo", false, "do all the work of a built-in project on a built-in host; needs no GPU, compiler or network")
+	flags.BoolVar(&f.normalPriority, "normal-priority", false, "do not lower the priority of applications")
+	return cmd
+}
+
+func (f *runFlags) runDemo(g *globals, cmd *cobra.Command) error {
+	o := f.demoOptions(g, cmd)
+	o.OnRun = f.page.serveAgent
+	view, err := agent.RunDemo(cmd.Context(), o)
+	if err != nil {
+		return err
+	}
+	return g.print(cmd, view)
+}
+
+func (f *runFlags) run(g *globals, cmd *cobra.Command) error {
+	ctx := cmd.Context()
+	var bars *transfer.Bars
+	if term.IsTerminal(int(os.Stderr.Fd())) && g.log.forPeople() {
+		bars = transfer.NewBars(os.Stderr)
+		cmd.SetErr(bars)
+	}
+	o, err := f.ownOptions(g, cmd)
+	if err != nil {
+		return err
+	}
+	o.Bars, o.UntilIdle, o.NormalPriority = bars, f.untilIdle, f.normalPriority
+	o.OnRun = f.page.serveAgent
+	var a *agent.Agent
+	var stopAttending func()
+	o.Calls, stopAttending = service.Attend(ctx, o.Log, func() error {
+		return g.reloadSettings(cmd, func() error { return a.Reload(f.report, f.stall) })
+	})
+	defer stopAttending()
+
+	a, err = agent.Open(ctx, o)
+	if err != nil {
+		return err
+	}
+	defer a.Close()
+	if os.Geteuid() == 0 {
+		o.Log.Warn("running as root, so the projects' programs are too; use an unprivileged account")
+	}
+	if pids, _ := detect.StockClients(ctx); len(pids) > 0 && !f.host.replayed() {
+		if err := divideCards(ctx, a); err != nil {
+			return err
+		}
+	}
+	if err := a.Run(ctx); err != nil || !g.json {
+		return err
+	}
+	fmt.Fprint(cmd.OutOrStdout(), a.Do(context.WithoutCancel(ctx), agent.Order{Status: &agent.Status{}}).JSON)
+	return nil
+}
+
+// divideCards warns of a stock client, and on a terminal offers to leave it its cards.
+func divideCards(ctx context.Context, a *agent.Agent) error {
+	offer := render.DivideCards(a.Cards())
+	a.Log.Warn("a stock BOINC client is running on this machine, and neither knows what the other runs", "fix", offer.Advice)
+	if len(offer.Leave) == 0 || !term.IsTerminal(int(os.Stdin.Fd())) {
+		return nil
+	}
+	fmt.Fprintf(os.Stderr, "%s [y/N] ", offer.Question)
+	answers := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(os.Stdin).ReadString('\n')
+		answers <- strings.ToLower(strings.TrimSpace(line))
+	}()
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case answer := <-answers:
+		if answer != "y" && answer != "yes" {
+			return nil
+		}
+	}
+	for _, id := range offer.Leave {
+		if out := a.Do(ctx, agent.Order{Pause: &agent.Pause{Card: id, Paused: true}}); out.Error != "" {
+			return errors.New(out.Error)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,107 @@
+package cli
+
+import (
+	"encoding/json"
+	"errors"
+	"flag"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/fetchagent/fetchagent/internal/sys/service"
+	"github.com/fetchagent/fetchagent/internal/sys/settings"
+	"github.com/fetchagent/fetchagent/internal/testkit/sharedtest"
+	"github.com/fetchagent/fetchagent/internal/testproject/demoapp"
+)
+
+var update = flag.Bool("update", false, "rewrite the golden files inside the scripts")
+
+func TestMain(m *testing.M) {
+	demoapp.Main()
+	systemSettingsFile, installed = "", service.Places{}
+	testscript.Main(isolated{m}, map[string]func(){"fetchagent": Main})
+}
+
+// isolated runs the tests without the settings of whoever runs them.
+type isolated struct{ *testing.M }
+
+func (m isolated) Run() int {
+	for _, name := range settingNames {
+		os.Unsetenv(settings.Key{Name: name}.Variable())
+	}
+	os.Setenv("FETCHAGENT_CONFIG", os.DevNull)
+	return m.M.Run()
+}
+
+// TestScripts runs the real command on testdata/script. Scripts find the
+// sample recordings under $SAMPLES.
+func TestScripts(t *testing.T) {
+	samples := sharedtest.Sample(t, "")
+	testscript.Run(t, testscript.Params{
+		Dir:                 filepath.Join("testdata", "script"),
+		UpdateScripts:       *update,
+		RequireExplicitExec: true,
+		Setup: func(env *testscript.Env) error {
+			env.Setenv("SAMPLES", samples)
+			env.Setenv("FETCHAGENT_DATA_DIR", filepath.Join(env.WorkDir, "data"))
+			env.Setenv("GORACE", "atexit_sleep_ms=0 "+os.Getenv("GORACE"))
+			return nil
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"copydir": cmdCopyDir,
+			"exits":   cmdExits,
+			"json":    cmdJSON,
+			"project": cmdProject,
+		},
+	})
+}
+
+// cmdCopyDir is `copydir FROM TO`.
+func cmdCopyDir(ts *testscript.TestScript, _ bool, args []string) {
+	ts.Check(os.CopyFS(ts.MkAbs(args[1]), os.DirFS(ts.MkAbs(args[0]))))
+}
+
+// cmdExits is `exits STATUS program args...`.
+func cmdExits(ts *testscript.TestScript, _ bool, args []string) {
+	got := 0
+	var exit *exec.ExitError
+	if err := ts.Exec(args[1], args[2:]...); errors.As(err, &exit) {
+		got = exit.ExitCode()
+	} else {
+		ts.Check(err)
+	}
+	if strconv.Itoa(got) != args[0] {
+		ts.Fatalf("exit status %d, want %s", got, args[0])
+	}
+}
+
+// cmdJSON is `json PATH WANT`: a value in the last stdout, as compact JSON.
+// PATH is keys and indexes joined by dots; a final # is a list's length.
+func cmdJSON(ts *testscript.TestScript, negated bool, args []string) {
+	value := json.RawMessage(ts.ReadFile("stdout"))
+	for step := range strings.SplitSeq(args[0], ".") {
+		var list []json.RawMessage
+		var object map[string]json.RawMessage
+		switch i, err := strconv.Atoi(step); {
+		case step == "#":
+			ts.Check(json.Unmarshal(value, &list))
+			value = json.RawMessage(strconv.Itoa(len(list)))
+		case err == nil && json.Unmarshal(value, &list) == nil && i < len(list):
+			value = list[i]
+		case json.Unmarshal(value, &object) == nil && object[step] != nil:
+			value = object[step]
+		default:
+			ts.Fatalf("%s: nothing at %q", args[0], step)
+		}
+	}
+	got, err := json.Marshal(value)
+	ts.Check(err)
+	if (string(got) == args[1]) == negated {
+		ts.Fatalf("%s is %s, want %s (negated: %v)", args[0], got, args[1], negated)
+	}
+}

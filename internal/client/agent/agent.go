@@ -1,0 +1,300 @@
+// Package agent carries out what the engine decides: it makes the requests,
+// moves the files and runs the tasks. One lock guards the engine. Whatever
+// takes time happens in a goroutine outside it, and comes back as an event.
+package agent
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/fetchagent/fetchagent/fetch"
+	"github.com/fetchagent/fetchagent/internal/client/engine"
+	"github.com/fetchagent/fetchagent/internal/client/runner"
+	"github.com/fetchagent/fetchagent/internal/client/state"
+	"github.com/fetchagent/fetchagent/internal/client/store"
+	"github.com/fetchagent/fetchagent/internal/client/transfer"
+	"github.com/fetchagent/fetchagent/internal/sys/activity"
+	"github.com/fetchagent/fetchagent/internal/sys/power"
+	"github.com/fetchagent/fetchagent/probe"
+	"github.com/fetchagent/fetchagent/probe/coproc"
+	"github.com/fetchagent/fetchagent/probe/detect"
+	"github.com/fetchagent/fetchagent/schedclient"
+)
+
+// Options say where and how an agent works. Dir and Log are required.
+type Options struct {
+	Dir string
+	Log *slog.Logger
+	// Probe describes the host. It may be nil for orders that need none.
+	Probe  func(context.Context) (probe.Host, error)
+	Policy fetch.Policy
+	Report coproc.Options
+	// LoopbackOnly refuses every other host, as a replayed host must.
+	LoopbackOnly bool
+	// Stall is how long a server may send nothing; 0 is each client's default.
+	Stall time.Duration
+
+	// The rest concerns [Agent.Run].
+	UntilIdle bool
+	// Calls are made by the main loop, and only while the engine can be reached.
+	Calls <-chan func()
+	Bars  *transfer.Bars
+	// OnRun, if set, is called once the agent has begun to run.
+	OnRun func(*Agent)
+	// Env is added to the applications' environment.
+	Env            []string
+	NormalPriority bool
+}
+
+// Agent has a data directory to itself until it is closed.
+type Agent struct {
+	Options
+	db        *state.DB
+	files     *store.Store
+	runner    *runner.Runner
+	fileLocks fileLocks
+	work      sync.WaitGroup
+	probing   sync.Mutex   // so that no probe overtakes a later one
+	stall     atomic.Int64 // Stall, as a reload has left it
+
+	mu     sync.Mutex
+	engine *engine.Engine
+	config engine.Config
+	// running is the context of [Agent.Run], and nil outside it.
+	running context.Context
+	// backlog holds the actions that wait for their changes to be stored.
+	backlog   []engine.Action
+	storeErr  error
+	logged    *engine.Call // the last whose request was stored
+	timer     *time.Timer
+	changed   chan struct{} // closed and replaced at every update
+	processes map[*engine.Task]*process
+	transfers map[*engine.Task]context.CancelFunc
+	failures  map[string]error // of each project's last request, by URL
+	updated   time.Time
+	woke      chan struct{} // the machine has slept
+	meter     activity.Meter
+	began     float64 // to run
+}
+
+// Open takes the data directory, which it creates if need be.
+func Open(ctx context.Context, o Options) (_ *Agent, err error) {
+	a := &Agent{
+		Options: o, changed: make(chan struct{}), woke: make(chan struct{}, 1), updated: time.Now(),
+		processes: map[*engine.Task]*process{}, transfers: map[*engine.Task]context.CancelFunc{},
+		failures:  map[string]error{},
+		fileLocks: fileLocks{held: map[fileID]chan struct{}{}},
+	}
+	a.stall.Store(int64(o.Stall))
+	if err := notTheStockClients(o.Dir); err != nil {
+		return nil, err
+	}
+	// Probing can take seconds, for which other commands should not be locked out.
+	var host probe.Host
+	if o.Probe != nil {
+		if host, err = o.Probe(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if a.db, err = state.Open(o.Dir); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			a.Close()
+		}
+	}()
+	stored, err := a.db.Load()
+	if err != nil {
+		return nil, err
+	}
+	if a.files, err = store.Open(o.Dir); err != nil {
+		return nil, err
+	}
+	a.runner = runner.New(a.files)
+	a.runner.NormalPriority = o.NormalPriority
+
+	projects := make([]*state.Project, len(stored.Projects))
+	for i := range projects {
+		projects[i] = &stored.Projects[i]
+	}
+	if a.config, err = a.readConfig(projects); err != nil {
+		return nil, err
+	}
+	a.engine = engine.New(stored, host, a.config, clock())
+	return a, nil
+}
+
+// Close releases the data directory.
+func (a *Agent) Close() error {
+	var err error
+	if a.files != nil {
+		err = a.files.Close()
+	}
+	return errors.Join(err, a.db.Close())
+}
+
+func clock() float64 { return float64(time.Now().UnixMicro()) / 1e6 }
+
+func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }
+
+// storeRetry is how often a state that cannot be written is tried again.
+const storeRetry = 2.0
+
+// update applies an event, stores what it changed, and then acts on it. After
+// an error the changes and actions are kept, and go through with a later update.
+func (a *Agent) update(event func(now float64)) error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	defer func() {
+		close(a.changed)
+		a.changed = make(chan struct{})
+	}()
+	a.noticeSleep()
+	now := clock()
+	event(now)
+
+	wake := now + storeRetry
+	// While nothing can be stored, nothing new is begun.
+	if a.running == nil || a.running.Err() != nil || a.storeErr != nil && a.commit() != nil {
+		a.backlog = append(a.backlog, a.engine.Pending()...)
+	} else {
+		var actions []engine.Action
+		actions, wake = a.engine.Step(now)
+		a.backlog = append(a.backlog, actions...)
+	}
+	if err := a.commit(); err != nil {
+		wake = min(wake, now+storeRetry)
+	} else {
+		for _, action := range a.backlog {
+			a.carryOut(action)
+		}
+		a.backlog = nil
+	}
+	if a.running != nil {
+		a.meter.Occupy(time.Now(), a.loads())
+	}
+	if a.timer != nil {
+		a.timer.Reset(seconds(min(wake-clock(), 3600)))
+	}
+	return a.storeErr
+}
+
+// event is update for a goroutine, which has nobody to return an error to.
+func (a *Agent) event(event func(now float64)) { _ = a.update(event) }
+
+func (a *Agent) commit() error {
+	if call := a.engine.Call(); call != nil && call != a.logged {
+		// What was asked is on the disk before it is sent.
+		a.logged = call
+		a.engine.Changes().PutExchange(call.Project.URL, &state.Exchange{At: clock(), Request: string(call.Request.Encode())})
+	}
+	err := a.db.Commit(a.engine.Changes())
+	if err == nil {
+		a.engine.Stored()
+	}
+	switch {
+	case a.running == nil:
+	case err != nil && a.storeErr == nil:
+		a.Log.Error("nothing new starts until the state can be written", "error", err)
+	case err == nil && a.storeErr != nil:
+		a.Log.Info("the state can be written again")
+	}
+	a.storeErr = err
+	return err
+}
+
+// read looks at the engine.
+func (a *Agent) read(look func(now float64)) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	look(clock())
+}
+
+// await returns when done, which is called under the lock, reports true.
+func (a *Agent) await(ctx context.Context, done func() bool) error {
+	for {
+		var ok bool
+		var changed chan struct{}
+		if a.read(func(float64) { ok, changed = done(), a.changed }); ok {
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+// carryOut is called under the lock.
+func (a *Agent) carryOut(action engine.Action) {
+	var err error
+	switch p, t := action.Project, action.Task; action.Kind {
+	case engine.Contact:
+		a.contact(action.Call)
+	case engine.Download:
+		a.startTransfer(t, a.download, a.engine.Downloaded)
+	case engine.Upload:
+		a.startTransfer(t, a.upload, a.engine.Uploaded)
+	case engine.Cancel:
+		if cancel := a.transfers[t]; cancel != nil {
+			cancel()
+		}
+	case engine.Start:
+		a.start(t)
+	case engine.Suspend:
+		a.tell(t, (*runner.Process).Suspend)
+	case engine.Quit:
+		a.tell(t, (*runner.Process).Quit)
+	case engine.Abort:
+		status, message := t.End.ExitStatus, t.End.Message
+		a.tell(t, func(p *runner.Process) { p.Abort(status, message) })
+	case engine.Release:
+		err = a.files.FreeSlot(store.Owner{Project: p.URL, Task: t.Name})
+	case engine.Discard:
+		err = a.discard(p.URL, action.Files)
+		a.engine.Discarded(p, action.Files)
+	case engine.Forget:
+		err = a.files.RemoveProject(p.URL)
+	}
+	if err != nil {
+		a.Log.Warn("cannot clean up", "project", action.Project.URL, "error", err)
+	}
+}
+
+func (a *Agent) discard(url string, names []string) error {
+	dir, err := a.files.Project(url)
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		err = errors.Join(err, dir.Discard(name))
+	}
+	return err
+}
+
+// measure reads the disk and the battery. It walks the data directory, so it is called outside the lock.
+func (a *Agent) measure() engine.Conditions {
+	total, free, err := detect.Disk(a.Dir)
+	if err != nil {
+		a.Log.Warn("cannot tell the free disk space, so projects will send no work", "error", err)
+	}
+	return engine.Conditions{OnBattery: power.OnBattery(), DiskTotal: total, DiskFree: free, DiskUsed: a.files.Usage()}
+}
+
+func (a *Agent) transport(loopbackOnly bool) http.RoundTripper {
+	if a.LoopbackOnly || loopbackOnly {
+		return schedclient.LoopbackOnly(http.DefaultTransport)
+	}
+	return http.DefaultTransport
+}
+
+func (a *Agent) client(loopbackOnly bool) *schedclient.Client {
+	return &schedclient.Client{Transport: a.transport(loopbackOnly), Stall: time.Duration(a.stall.Load())}
+}

@@ -1,0 +1,200 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/fetchagent/fetchagent/fetch"
+	"github.com/fetchagent/fetchagent/internal/client/engine"
+	"github.com/fetchagent/fetchagent/internal/render"
+	"github.com/fetchagent/fetchagent/schedclient"
+)
+
+// Fetch asks one project, or all, for the work that is wanted now: once for the
+// CPU and each class of cards, which may take several requests.
+type Fetch struct {
+	Project string
+	// Force makes exactly one request to each, whatever the waits.
+	Force  bool
+	DryRun bool
+	// TakeWork takes tasks from beyond loopback even though nothing is running them.
+	TakeWork bool
+	// Wait is how long a project's delay between two of these requests is waited out.
+	Wait time.Duration
+}
+
+// fetching is a Fetch under way.
+type fetching struct {
+	*Agent
+	*Fetch
+	view *render.Fetch
+	// only is the one project to plan for, or nil; open holds those that may be contacted.
+	only *engine.Project
+	open []*engine.Project
+	// contacted holds those that have been, and reported those contacted only to report.
+	contacted, reported []*engine.Project
+	guarded             bool
+}
+
+// fetchWork may return a view along with an error.
+func (a *Agent) fetchWork(ctx context.Context, o *Fetch) (*render.Fetch, error) {
+	f := fetching{Agent: a, Fetch: o}
+	var err error
+	conditions := a.measure()
+	a.read(func(now float64) {
+		a.engine.SetConditions(conditions)
+		err = f.prepare(now)
+	})
+	if err != nil {
+		return nil, err
+	}
+	defer a.event(func(float64) { a.engine.ClearPasses() })
+	var failures []error
+	for len(f.open) > 0 && ctx.Err() == nil {
+		call, err := a.begin(ctx, f.next)
+		if err != nil {
+			return f.view, err
+		}
+		if call == nil {
+			if !f.waitOutDelay(ctx) {
+				break
+			}
+			continue
+		}
+		x, err := a.exchange(ctx, call, a.client(f.guarded))
+		if err != nil {
+			return f.view, fmt.Errorf("the reply could not be stored, and is asked for again next time: %w", err)
+		}
+		f.view.Add(x)
+		f.contacted = append(f.contacted, call.Project)
+		a.read(func(float64) { a.engine.Pass(call) })
+		if err := x.Failure(); err != nil || o.Force {
+			failures = append(failures, err)
+			f.open = slices.DeleteFunc(f.open, func(p *engine.Project) bool { return p == call.Project })
+		}
+	}
+	return f.view, errors.Join(append(failures, ctx.Err())...)
+}
+
+func (f *fetching) prepare(now float64) error {
+	projects, err := f.findProjects(f.Project)
+	if err != nil {
+		return err
+	}
+	if len(projects) == 1 && (f.Project != "" || f.Force) {
+		f.only = projects[0]
+	}
+	f.engine.ClearPasses()
+	snapshot, decision := f.engine.Plan(f.only, f.occasion(), now)
+	f.view = render.NewFetch(f.engine, projects, snapshot, decision, f.DryRun, now)
+	f.guarded = f.running == nil && !f.TakeWork
+	for _, p := range projects {
+		switch remote := !schedclient.IsLoopback(p.URL); {
+		case f.DryRun:
+		case remote && f.guarded:
+			f.view.Withhold(p.URL)
+			f.engine.PassProject(p)
+		case remote && f.LoopbackOnly:
+			return replayedError(p.URL)
+		default:
+			f.open = append(f.open, p)
+		}
+	}
+	return nil
+}
+
+func (f *fetching) occasion() fetch.Occasion {
+	if f.Force {
+		return fetch.Forced
+	}
+	return fetch.Named
+}
+
+// next returns the request to make now, or nil.
+func (f *fetching) next(now float64) *fetch.Request {
+	// A project can be detached meanwhile, by the last reply or by another command.
+	if f.open = slices.DeleteFunc(f.open, func(p *engine.Project) bool { return f.engine.Project(p.URL) != p }); len(f.open) == 0 {
+		return nil
+	}
+	if f.Force {
+		f.only = f.open[0]
+	}
+	request, p := f.wanted(now)
+	if request != nil && !request.WantsWork() {
+		f.reported = append(f.reported, p)
+	}
+	return request
+}
+
+// wanted returns the request that would be made at some time.
+func (f *fetching) wanted(at float64) (*fetch.Request, *engine.Project) {
+	_, d := f.engine.Plan(f.only, f.occasion(), at)
+	for i, r := range d.Requests {
+		if p := f.engine.Projects()[r.Project]; slices.Contains(f.open, p) {
+			return &d.Requests[i], p
+		}
+	}
+	for _, p := range f.open {
+		if p.HasReports() && p.NextRequest() <= at && !slices.Contains(f.reported, p) {
+			_, d := f.engine.Plan(p, fetch.Reporting, at)
+			return &d.Requests[0], p
+		}
+	}
+	return nil, nil
+}
+
+// waitOutDelay waits until a project that we have just contacted may be asked
+// for the rest, and reports whether it did. A running agent sees to the rest itself.
+func (f *fetching) waitOutDelay(ctx context.Context) bool {
+	var soonest *engine.Project
+	var wait time.Duration
+	f.read(func(now float64) {
+		slices.SortFunc(f.contacted, func(a, b *engine.Project) int { return cmp.Compare(a.NextRequest(), b.NextRequest()) })
+		for _, p := range f.contacted {
+			if at := p.NextRequest(); at > now && f.running == nil && slices.Contains(f.open, p) {
+				if _, asked := f.wanted(at); asked != nil {
+					soonest, wait = asked, seconds(at-now)
+					return
+				}
+			}
+		}
+	})
+	switch {
+	case soonest == nil:
+		return false
+	case wait > f.Wait:
+		f.view.Postpone(soonest.URL, wait.Seconds())
+		return false
+	case wait > 2*time.Second:
+		f.Log.Info("waiting out the project's delay before the next request", "project", soonest.URL, "wait", wait.Round(time.Second))
+	}
+	sleep(ctx, wait+time.Millisecond)
+	return true
+}
+
+// begin starts the call that choose asks for, if any, once no other is under
+// way. The call's sequence number and text are on the disk when it returns.
+func (a *Agent) begin(ctx context.Context, choose func(now float64) *fetch.Request) (call *engine.Call, err error) {
+	for busy := true; busy && err == nil; {
+		if err := a.await(ctx, func() bool { return a.engine.Call() == nil }); err != nil {
+			return nil, err
+		}
+		err = a.update(func(now float64) {
+			if busy = a.engine.Call() != nil; busy {
+				return
+			}
+			if request := choose(now); request != nil {
+				call = a.engine.Begin(request, now)
+			}
+		})
+	}
+	if err != nil && call != nil {
+		a.event(func(now float64) { a.engine.Failed(call, engine.CallFailure{Ours: true}, now) })
+		return nil, err
+	}
+	return call, err
+}

@@ -1,0 +1,219 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"time"
+
+	"github.com/fetchagent/fetchagent/internal/client/runner"
+	"github.com/fetchagent/fetchagent/internal/render"
+	"github.com/fetchagent/fetchagent/probe"
+	"github.com/fetchagent/fetchagent/probe/coproc"
+	"github.com/fetchagent/fetchagent/schedclient"
+)
+
+// CanRun says why tasks cannot be run on this system, if so.
+func CanRun() error {
+	if runtime.GOOS != "linux" {
+		return fmt.Errorf("%w; on this system, use `fetchagent doctor` and `fetchagent watch` beside the stock client", runner.ErrLinuxOnly)
+	}
+	return nil
+}
+
+// Run fetches, runs, uploads and reports until ctx ends or, with UntilIdle,
+// until nothing is left. It lets tasks checkpoint before it returns. Meanwhile
+// it takes orders from other processes.
+func (a *Agent) Run(ctx context.Context) error {
+	if err := errors.Join(CanRun(), a.checkProjects()); err != nil {
+		return err
+	}
+	if err := a.recoverSlots(ctx); err != nil {
+		a.Log.Warn("cannot read a slot", "error", err)
+	}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	stopListening, err := a.listen(ctx)
+	if err != nil {
+		return explainFull(err)
+	}
+	conditions, timer := a.measure(), time.NewTimer(time.Hour)
+	a.event(func(now float64) {
+		a.running, a.timer, a.began = ctx, timer, now
+		a.engine.SetConditions(conditions)
+	})
+	if a.OnRun != nil {
+		a.OnRun(a)
+	}
+	a.work.Go(func() { a.watchMachine(ctx) })
+	if a.UntilIdle {
+		a.work.Go(func() {
+			_ = a.await(ctx, func() bool { return a.engine.Idle() && a.storeErr == nil })
+			stop()
+		})
+	}
+	for ctx.Err() == nil {
+		select {
+		case <-timer.C:
+			a.event(func(float64) {})
+		case call := <-a.Calls:
+			a.read(func(float64) {}) // waits for whoever holds the lock
+			call()
+		case <-ctx.Done():
+		}
+	}
+	return a.shutDown(stopListening)
+}
+
+func (a *Agent) shutDown(stopListening func()) error {
+	a.read(func(float64) {
+		a.backlog = nil // what was never begun because the disk was full must not begin now
+		if n := len(a.processes); n > 0 {
+			a.Log.Info("stopping; tasks will go on from their checkpoints", "tasks", n)
+		}
+	})
+	a.work.Wait() // for up to a minute, in which status still answers
+	stopListening()
+	err := a.update(func(float64) { a.running = nil })
+	if err == nil && a.UntilIdle && a.engine.Idle() {
+		// It may be idle only because a project could not be used.
+		for _, p := range a.engine.Projects() {
+			err = errors.Join(err, a.failures[p.URL])
+		}
+	}
+	return err
+}
+
+func (a *Agent) checkProjects() error {
+	projects := a.engine.Projects()
+	if len(projects) == 0 && a.UntilIdle {
+		return errNoProjects
+	} else if len(projects) == 0 {
+		a.Log.Info("no project is attached yet; `fetchagent attach URL` takes effect at once")
+	}
+	for _, p := range projects {
+		if a.LoopbackOnly && !schedclient.IsLoopback(p.URL) {
+			return replayedError(p.URL)
+		}
+	}
+	return nil
+}
+
+func replayedError(url string) error {
+	return fmt.Errorf("a replayed host talks only to loopback, and %s is elsewhere; add --allow-remote if the project should hear of cards that are not here", url)
+}
+
+// How often the machine is looked at.
+const (
+	measurePeriod = time.Minute
+	firstReprobe  = 5 * time.Second
+	lastReprobe   = 30 * time.Minute
+)
+
+// noticeSleep compares the clocks: only the wall clock goes on during sleep. It is called under the lock.
+func (a *Agent) noticeSleep() {
+	before := a.updated
+	a.updated = time.Now()
+	if gap := a.updated.Round(0).Sub(before.Round(0)) - a.updated.Sub(before); gap.Abs() > time.Second {
+		a.engine.Slept(gap.Seconds())
+		select {
+		case a.woke <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// watchMachine follows the disk and the battery, and probes again after sleep and while a card is missing.
+func (a *Agent) watchMachine(ctx context.Context) {
+	pause := firstReprobe
+	var tidied uint64
+	for probed := time.Now(); ; {
+		wait := measurePeriod
+		if a.lacksCards() {
+			wait = min(wait, pause)
+		} else {
+			pause = firstReprobe
+		}
+		due := false
+		select {
+		case <-ctx.Done():
+			return
+		case <-a.woke:
+			due = true
+		case <-time.After(wait):
+			due = a.lacksCards() && time.Since(probed) >= pause
+			conditions := a.measure()
+			a.event(func(float64) { a.engine.SetConditions(conditions) })
+			tidied = a.tidy(tidied)
+		}
+		if due {
+			a.reprobe(ctx)
+			probed, pause = time.Now(), min(2*pause, lastReprobe)
+		}
+	}
+}
+
+// tidy gives back the memory that a large reply or state has taken, which the
+// runtime would keep for long. It takes and returns the bytes allocated when it last did so.
+func (a *Agent) tidy(last uint64) uint64 {
+	const worthwhile = 8 << 20
+	var memory runtime.MemStats
+	if runtime.ReadMemStats(&memory); memory.TotalAlloc-last < worthwhile {
+		return last
+	}
+	runtime.GC() // a pooled buffer outlasts one collection
+	debug.FreeOSMemory()
+	a.db.Unmap()
+	return memory.TotalAlloc
+}
+
+// lacksCards reports whether a task waits for a card, or a card for its driver.
+func (a *Agent) lacksCards() (lacks bool) {
+	a.read(func(float64) {
+		lacks = a.engine.MissingCards() || slices.ContainsFunc(a.engine.Host().Devices, func(d probe.Device) bool {
+			return !d.Usable() && d.Unusable != probe.Unsupported && d.Unusable != probe.PassedOn
+		})
+	})
+	return lacks
+}
+
+func (a *Agent) reprobe(ctx context.Context) {
+	a.probing.Lock()
+	defer a.probing.Unlock()
+	host, err := a.Probe(ctx)
+	if ctx.Err() != nil {
+		return
+	} else if err != nil {
+		a.Log.Warn("cannot probe the host again", "error", err)
+		return
+	}
+	a.event(func(now float64) {
+		render.LogCardChanges(a.Log, a.engine.Host(), host)
+		a.engine.SetHost(host, now)
+	})
+}
+
+// Reload takes new options and reads the configuration files again. After an error nothing has changed.
+func (a *Agent) Reload(report coproc.Options, stall time.Duration) (err error) {
+	a.event(func(now float64) {
+		before := a.Report
+		a.Report = report
+		if err = a.reconfigure(now); err != nil {
+			a.Report = before
+			return
+		}
+		a.stall.Store(int64(stall))
+	})
+	return err
+}
+
+// Cards returns the usable cards that are not paused.
+func (a *Agent) Cards() (host probe.Host) {
+	a.read(func(float64) {
+		host = a.engine.Host().Keep(func(d *probe.Device) bool { return d.Usable() && !a.engine.Settings().Cards[d.ID].Paused })
+	})
+	return host
+}

@@ -1,0 +1,121 @@
+package engine
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/fetchagent/fetchagent/internal/boinc"
+	"github.com/fetchagent/fetchagent/internal/client/state"
+	"github.com/fetchagent/fetchagent/schedclient/wire"
+)
+
+// Attach adds a project, or returns the one that has the URL.
+func (e *Engine) Attach(url string, now float64) *Project {
+	p := e.Project(url)
+	if p == nil {
+		p = newProject(state.Project{URL: url}, now)
+		e.projects = append(e.projects, p)
+		// Stored changes put removals last, so one that is still pending would undo this.
+		e.changes.RemovedProjects = slices.DeleteFunc(e.changes.RemovedProjects, func(u string) bool { return u == url })
+	}
+	p.abandoned = false
+	e.EditProject(p, now, func(p *state.Project) { p.Detaching = false })
+	return p
+}
+
+// EditProject changes the volunteer's settings of a project.
+func (e *Engine) EditProject(p *Project, now float64, edit func(*state.Project)) {
+	edit(&p.Project)
+	e.saveProject(p)
+	e.arrange(now)
+}
+
+// SetWork allows or refuses new work for a resource, or with "" for all.
+// Allowing it also forgives the failures that have stopped it.
+func (e *Engine) SetWork(p *Project, r wire.Resource, allowed bool, now float64) {
+	concerns := func(other wire.Resource) bool { return r == "" || other == r }
+	e.EditProject(p, now, func(s *state.Project) {
+		if all := wire.Resources(); r == "" {
+			s.NoNewWork = !allowed
+		} else if s.NoNewWork {
+			s.NoNewWork, s.NoWorkFor = false, all[:]
+		}
+		s.NoWorkFor = slices.DeleteFunc(s.NoWorkFor, concerns)
+		if !allowed {
+			if r != "" {
+				s.NoWorkFor = append(s.NoWorkFor, r)
+			}
+			return
+		}
+		s.Closures = slices.DeleteFunc(s.Closures, func(c state.Closure) bool { return concerns(c.Resource) })
+		s.Troubles = slices.DeleteFunc(s.Troubles, func(tr state.Trouble) bool {
+			v := p.version(tr.Version)
+			return v == nil || concerns(v.Usage.Resource)
+		})
+	})
+}
+
+// SetSchedulers notes where a project's schedulers are.
+func (e *Engine) SetSchedulers(p *Project, urls []string) {
+	p.Schedulers = urls
+	e.saveProject(p)
+}
+
+// SetPaused pauses or resumes all computing and fetching.
+func (e *Engine) SetPaused(paused bool) {
+	e.settings.Paused = paused
+	e.changes.Host = &e.settings
+	e.reviewAt = 0
+}
+
+// SetCard changes the settings of a card.
+func (e *Engine) SetCard(id string, c state.Card, now float64) {
+	cards := map[string]state.Card{}
+	maps.Copy(cards, e.settings.Cards)
+	if cards[id] = c; c == (state.Card{}) {
+		delete(cards, id)
+	}
+	e.settings.Cards = cards
+	e.changes.Host = &e.settings
+	e.arrange(now)
+}
+
+// Abort gives a task back at the volunteer's wish.
+func (e *Engine) Abort(t *Task, now float64) {
+	t.ReportAtOnce = true
+	e.abort(t, wire.Aborted, boinc.ExitAbortedByUser, "the volunteer aborted it", now)
+}
+
+const whyDetached = "the volunteer detached from the project"
+
+// Detach gives a project's tasks back, and forgets it once they have been
+// acknowledged. Results that are computed are uploaded first. With abandon, it
+// is forgotten as soon as nothing of it is under way, and is not told.
+func (e *Engine) Detach(p *Project, abandon bool, now float64) {
+	p.Detaching, p.Trickles, p.abandoned = true, nil, abandon
+	e.saveProject(p)
+	for _, t := range e.tasks {
+		if t.project == p && (t.lane != nil || abandon) {
+			e.abort(t, wire.Aborted, boinc.ExitAbortedByUser, whyDetached, now)
+		}
+	}
+	e.rescheduleReport(p, now)
+}
+
+// finishDetaches forgets the projects that are leaving and have nothing left here.
+func (e *Engine) finishDetaches() {
+	e.projects = slices.DeleteFunc(e.projects, func(p *Project) bool {
+		if !p.Detaching || e.call != nil && e.call.Project == p {
+			return false
+		}
+		if p.abandoned {
+			e.drop(func(t *Task) bool { return t.project == p && t.reportable() })
+		}
+		if len(p.tasks) > 0 {
+			return false
+		}
+		e.changes.RemovedProjects = append(e.changes.RemovedProjects, p.URL)
+		e.actions = append(e.actions, Action{Kind: Forget, Project: p})
+		return true
+	})
+}

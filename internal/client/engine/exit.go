@@ -1,0 +1,126 @@
+package engine
+
+import (
+	"github.com/fetchagent/fetchagent/internal/boinc"
+	"github.com/fetchagent/fetchagent/internal/client/state"
+	"github.com/fetchagent/fetchagent/schedclient/wire"
+)
+
+// Progress is what a running task says of itself.
+type Progress struct {
+	Fraction     float64
+	Checkpointed bool
+}
+
+// Progressed notes a running task's progress.
+func (e *Engine) Progressed(t *Task, p Progress, now float64) {
+	r := t.run
+	if r == nil {
+		return
+	}
+	if p.Fraction > t.Fraction {
+		r.progressAt = t.ElapsedAt(now)
+	}
+	t.Fraction = min(max(p.Fraction, 0), 1)
+	if p.Checkpointed {
+		r.checkpointed = true
+		// Its slot keeps the checkpoint, so this can wait for the next review to be stored.
+		t.Elapsed, r.since = t.ElapsedAt(now), now
+	}
+}
+
+// Slept notes that the clock has gone on by some seconds, or been set back, with no task getting any further.
+func (e *Engine) Slept(seconds float64) {
+	for _, t := range e.running {
+		t.run.since += seconds
+	}
+	e.reviewAt, e.planAt = 0, 0
+}
+
+// Exit is how a task's process ended.
+type Exit struct {
+	// Outcome is any but [state.Aborted].
+	Outcome state.Outcome
+	// End is the report of a task that has finished or failed. The engine sets its time and state.
+	state.End
+	// Elapsed is the running time that counts: in all, or up to the checkpoint. 0 leaves the engine's own figure.
+	Elapsed float64
+	// Delay is the wait that a postponed task asked for.
+	Delay float64
+	// Ordered is set when the driver told it to quit, as on shutting down.
+	Ordered bool
+}
+
+var stopped = &Exit{Outcome: state.Stopped}
+
+// Exited notes the end of a task's process. It also takes an end that is found
+// in a slot after a restart.
+func (e *Engine) Exited(t *Task, x Exit, now float64) {
+	if t.Stage != state.Ready {
+		return
+	}
+	ordered, cards := x.Ordered || t.run != nil && t.run.stopping, t.Cards()
+	if t.End != nil {
+		x.Outcome, x.ExitStatus, x.Message = state.Aborted, t.End.ExitStatus, t.End.Message
+	}
+	if t.Running() {
+		e.logRun(t, &x, now)
+		e.vacate(t, now)
+	}
+	t.run = nil
+	e.dequeue(t)
+	if x.Elapsed > 0 {
+		t.Elapsed = x.Elapsed
+	}
+
+	end := x.End
+	end.At = now
+	switch x.Outcome {
+	case state.Finished:
+		end.State, t.End, t.Fraction = wire.Uploaded, &end, 1
+		e.succeeded(t, cards)
+		e.advance(t, state.Uploading, now)
+		if len(end.Outputs) == 0 {
+			e.uploaded(t, now)
+		}
+	case state.Failed:
+		end.State, t.End = wire.ComputeError, &end
+		e.advance(t, state.Done, now)
+		e.failed(t, cards, 1, now)
+	case state.Aborted:
+		end.State, end.Outputs, t.End = t.End.State, nil, &end
+		e.advance(t, state.Done, now)
+		if end.ExitStatus == boinc.ExitTimeLimit {
+			e.failed(t, cards, stallStrikes, now)
+		}
+	case state.Stopped, state.Postponed:
+		if !ordered {
+			// At least a pause, so that an application that exits at once does not spin.
+			t.NotBefore = now + min(max(x.Delay, 1), day)
+		}
+		e.saveTask(t)
+		e.enqueue(t, now)
+	}
+}
+
+func (e *Engine) logRun(t *Task, x *Exit, now float64) {
+	entry := state.Run{
+		TaskID: t.TaskID, Version: t.Version, CPUs: t.lane.usage.CPUs, Start: t.run.started, End: now,
+		Outcome: x.Outcome, ExitStatus: x.ExitStatus, Message: x.Message,
+	}
+	for _, c := range t.run.cards {
+		entry.Cards = append(entry.Cards, c.ID)
+	}
+	e.changes.Runs = append(e.changes.Runs, entry)
+}
+
+// maxTrickles bounds the messages that wait for one project. The oldest give way.
+const maxTrickles = 1000
+
+// Trickled queues a task's message to its project.
+func (e *Engine) Trickled(t *Task, message wire.Trickle, now float64) {
+	p := t.project
+	p.Trickles = append(p.Trickles[max(len(p.Trickles)+1-maxTrickles, 0):], message)
+	p.reportAt = min(p.reportAt, now)
+	e.saveProject(p)
+}

@@ -1,0 +1,283 @@
+package engine
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/fetchagent/fetchagent/appconfig"
+	"github.com/fetchagent/fetchagent/fetch"
+	"github.com/fetchagent/fetchagent/internal/client/state"
+	"github.com/fetchagent/fetchagent/probe"
+	"github.com/fetchagent/fetchagent/probe/coproc"
+	"github.com/fetchagent/fetchagent/schedclient/wire"
+)
+
+// layout is what follows from the host, the configuration and the bars. Any
+// change to those builds it anew.
+type layout struct {
+	cpus   int
+	memory float64
+	// scheduled is the part of the week that the preferences allow computing in.
+	scheduled float64
+	cards     []card // indexed as a fetch.CardSet is
+	// classes[i] describes snapshot.Classes[i]; modest[i] does so by usable memory.
+	classes, modest []coproc.Class
+	lanes           []*lane
+	laneOf          map[laneKey]*lane
+}
+
+type card struct {
+	*probe.Device
+	state.Card
+	number int // as the stock client and its configuration files count
+}
+
+// lane queues tasks that can stand in for each other, so that placement looks
+// at the heads of a few lanes however many tasks are held.
+type lane struct {
+	laneKey
+	usage   fetch.Usage // after the volunteer's configuration
+	cmdline string
+	// fit are the cards that meet its needs, and cards those that it is also allowed on.
+	fit, cards    fetch.CardSet
+	measuredFLOPS float64
+	// fastest is the peak speed of its best card. The stock client pays no heed to it.
+	fastest float64
+
+	ready   []*Task // those to be resumed first, then by deadline
+	running int
+	// reserved counts, during one placement, a task for which another is exiting.
+	reserved int
+	// urgent is set when its share of the devices would not meet its deadlines.
+	urgent bool
+	// critical is set when, besides, it cannot wait for lanes with earlier deadlines.
+	critical     bool
+	blockedSince float64
+}
+
+type laneKey struct {
+	project     *Project
+	version     wire.VersionID
+	asSent      fetch.Usage
+	gpuRAM      int64
+	description coproc.Description
+}
+
+func (e *Engine) arrange(now float64) {
+	e.layout = layout{
+		cpus:      e.cfg.Prefs.UsableCPUs(e.hostCPUs(), true),
+		memory:    e.cfg.Prefs.UsableRAM(float64(e.host.System.Memory), false),
+		scheduled: scheduledFraction(e.cfg.Prefs.Computing),
+		laneOf:    map[laneKey]*lane{},
+	}
+	e.arrangeCards()
+	for _, p := range e.projects {
+		p.setup = e.cfg.Setups[p.URL]
+	}
+	e.postponed = e.postponed[:0]
+	for _, t := range e.tasks {
+		if t.Stage != state.Received && t.Stage != state.Ready {
+			continue
+		}
+		t.lane = e.laneFor(t)
+		if t.Running() {
+			t.lane.running++
+			t.run.on = e.cardSet(t.run.cards)
+		} else if t.Stage == state.Ready && t.End == nil {
+			e.enqueue(t, now)
+		}
+	}
+	e.reviewAt, e.planAt = 0, 0
+}
+
+func (e *Engine) hostCPUs() int {
+	if n := e.cfg.Client.NCPUs; n > 0 {
+		return n
+	}
+	return e.host.System.CPUs
+}
+
+func (e *Engine) arrangeCards() {
+	kept := 0
+	used := e.host.Keep(func(d *probe.Device) bool {
+		use := d.Usable() && !e.cfg.Client.NoGPUs && kept < fetch.MaxCards &&
+			!e.cfg.Client.Ignores(wire.Resource(d.Vendor).Type(), d.StockNumber.Value)
+		if use {
+			kept++
+		}
+		return use
+	})
+	s := &e.snapshot
+	s.Cards, s.Classes = nil, nil
+	for i := range used.Devices {
+		d := &used.Devices[i]
+		e.cards = append(e.cards, card{d, e.settings.Cards[d.ID], d.StockNumber.Value})
+		s.Cards = append(s.Cards, fetch.Card{ID: d.ID, Name: d.Name.Value, Resource: wire.Resource(d.Vendor)})
+	}
+	modest := e.cfg.Report
+	modest.UsableMemory = true
+	for _, r := range wire.GPUs() {
+		alternatives := coproc.Classes(used, r, modest)
+		for _, c := range coproc.Classes(used, r, e.cfg.Report) {
+			i := slices.IndexFunc(alternatives, func(a coproc.Class) bool { return slices.Contains(a.Members, c.Members[0]) })
+			e.classes, e.modest = append(e.classes, c), append(e.modest, alternatives[i])
+			s.Classes = append(s.Classes, fetch.Class{
+				ID: c.Members[0].ID, Resource: r, PeakFLOPS: c.Block.PeakFLOPS,
+				Own: e.cardSet(c.Members), Counted: e.cardSet(c.Counted),
+			})
+		}
+	}
+}
+
+func (e *Engine) cardSet(devices []*probe.Device) (set fetch.CardSet) {
+	for i, c := range e.cards {
+		if slices.ContainsFunc(devices, func(d *probe.Device) bool { return d.ID == c.ID }) {
+			set |= 1 << i
+		}
+	}
+	return set
+}
+
+// Devices returns the cards of a set.
+func (e *Engine) Devices(set fetch.CardSet) []*probe.Device {
+	devices := make([]*probe.Device, 0, set.Len())
+	for i := range set.All {
+		devices = append(devices, e.cards[i].Device)
+	}
+	return devices
+}
+
+// Candidates returns the cards that a task may run on.
+func (e *Engine) Candidates(t *Task) []*probe.Device {
+	if t.lane == nil {
+		return nil
+	}
+	return e.Devices(t.lane.cards)
+}
+
+func (e *Engine) laneFor(t *Task) *lane {
+	key := laneKey{project: t.project, version: t.Version, asSent: t.Usage, gpuRAM: t.GPURAM}
+	if t.Description != nil {
+		key.description = *t.Description
+	}
+	if l := e.laneOf[key]; l != nil {
+		return l
+	}
+	l := &lane{laneKey: key}
+	l.fit = e.fitting(key)
+	l.cards = l.fit &^ e.excluded(t.project, t.Version.App) &^ e.barred(t.project, t.Version)
+	l.usage, l.cmdline = e.configured(t.project, t.Version, t.Usage, l.cards)
+	for i := range l.cards.All {
+		if !e.stock() {
+			l.fastest = max(l.fastest, e.cards[i].PeakFLOPS.Value)
+		}
+	}
+	l.measuredFLOPS = e.measuredFLOPS(t.project.version(t.Version), l.cards)
+	e.laneOf[key] = l
+	e.lanes = append(e.lanes, l)
+	return l
+}
+
+// fitting returns the cards that meet the description that a lane's tasks were
+// fetched with, and their own need of memory.
+func (e *Engine) fitting(key laneKey) (set fetch.CardSet) {
+	for _, class := range e.snapshot.Classes {
+		if class.Resource != key.asSent.Resource {
+			continue
+		}
+		for i := range class.Counted.All {
+			if e.stock() || key.description.CanRun(key.gpuRAM, e.cards[i].Device) {
+				set |= 1 << i
+			}
+		}
+	}
+	return set
+}
+
+// excluded returns the cards that cc_config.xml keeps an app off; with app "", the whole project.
+func (e *Engine) excluded(p *Project, app string) (set fetch.CardSet) {
+	if len(e.cfg.Client.Exclusions) == 0 {
+		return 0
+	}
+	for i, c := range e.cards {
+		if e.cfg.Client.Excludes(p.URL, app, wire.Resource(c.Vendor).Type(), c.number) {
+			set |= 1 << i
+		}
+	}
+	return set
+}
+
+// configured applies app_config.xml, and the tasks-per-card setting of the given cards.
+func (e *Engine) configured(p *Project, v wire.VersionID, u fetch.Usage, cards fetch.CardSet) (fetch.Usage, string) {
+	set, cmdline := p.setup.Apps.Apply(v.App, v.PlanClass, appconfig.Usage{GPUs: u.GPUs, CPUs: u.CPUs})
+	if u.CPUs = min(set.CPUs, float64(e.cpus)); u.GPUs == 0 {
+		return u, cmdline
+	}
+	u.GPUs = cmp.Or(set.GPUs, u.GPUs)
+	most := 0.0
+	for i := range cards.All {
+		most = max(most, e.cards[i].portion(u.GPUs))
+	}
+	if u.GPUs <= 1 && most > 0 {
+		u.GPUs = most
+	}
+	return u, cmdline
+}
+
+// portion returns how much of the card a task takes.
+func (c *card) portion(gpus float64) float64 {
+	if gpus <= 1 && c.Tasks > 0 {
+		return 1 / float64(c.Tasks)
+	}
+	return min(gpus, 1)
+}
+
+// width is the number of cards that a task of the lane needs.
+func (l *lane) width() int { return int(math.Ceil(l.usage.GPUs - tolerance)) }
+
+// enqueue puts a task that is ready, and not running, where it waits.
+func (e *Engine) enqueue(t *Task, now float64) {
+	if t.NotBefore > now {
+		e.postponed = append(e.postponed, t)
+		return
+	}
+	l := t.lane
+	i, _ := slices.BinarySearchFunc(l.ready, t, func(a, b *Task) int {
+		return cmp.Or(falseFirst(!a.resumesFirst(), !b.resumesFirst()), cmp.Compare(a.Deadline, b.Deadline), cmp.Compare(a.Serial, b.Serial))
+	})
+	l.ready = slices.Insert(l.ready, i, t)
+	e.replace = true
+}
+
+func (l *lane) remove(t *Task) {
+	if i := slices.Index(l.ready, t); i == 0 {
+		l.ready = l.ready[1:]
+	} else if i > 0 {
+		l.ready = slices.Delete(l.ready, i, i+1)
+	}
+}
+
+// reviveTasks queues the postponed tasks whose time has come, and returns that of the next.
+func (e *Engine) reviveTasks(now float64) float64 {
+	next := never
+	e.postponed = slices.DeleteFunc(e.postponed, func(t *Task) bool {
+		if t.NotBefore > now {
+			next = min(next, t.NotBefore)
+			return false
+		}
+		e.enqueue(t, now)
+		return true
+	})
+	return next
+}
+
+func falseFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case b:
+		return -1
+	}
+	return 1
+}

@@ -1,0 +1,110 @@
+package engine
+
+import (
+	"slices"
+
+	"github.com/fetchagent/fetchagent/appconfig"
+	"github.com/fetchagent/fetchagent/fetch"
+	"github.com/fetchagent/fetchagent/internal/client/state"
+	"github.com/fetchagent/fetchagent/schedclient/wire"
+)
+
+// Project is an attached project: its record, and what follows from it.
+type Project struct {
+	state.Project
+
+	index     int // in the last snapshot
+	share     float64
+	forbidden []wire.Resource // by the account's preferences
+	untimed   []wire.Resource
+	setup     Setup
+	tasks     map[string]*Task
+	fileUsers map[string]int
+
+	downloads, uploads transferQueue
+	uploading          int
+	reportAt           float64
+	abandoned          bool
+	discarding         bool
+
+	running   int
+	peakFLOPS float64 // of the devices that its running tasks use
+
+	// passed holds the ways that are not to be asked again for now.
+	passed []way
+}
+
+// way is a way of asking: for the CPU, or for one class of cards.
+type way struct {
+	resource wire.Resource
+	class    string
+}
+
+func newProject(record state.Project, now float64) *Project {
+	p := &Project{Project: record, tasks: map[string]*Task{}, fileUsers: map[string]int{}, reportAt: never}
+	// A clock that was wrong must not leave a wait of years.
+	for _, at := range []*float64{&p.NotBefore, &p.History.RetryAt, &p.Downloads.At, &p.Uploads.At} {
+		*at = min(*at, now+wire.MaxDelaySeconds)
+	}
+	for _, v := range p.Versions {
+		p.useFiles(v.Files)
+	}
+	p.readPreferences()
+	p.findUntimed()
+	return p
+}
+
+const defaultShare = 100
+
+func (p *Project) readPreferences() {
+	p.share, p.forbidden = defaultShare, nil
+	// Preferences that cannot be read count as none.
+	prefs, _ := appconfig.ReadProjectPreferences(p.Account.ProjectPreferences, p.Account.Venue)
+	if s := prefs.ResourceShare; s != nil {
+		p.share = min(max(*s, 0), 1e9)
+	}
+	for _, name := range prefs.Forbidden {
+		r, _ := wire.ResourceOfType(name)
+		p.forbidden = append(p.forbidden, r)
+	}
+}
+
+// Share returns the project's resource share.
+func (p *Project) Share() float64 { return p.share }
+
+// NextRequest returns the earliest time at which the project may be contacted.
+func (p *Project) NextRequest() float64 { return max(p.NotBefore, p.History.RetryAt) }
+
+// Task returns a held task, or nil.
+func (p *Project) Task(name string) *Task { return p.tasks[name] }
+
+// Held returns the number of tasks held.
+func (p *Project) Held() int { return len(p.tasks) }
+
+// HasReports reports whether tasks or messages wait to be reported.
+func (p *Project) HasReports() bool { return p.reportAt != never }
+
+// Uploading returns the number of results that wait to be uploaded.
+func (p *Project) Uploading() int { return p.uploading }
+
+func (p *Project) version(id wire.VersionID) *state.Version {
+	if i := slices.IndexFunc(p.Versions, func(v state.Version) bool { return v.ID == id }); i >= 0 {
+		return &p.Versions[i]
+	}
+	return nil
+}
+
+// accrue brings RecentWork up to now. Call it before peakFLOPS changes.
+func (p *Project) accrue(now float64) {
+	if seconds := now - p.RecentAt; seconds > 0 && p.RecentAt > 0 {
+		p.RecentWork = fetch.RecentWork(p.RecentWork, p.peakFLOPS*seconds, seconds)
+	}
+	p.RecentAt = now
+}
+
+// served is how much the project has had for its share; the least served goes
+// first. Running tasks count ahead, or one project would take every free device.
+func (p *Project) served() float64 {
+	const backupShare = 1e-9
+	return fetch.RecentWork(p.RecentWork, p.peakFLOPS*hour, 0) / max(p.share, backupShare)
+}

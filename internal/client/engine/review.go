@@ -1,0 +1,168 @@
+package engine
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/fetchagent/fetchagent/appconfig"
+	"github.com/fetchagent/fetchagent/internal/boinc"
+	"github.com/fetchagent/fetchagent/internal/client/state"
+	"github.com/fetchagent/fetchagent/schedclient/wire"
+)
+
+// reviewPeriod is how often the engine looks at all that only time changes.
+const reviewPeriod = 10 * minute
+
+// permission is what the settings and preferences allow now.
+type permission struct{ computing, network bool }
+
+// Rest is why no task may run.
+type Rest string
+
+// The reasons; "" is none.
+const (
+	RestPaused  Rest = "paused"
+	RestBattery Rest = "battery"
+	RestHours   Rest = "hours"
+)
+
+// Resting says why no task may run now, if so.
+func (e *Engine) Resting(now float64) Rest {
+	switch {
+	case e.settings.Paused:
+		return RestPaused
+	case e.conditions.OnBattery && !e.cfg.Prefs.RunOnBatteries:
+		return RestBattery
+	case !e.cfg.Prefs.Computing.Allows(e.localTime(now)):
+		return RestHours
+	}
+	return ""
+}
+
+// MayUseNetwork reports whether it was within the hours for that, as of the last [Engine.Step].
+func (e *Engine) MayUseNetwork() bool { return e.allowed.network }
+
+func (e *Engine) localTime(now float64) time.Time {
+	return time.Unix(int64(now), 0).In(cmp.Or(e.cfg.Zone, time.UTC))
+}
+
+func (e *Engine) review(now float64) {
+	e.noteDowntime(now)
+	if e.liftBars(now) {
+		e.arrange(now)
+	}
+	e.reviewAt = now + reviewPeriod
+	if prefs := &e.cfg.Prefs; prefs.Computing != (appconfig.Schedule{}) || prefs.Network != (appconfig.Schedule{}) {
+		e.reviewAt = now + minute
+	}
+	allowed := permission{e.Resting(now) == "", e.cfg.Prefs.Network.Allows(e.localTime(now))}
+	if allowed != e.allowed {
+		e.allowed, e.planAt = allowed, 0
+	}
+	for _, t := range e.tasks {
+		if now > t.Deadline && t.lane != nil && t.run == nil {
+			e.giveUpLate(t, now)
+		}
+	}
+	for _, t := range e.running {
+		e.checkStall(t, now)
+		if t.run.checkpointed {
+			e.saveTask(t)
+		}
+	}
+	for _, p := range e.projects {
+		p.accrue(now)
+		e.expireStickyFiles(p, now)
+		if p.running > 0 {
+			e.saveProject(p)
+		}
+	}
+	e.dropUnusedLanes()
+	e.markUrgent(now)
+	e.replace = true
+}
+
+// giveUpLate returns an overdue task that has not begun, or whose card has not come back.
+func (e *Engine) giveUpLate(t *Task, now float64) {
+	switch {
+	case t.lane.fit.Len() < t.lane.width():
+		e.abort(t, wire.Aborted, boinc.ExitMissingGPU, "its card did not come back before the deadline", now)
+	case !t.Started:
+		e.abort(t, wire.Aborted, boinc.ExitUnstartedLate, "it was not started before the deadline", now)
+	}
+}
+
+// dropUnusedLanes keeps years of versions from piling up.
+func (e *Engine) dropUnusedLanes() {
+	e.lanes = slices.DeleteFunc(e.lanes, func(l *lane) bool {
+		if len(l.ready)+l.running > 0 || slices.ContainsFunc(e.tasks, func(t *Task) bool { return t.lane == l }) {
+			return false
+		}
+		delete(e.laneOf, l.laneKey)
+		return true
+	})
+}
+
+// noteDowntime keeps the fraction of the time in which the host does not
+// compute. A gap between reviews is time that it was off or asleep.
+func (e *Engine) noteDowntime(now float64) {
+	const halfLife = 10 * day
+	s := &e.settings
+	seconds := now - s.DowntimeAt
+	if s.DowntimeAt > 0 && seconds >= 0 {
+		if seconds < reviewPeriod {
+			return
+		}
+		down := 0.0
+		if !e.allowed.computing || seconds > 3*reviewPeriod {
+			down = 1
+		}
+		// A long holiday says little about the days after it.
+		s.Downtime += (down - s.Downtime) * -math.Expm1(-min(seconds, 2*day)*math.Ln2/halfLife)
+	}
+	s.DowntimeAt = now
+	e.changes.Host = s
+}
+
+// availability is the fraction of the coming days in which tasks are expected to run.
+func (e *Engine) availability() float64 { return max(min(1-e.settings.Downtime, e.scheduled), 0.1) }
+
+// scheduledFraction returns the part of a week that a schedule allows.
+func scheduledFraction(s appconfig.Schedule) float64 {
+	if s == (appconfig.Schedule{}) {
+		return 1
+	}
+	const samples = 7 * day / reviewPeriod
+	allowed := 0.0
+	for i := range int64(samples) {
+		if s.Allows(time.Unix(i*reviewPeriod, 0).UTC()) {
+			allowed++
+		}
+	}
+	return allowed / samples
+}
+
+// MissingCards reports whether some task waits for a card that is not there.
+func (e *Engine) MissingCards() bool {
+	return slices.ContainsFunc(e.lanes, func(l *lane) bool { return l.fit.Len() < l.width() })
+}
+
+// WaitsForCard reports whether the task needs a card that is not there.
+func (t *Task) WaitsForCard() bool {
+	return t.Stage != state.Done && t.lane != nil && t.lane.fit.Len() < t.lane.width()
+}
+
+// WaitingForCards counts a project's tasks that need a card that is not there.
+func (e *Engine) WaitingForCards(p *Project) (n int) {
+	if !e.MissingCards() {
+		return 0
+	}
+	for _, t := range p.tasks {
+		if t.WaitsForCard() {
+			n++
+		}
+	}
+	return n
+}

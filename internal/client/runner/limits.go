@@ -1,0 +1,109 @@
+package runner
+
+import (
+	"os"
+	"sync"
+	"time"
+
+	"github.com/fetchagent/fetchagent/internal/boinc"
+	"github.com/fetchagent/fetchagent/internal/boinc/appipc"
+	"github.com/fetchagent/fetchagent/schedclient/wire"
+)
+
+// Measuring takes a look at every process, or at every file, so it is done
+// only once in so many ticks.
+const memoryTicks, diskTicks = 10, 30
+
+// timeLimit returns the elapsed seconds that a task may take, or 0 for no limit.
+func timeLimit(t *wire.Task) float64 {
+	flops := t.Usage().FLOPS
+	if t.App.NonCPUIntensive || flops == 0 {
+		return 0
+	}
+	// A very short limit comes from a wrong estimate of speed, not from the project's wish.
+	if limit := t.Workunit.FLOPBound / flops; limit >= 120 {
+		return limit
+	}
+	return (12 * time.Hour).Seconds()
+}
+
+// overLimit measures what is due, and returns the limit that the task has passed, if any.
+func (p *Process) overLimit(ticks int) *Failure {
+	var disk int64
+	if ticks%diskTicks == 0 {
+		disk = p.diskUsage()
+	}
+	if ticks%memoryTicks == 0 {
+		p.resident = p.runner.census.residentBelow(p.supervisor.pid, memoryTicks*p.runner.tick)
+		if p.finishedAt.IsZero() && p.slot.Has(appipc.FinishFile) {
+			p.finishedAt = time.Now()
+		}
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	rec := &p.record
+	rec.PeakMemory, rec.PeakDisk = max(rec.PeakMemory, p.resident), max(rec.PeakDisk, disk)
+	const mb = 1 << 20
+	switch seconds, diskBound := timeLimit(p.task), p.task.Workunit.DiskBound; {
+	case !p.finishedAt.IsZero() && time.Since(p.finishedAt) > p.runner.lingering:
+		return failf(boinc.ExitAbortedByClient, "the application said that it had finished, and did not exit")
+	case seconds > 0 && rec.Latest.ElapsedSeconds > seconds:
+		return failf(boinc.ExitTimeLimit, "the task passed the project's limit of %.0f s", seconds)
+	case diskBound > 0 && float64(disk) > diskBound:
+		return failf(boinc.ExitDiskLimit, "the task's files take %.1f MB, over the project's limit of %.1f MB", float64(disk)/mb, diskBound/mb)
+	case p.memoryLimit > 0 && p.resident > p.memoryLimit:
+		return failf(boinc.ExitMemoryLimit, "the task uses %d MB of memory, over the volunteer's limit of %d MB", p.resident/mb, p.memoryLimit/mb)
+	}
+	return nil
+}
+
+func (j *job) diskUsage() int64 {
+	total := j.slot.Usage(".")
+	for _, ref := range j.task.Result.Outputs {
+		total += j.project.Usage(ref.Name)
+	}
+	return total
+}
+
+// member is a process of the machine.
+type member struct {
+	pid      int
+	resident int64 // bytes
+}
+
+// census is a list of the machine's processes that all running tasks share.
+type census struct {
+	mu       sync.Mutex
+	taken    time.Time
+	children map[int][]member
+	// strangers are not our descendants and never will be, so they are read only once.
+	strangers map[int]bool
+}
+
+func (c *census) take() {
+	c.children, c.taken = processesByParent(c.strangers), time.Now()
+	c.strangers = make(map[int]bool, len(c.strangers))
+	self := os.Getpid()
+	for queue := []int{0}; len(queue) > 0; queue = queue[1:] {
+		for _, child := range c.children[queue[0]] {
+			if child.pid != self {
+				c.strangers[child.pid], queue = true, append(queue, child.pid)
+			}
+		}
+	}
+}
+
+// residentBelow returns the memory of all descendants of a process, as of at most maxAge ago.
+func (c *census) residentBelow(pid int, maxAge time.Duration) (total int64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if time.Since(c.taken) >= maxAge*9/10 {
+		c.take()
+	}
+	for queue := []int{pid}; len(queue) > 0; queue = queue[1:] {
+		for _, child := range c.children[queue[0]] {
+			total, queue = total+child.resident, append(queue, child.pid)
+		}
+	}
+	return total
+}

@@ -1,0 +1,262 @@
+package runner
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/fetchagent/fetchagent/internal/boinc/appipc"
+	"github.com/fetchagent/fetchagent/internal/boinc/boincxml"
+	"github.com/fetchagent/fetchagent/internal/client/store"
+	"github.com/fetchagent/fetchagent/schedclient/wire"
+)
+
+// Times count all the runs of a task, without suspensions, and without what
+// was done after a checkpoint and then lost.
+type Times struct{ CPUSeconds, ElapsedSeconds float64 }
+
+// Progress is how far a task has come.
+type Progress struct {
+	Times
+	FractionDone float64
+}
+
+// EventKind says what a running task did.
+type EventKind int
+
+// The kinds of event.
+const (
+	// Progressed comes when the fraction done has changed, at most once a second.
+	Progressed EventKind = iota + 1
+	Checkpointed
+	// TrickledUp carries a message for the project, which is forgotten here once the event is handled.
+	TrickledUp
+	// WantsUpload carries an output to upload now. It comes again in each run
+	// until [Process.UploadStatus]. The file must stay until [Runner.Collect].
+	WantsUpload
+)
+
+// Event is news from a running task.
+type Event struct {
+	Kind EventKind
+	Progress
+	Trickle wire.Trickle
+	File    wire.File
+}
+
+// Process is one run of a task. Its methods may be called from any goroutine,
+// and do nothing once it has ended.
+type Process struct {
+	job
+	runner      *Runner
+	owner       store.Owner
+	memoryLimit int64
+	supervisor  *supervisor
+	began       time.Time
+
+	// These belong to Wait.
+	resident   int64 // bytes
+	finishedAt time.Time
+	asked      []string // outputs announced in this run
+
+	mu          sync.Mutex
+	record      record
+	end         *End
+	memory      appipc.Memory
+	suspendedAt time.Time   // zero while computing
+	killer      *time.Timer // set once the application has been told to go
+	// What waits for a free channel.
+	order                     string
+	resending                 bool
+	trickleDown, uploadStatus bool
+}
+
+// Suspend stops the computation. The application keeps its memory, also on a GPU.
+func (p *Process) Suspend() {
+	p.whileRunning(func() {
+		if p.killer == nil && p.suspendedAt.IsZero() {
+			p.order, p.suspendedAt = appipc.Suspend, time.Now()
+			p.save()
+		}
+	})
+}
+
+// Resume undoes Suspend.
+func (p *Process) Resume() {
+	p.whileRunning(func() {
+		if p.killer == nil && !p.suspendedAt.IsZero() {
+			p.order = appipc.Resume
+			p.countPause()
+			p.save()
+		}
+	})
+}
+
+// Quit ends the run, so that a later one continues from the checkpoint.
+func (p *Process) Quit() { p.whileRunning(func() { p.dismiss(appipc.Quit) }) }
+
+// Abort ends the task, which then fails with this status and message.
+func (p *Process) Abort(status int, message string) {
+	p.whileRunning(func() {
+		if p.record.Aborted == nil {
+			p.record.Aborted = &Failure{status, message}
+			p.save()
+			p.dismiss(appipc.Abort)
+		}
+	})
+}
+
+func (p *Process) dismiss(order string) {
+	if p.killer == nil {
+		p.order, p.killer = order, time.AfterFunc(p.runner.Grace, p.supervisor.kill)
+	}
+}
+
+// whileRunning makes a change under the lock, and sends what then waits to be sent.
+func (p *Process) whileRunning(change func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.end != nil {
+		return
+	}
+	change()
+	if p.order != "" && appipc.Control.Send(p.memory, p.order) {
+		p.order = ""
+	}
+	if p.trickleDown && appipc.ToApp.Send(p.memory, appipc.HaveTrickleDown) {
+		p.trickleDown = false
+	}
+	if p.uploadStatus && appipc.ToApp.Send(p.memory, appipc.HaveUploadStatus) {
+		p.uploadStatus = false
+	}
+	// An order must not wait for the next look.
+	if p.order != "" && !p.resending {
+		p.resending = true
+		time.AfterFunc(p.runner.tick, func() { p.whileRunning(func() { p.resending = false }) })
+	}
+}
+
+// save notes the record. A task is not stopped because that fails: it only
+// costs some of its times, and only if we are killed before the next save.
+func (p *Process) save() { _ = p.slot.Save(recordFile, &p.record) }
+
+func (p *Process) countPause() {
+	if !p.suspendedAt.IsZero() {
+		p.record.PausedSeconds += time.Since(p.suspendedAt).Seconds()
+		p.suspendedAt = time.Time{}
+	}
+}
+
+// Wait looks after the run until it ends, and calls handle, from this
+// goroutine, for each event. The end of ctx is a [Process.Quit], and is waited out.
+func (p *Process) Wait(ctx context.Context, handle func(Event)) End {
+	if p.end != nil {
+		p.forwardTrickles(handle)
+		return *p.end
+	}
+	defer context.AfterFunc(ctx, p.Quit)()
+	stride := 1
+	ticker := time.NewTimer(p.runner.untilTick(stride))
+	defer ticker.Stop()
+	p.forwardFiles(handle)
+	for ticks := 1; ; ticks += stride {
+		select {
+		case <-p.supervisor.done:
+			p.readStatus(handle)
+			p.forwardTrickles(handle)
+			return p.conclude()
+		case <-ticker.C:
+			if ticks == settledTicks {
+				stride = memoryTicks
+			}
+			ticker.Reset(p.runner.untilTick(stride))
+			p.readStatus(handle)
+			if _, ok := appipc.FromApp.Receive(p.memory); ok {
+				p.forwardFiles(handle)
+			}
+			if over := p.overLimit(ticks); over != nil {
+				p.Abort(over.ExitStatus, over.Message)
+			}
+			p.whileRunning(p.beat)
+		}
+	}
+}
+
+// A run is looked at every tick at first. From settledTicks on it is a long one,
+// and is looked at only with its memory, well within the 30 s that an
+// application waits for a heartbeat. Its end is seen at once all the same.
+const settledTicks = 3 * memoryTicks
+
+// untilTick keeps all tasks in step, since waking up costs more than looking after one.
+func (r *Runner) untilTick(stride int) time.Duration {
+	period := time.Duration(stride) * r.tick
+	return period - time.Duration(time.Now().UnixNano())%period
+}
+
+func (p *Process) beat() {
+	appipc.Heartbeat.Send(p.memory, fmt.Sprintf("<heartbeat/><wss>%d</wss><max_wss>%d</max_wss>", p.resident, p.memoryLimit))
+}
+
+func (p *Process) readStatus(handle func(Event)) {
+	var event Event
+	p.whileRunning(func() {
+		rec, until := &p.record, p.suspendedAt
+		if until.IsZero() {
+			until = time.Now()
+		}
+		rec.Latest.ElapsedSeconds = rec.Base.ElapsedSeconds + until.Sub(p.began).Seconds() - rec.PausedSeconds
+		text, ok := appipc.Progress.Receive(p.memory)
+		if !ok {
+			return
+		}
+		var status appipc.Status
+		if doc, err := boincxml.Parse(text, ""); err == nil {
+			boincxml.Decode(doc.Root, &status)
+		}
+		if event.Kind = rec.note(status); event.Kind == Checkpointed {
+			p.save()
+		}
+		event.Progress = rec.Latest
+	})
+	if event.Kind != 0 {
+		handle(event)
+	}
+}
+
+// note takes in a status, and returns the event that it amounts to, or 0.
+func (rec *record) note(status appipc.Status) (kind EventKind) {
+	rec.Latest.CPUSeconds = max(rec.Latest.CPUSeconds, status.CPUSeconds)
+	// An application that has just restarted says 0 until it has found its place.
+	if done := min(status.FractionDone, 1); done > 0 && done != rec.Latest.FractionDone {
+		rec.Latest.FractionDone, kind = done, Progressed
+	}
+	// A later checkpoint time is the only sign of a checkpoint. It is sent with seven digits.
+	if status.CheckpointCPUSeconds > rec.Checkpoint.CPUSeconds*(1+1e-6) {
+		rec.Checkpoint, rec.Exits, kind = rec.Latest, 0, Checkpointed
+		rec.Checkpoint.CPUSeconds = status.CheckpointCPUSeconds
+	}
+	return kind
+}
+
+func (p *Process) conclude() End {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.runner.running.CompareAndDelete(p.owner, p)
+	p.memory.Close()
+	p.countPause()
+	end := p.judge(&p.record)
+	if p.killer != nil {
+		p.killer.Stop()
+	}
+	if p.killer != nil && end.Outcome == Restart {
+		end.Message, end.Delay = "", 0
+	} else if !end.Outcome.final() {
+		p.record.Exits++
+		end = p.judge(&p.record)
+	}
+	p.record.PeakMemory, p.record.PeakDisk = end.PeakMemory, end.PeakDisk
+	p.save()
+	p.end = &end
+	return end
+}

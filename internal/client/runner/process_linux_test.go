@@ -1,0 +1,265 @@
+package runner
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/fetchagent/fetchagent/internal/boinc"
+	"github.com/fetchagent/fetchagent/internal/boinc/appipc"
+	"github.com/fetchagent/fetchagent/internal/boinc/codesign"
+	"github.com/fetchagent/fetchagent/internal/testproject/demoapp"
+	"github.com/fetchagent/fetchagent/schedclient/wire"
+)
+
+func TestEnds(t *testing.T) {
+	for script, want := range map[string]End{
+		finish:                      {Outcome: Finished},
+		": >boinc_finish_called":    {Outcome: Finished},
+		finish + "kill -KILL $$":    {Outcome: Finished},
+		finish + "exit 3":           {Outcome: Failed, ExitStatus: 3},
+		"echo oops >&2; exit 2":     {Outcome: Failed, ExitStatus: 2, Message: "oops"},
+		"kill -USR1 $$":             {Outcome: Failed, ExitStatus: boinc.ExitSignal, Message: "signal 10"},
+		"exit 0":                    {Outcome: Restart, Delay: restartDelay},
+		"kill -TERM $$":             {Outcome: Restart, Delay: restartDelay},
+		"kill -KILL $PPID; sleep 9": {Outcome: Restart, Delay: restartDelay},
+
+		": >boinc_finish_called; kill -KILL $$":                     {Outcome: Restart, Delay: restartDelay},
+		`printf '1000\nbad data\n\n' >boinc_finish_called`:          {Outcome: Failed, ExitStatus: 1000, Message: "bad data"},
+		`printf '30\nno free VRAM\nnotice\n' >boinc_temporary_exit`: {Outcome: Postponed, Delay: 30 * time.Second, Message: "no free VRAM"},
+		"echo 999999 >boinc_temporary_exit":                         {Outcome: Postponed, Delay: postponement},
+	} {
+		t.Run(script, func(t *testing.T) {
+			r := scriptRig(t, "echo >>runs\n"+script)
+			end := r.run(nil)
+			if r.expect(end, want.Outcome, want.ExitStatus, want.Message); end.Delay != want.Delay {
+				t.Errorf("the delay is %v", end.Delay)
+			}
+			r.restart()
+			recovered, again := must(r.Recover(t.Context(), projectURL, &r.spec.Task)), r.run(nil)
+			if runs := len(r.inSlot("runs")); want.Outcome.final() != (runs == 1) || want.Outcome.final() != (recovered != nil) {
+				t.Fatalf("after a restart: %d runs, and recovered %+v", runs, recovered)
+			}
+			r.expect(again, want.Outcome, want.ExitStatus, want.Message)
+			if recovered != nil && (*recovered != again || again.Times != end.Times) {
+				t.Errorf("first %+v, then %+v and %+v", end, recovered, again)
+			}
+		})
+	}
+}
+
+func TestAProgramThatCannotStartFails(t *testing.T) {
+	r := newRig(t, []byte("MZ"))
+	r.expect(r.run(nil), Failed, boinc.ExitCannotStart, "exec format error")
+}
+
+func TestEndlessExitsFail(t *testing.T) {
+	r := scriptRig(t, "exit 0")
+	r.run(nil)
+	check(r.store.FindSlot(r.owner()).Save(recordFile, record{Exits: maxExits - 1}))
+	r.expect(r.run(nil), Restart, 0, "")
+	r.expect(r.run(nil), Failed, boinc.ExitTooManyExits, "101 times")
+}
+
+func TestStderrIsCutToWhatTheServerKeeps(t *testing.T) {
+	r := scriptRig(t, `head -c 99999 /dev/zero | tr '\0' '\377' >&2; echo last words >&2;`+finish)
+	if end := r.run(nil); len(end.Stderr) > maxStderrBytes || !strings.HasSuffix(end.Stderr, "last words\n") {
+		t.Errorf("%d bytes, ending %q", len(end.Stderr), end.Stderr[max(len(end.Stderr)-20, 0):])
+	}
+}
+
+// The second child leaves the session, and is orphaned at once.
+const family = "sleep 99 & echo $$ $! >tmp; (setsid sleep 99 & echo $! >>tmp); mv tmp pids\n"
+
+func TestTheTreeEndsWithItsTask(t *testing.T) {
+	t.Run("finished", func(t *testing.T) {
+		r := scriptRig(t, family+finish)
+		if r.expect(r.run(nil), Finished, 0, ""); r.alive() != 0 {
+			t.Errorf("%d processes live on", r.alive())
+		}
+	})
+	t.Run("deaf to quit", func(t *testing.T) {
+		r := scriptRig(t, family+"wait")
+		r.Grace = 20 * time.Millisecond
+		p := must(r.Start(t.Context(), r.spec))
+		r.eventually(func() bool { return r.inSlot("pids") != "" && r.alive() == 3 })
+		stopped, stop := context.WithCancel(t.Context())
+		stop()
+		if end := p.Wait(stopped, func(Event) {}); end.Outcome != Restart || end.Delay != 0 || r.alive() != 0 {
+			t.Errorf("%+v, and %d processes live on", end, r.alive())
+		}
+	})
+	t.Run("agent killed", func(t *testing.T) {
+		r := scriptRig(t, family+"wait")
+		r.killAgentWhen(func() bool { return r.inSlot("pids") != "" && r.alive() == 3 })
+		if end := must(r.Recover(t.Context(), projectURL, &r.spec.Task)); end != nil || r.alive() != 0 {
+			t.Errorf("%+v, and %d processes live on", end, r.alive())
+		}
+	})
+}
+
+func TestAResultSurvivesAKillJustAfterItsFinish(t *testing.T) {
+	r := scriptRig(t, "echo 42 >out\n"+finish+"sleep 99")
+	r.output(wire.FileRef{OpenName: "out", Copy: true}, wire.File{Name: "result"})
+	r.killAgentWhen(func() bool { return r.inSlot(appipc.FinishFile) != "" })
+	if end := must(r.Recover(t.Context(), projectURL, &r.spec.Task)); end == nil || end.Outcome != Finished || end.ElapsedSeconds <= 0 {
+		t.Fatalf("recovered %+v", end)
+	}
+	if files := must(r.Collect(projectURL, &r.spec.Task)); files[0].MD5 != codesign.Sum([]byte("42\n")) {
+		t.Errorf("collected %+v", files)
+	}
+}
+
+func TestAKillAtAnyMomentLosesNothing(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 20 {
+		r := scriptRig(t, "echo >>runs; seq 20000 >out\n"+finish)
+		r.output(wire.FileRef{OpenName: "out", Copy: true}, wire.File{Name: "result", GzipWhenDone: true})
+		r.killAgentWhen(func() bool {
+			if r.store.Usage() == r.project().Usage(".") {
+				return false
+			}
+			time.Sleep(time.Duration(random.Int64N(int64(15 * time.Millisecond))))
+			return true
+		})
+		must(r.Recover(t.Context(), projectURL, &r.spec.Task))
+		finished, runs := r.inSlot(appipc.FinishFile) != "", r.inSlot("runs")
+		r.expect(r.run(nil), Finished, 0, "")
+		must(r.Collect(projectURL, &r.spec.Task))
+		if lines := strings.Count(r.unpacked("result"), "\n"); lines != 20000 || finished != (runs == r.inSlot("runs")) {
+			t.Errorf("%d lines after %d runs; it had finished: %v", lines, len(r.inSlot("runs")), finished)
+		}
+	}
+}
+
+func TestCheckpointSuspendQuitAndResume(t *testing.T) {
+	job := demoapp.Job{Name: "j", Seconds: 1.5}
+	r := demoRig(t, job)
+	r.spec.CheckpointPeriod = 100 * time.Millisecond
+	const pause = 2 * time.Second // more than the whole job
+	began, suspended := time.Now(), false
+	var resumed atomic.Bool
+	first := r.run(func(p *Process, e Event) {
+		if e.Kind == Checkpointed && !suspended {
+			suspended = true
+			p.Suspend()
+			time.AfterFunc(pause, func() { p.Resume(); resumed.Store(true) })
+		} else if e.Kind == Checkpointed && resumed.Load() {
+			p.Quit()
+		}
+	})
+	if first.Outcome != Restart || first.CPUSeconds < 0.2 || first.ElapsedSeconds > (time.Since(began)-pause).Seconds() {
+		t.Fatalf("the first run, after %v: %+v", time.Since(began), first)
+	}
+	r.restart()
+	second := r.run(nil)
+	r.expect(second, Finished, 0, "resuming at")
+	if told := must(appipc.ParseInitData(r.inSlot(appipc.InitDataFile))); told.CPUSeconds != first.CPUSeconds || told.ElapsedSeconds != first.ElapsedSeconds {
+		t.Errorf("told to start from %v and %v, after %+v", told.CPUSeconds, told.ElapsedSeconds, first)
+	}
+	r.expectOutput(job)
+}
+
+func TestAbort(t *testing.T) {
+	r := demoRig(t, demoapp.Job{Seconds: 99})
+	r.expect(r.run(func(p *Process, _ Event) { p.Abort(boinc.ExitAbortedByProject, "not needed") }), Failed, boinc.ExitAbortedByProject, "not needed")
+}
+
+func TestTheDemoFailsOnACardThatIsTooSmall(t *testing.T) {
+	for device, status := range []int{0, 1} {
+		r := demoRig(t, demoapp.Job{})
+		r.useGPUs(Device{Number: device})
+		r.spec.Task.Version.Cmdline = demoapp.NeedArgs(5 << 30)
+		r.spec.Env = []string{demoapp.CardEnv("NVIDIA", 0, 6<<30), demoapp.CardEnv("NVIDIA", 1, 4<<30)}
+		if end := r.run(nil); end.ExitStatus != status || strings.Contains(end.Stderr, "out of memory") != (status != 0) {
+			t.Errorf("device %d: %+v", device, end)
+		}
+	}
+}
+
+func TestTrickles(t *testing.T) {
+	r := demoRig(t, demoapp.Job{Name: "hello", Seconds: 99, Trickle: true})
+	var ups []wire.Trickle
+	r.run(func(p *Process, e Event) {
+		if e.Kind == TrickledUp {
+			ups = append(ups, e.Trickle)
+			check(r.TrickleDown(projectURL, "<result_name>task_0</result_name>\n<time>7</time>\n<time>to stop</time>"))
+		} else if strings.Contains(r.inSlot(appipc.StderrFile), "trickle down: <time>to stop</time>\n") {
+			p.Quit()
+		}
+	})
+	if len(ups) != 1 || !strings.HasPrefix(string(ups[0]), "<result_name>task_0</result_name>\n<time>") || !strings.HasSuffix(string(ups[0]), "<job>hello</job>\n") {
+		t.Errorf("trickled up: %q", ups)
+	}
+}
+
+func TestAnEarlyUploadIsAskedForUntilItIsDone(t *testing.T) {
+	r := scriptRig(t, `[ -e once ] || { echo early >part; touch once boinc_ufr_part; exit; }
+		until [ -e boinc_ufs_part ]; do sleep 0.01; done; cat boinc_ufs_part >&2;`+finish)
+	r.output(wire.FileRef{OpenName: "part", Copy: true}, wire.File{Name: "task_part"})
+	r.run(nil)
+	r.restart()
+	r.expect(r.run(func(p *Process, e Event) {
+		if e.Kind != WantsUpload || e.File.Size != 6 {
+			t.Errorf("got %+v", e)
+		}
+		check(p.UploadStatus(e.File.Name, 0))
+	}), Finished, 0, "<status>0</status>")
+}
+
+func TestLimits(t *testing.T) {
+	for status, limit := range map[int]func(*rig){
+		boinc.ExitDiskLimit:       func(r *rig) { r.spec.Task.Workunit.DiskBound = 1e5 },
+		boinc.ExitMemoryLimit:     func(r *rig) { r.spec.MemoryLimit = 1e5 },
+		boinc.ExitAbortedByClient: func(r *rig) { r.lingering = 0 },
+		boinc.ExitTimeLimit: func(r *rig) {
+			r.spec.Task.Workunit.FLOPBound, r.spec.Task.Version.FLOPS = 200e9, 1e9
+			check(must(r.store.Slot(r.owner())).Save(recordFile, record{Checkpoint: Progress{Times: Times{ElapsedSeconds: 199.9}}}))
+		},
+	} {
+		r := scriptRig(t, "head -c 200000 /dev/zero >big\n"+finish+"sleep 99")
+		r.Grace = 0
+		limit(r)
+		r.expect(r.run(nil), Failed, status, "")
+	}
+}
+
+func TestTimeLimit(t *testing.T) {
+	for bound, want := range map[float64]float64{1e12: 1000, 1e11: 12 * 3600} {
+		task := wire.Task{Workunit: wire.Workunit{FLOPBound: bound}, Version: wire.AppVersion{Usage: wire.Usage{FLOPS: 1e9}}}
+		got := timeLimit(&task)
+		if task.App.NonCPUIntensive = true; got != want || timeLimit(&task) != 0 {
+			t.Errorf("%g: got %v, and %v if not CPU-intensive", bound, got, timeLimit(&task))
+		}
+	}
+}
+
+func TestPriority(t *testing.T) {
+	ours := 20 - must(syscall.Getpriority(syscall.PRIO_PROCESS, 0))
+	for gpus, nice := range []priority{idle, low} {
+		r := scriptRig(t, "exec nice >&2")
+		r.NormalPriority = false
+		r.useGPUs(make([]Device, gpus)...)
+		r.run(nil)
+		if got := r.inSlot(appipc.StderrFile); !slices.Contains([]string{fmt.Sprintln(nice), fmt.Sprintln(max(ours, int(nice)))}, got) {
+			t.Errorf("with %d GPUs the nice value is %q", gpus, got)
+		}
+	}
+}
+
+func TestAnOldApplicationGetsSystemVMemory(t *testing.T) {
+	r := scriptRig(t, "cat /proc/sysvipc/shm >segments")
+	r.spec.Task.Version.APIVersion = "5.10.0"
+	r.run(nil)
+	key := fmt.Sprint(must(appipc.ParseInitData(r.inSlot(appipc.InitDataFile))).MemoryKey, " ")
+	if during, after := r.inSlot("segments"), string(must(os.ReadFile("/proc/sysvipc/shm"))); !strings.Contains(during, key) || strings.Contains(after, key) {
+		t.Errorf("key %s; during the run:\n%safter it:\n%s", key, during, after)
+	}
+}

@@ -1,0 +1,161 @@
+package state
+
+import (
+	"crypto/rand"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"strconv"
+	"time"
+
+	"go.etcd.io/bbolt"
+	bberrors "go.etcd.io/bbolt/errors"
+
+	"github.com/fetchagent/fetchagent/internal/client/store"
+)
+
+// Format is the version of the layout below. Values are JSON unless noted.
+//
+//	meta       "format" -> decimal text; "host" -> Host
+//	projects   URL -> Project
+//	keys       URL -> the account key, as text
+//	exchanges  URL -> Exchange
+//	summaries  URL -> Summary
+//	tasks      Serial, 8 bytes big-endian -> Task
+//	specs      Serial -> Spec
+//	runs       a sequence number, likewise -> Run
+const Format = 1
+
+// FileName is the state's name in the data directory.
+const FileName = "state.db"
+
+type bucket string
+
+const (
+	meta      bucket = "meta"
+	projects  bucket = "projects"
+	keys      bucket = "keys"
+	exchanges bucket = "exchanges"
+	summaries bucket = "summaries"
+	tasks     bucket = "tasks"
+	specs     bucket = "specs"
+	runs      bucket = "runs"
+)
+
+func (b bucket) in(tx *bbolt.Tx) *bbolt.Bucket { return tx.Bucket([]byte(b)) }
+
+var formatKey, hostKey = []byte("format"), []byte("host")
+
+// ErrInUse means that another process has the state open.
+var ErrInUse = errors.New("in use by another fetchagent process")
+
+// DB is the open state file. One process has it at a time.
+type DB struct{ bolt *bbolt.DB }
+
+// Open opens the state in a data directory, creating both if need be. It
+// writes nothing to an existing state, so that it works on a full disk.
+func Open(dir string) (db *DB, err error) {
+	path := filepath.Join(dir, FileName)
+	if info, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+		if err := create(path); err != nil {
+			return nil, writeError(path, err)
+		}
+	} else if err == nil && info.Size() == 0 {
+		return nil, damaged(path, errors.New("it is empty"))
+	}
+	defer catchDamage(path, &err)()
+	// The wait covers a process that is just ending.
+	bolt, err := bbolt.Open(path, store.FileMode, &bbolt.Options{Timeout: 500 * time.Millisecond})
+	switch {
+	case errors.Is(err, bberrors.ErrTimeout):
+		return nil, fmt.Errorf("%s is %w; wait for it to end, or name another directory with --data-dir", dir, ErrInUse)
+	case errors.As(err, new(*fs.PathError)):
+		return nil, err
+	case err != nil:
+		return nil, damaged(path, err)
+	}
+	if err := bolt.View(checkFormat); err != nil {
+		bolt.Close()
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return &DB{bolt}, nil
+}
+
+// Close releases the state.
+func (db *DB) Close() error { return db.bolt.Close() }
+
+// create builds the file under another name, so that no kill leaves half of one.
+func create(path string) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	draft := path + "." + rand.Text()
+	defer os.Remove(draft)
+	bolt, err := bbolt.Open(draft, store.FileMode, nil)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(bolt.Update(initialise), bolt.Close()); err != nil {
+		return err
+	}
+	// Unlike a rename, a link cannot replace the state of a process that was quicker.
+	if err := os.Link(draft, path); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	if dir, err := os.Open(filepath.Dir(path)); err == nil {
+		_ = dir.Sync() // not possible on Windows
+		dir.Close()
+	}
+	return nil
+}
+
+func initialise(tx *bbolt.Tx) error {
+	for _, b := range []bucket{meta, projects, keys, exchanges, summaries, tasks, specs, runs} {
+		if _, err := tx.CreateBucket([]byte(b)); err != nil {
+			return err
+		}
+	}
+	var id [16]byte
+	_, _ = rand.Read(id[:]) // it never fails
+	cpid := hex.EncodeToString(id[:])
+	return errors.Join(
+		meta.in(tx).Put(formatKey, []byte(strconv.Itoa(Format))),
+		put(meta.in(tx), hostKey, &Host{CPID: cpid, Name: "fetchagent-" + cpid[:8]}),
+	)
+}
+
+func checkFormat(tx *bbolt.Tx) error {
+	if meta.in(tx) == nil {
+		return errors.New("this is not fetchagent's state")
+	}
+	if got := string(meta.in(tx).Get(formatKey)); got != strconv.Itoa(Format) {
+		return fmt.Errorf("the state has format %.20q, and this fetchagent reads format %d; use a newer release", got, Format)
+	}
+	return nil
+}
+
+// catchDamage turns into an error the panic or fault with which bbolt meets a damaged file.
+func catchDamage(path string, err *error) func() {
+	before := debug.SetPanicOnFault(true)
+	return func() {
+		debug.SetPanicOnFault(before)
+		if cause := recover(); cause != nil {
+			*err = damaged(path, fmt.Errorf("%v", cause))
+		}
+	}
+}
+
+func damaged(path string, cause error) error {
+	return fmt.Errorf("%s is damaged (%w); restore it from a backup, or move it away and attach again", path, cause)
+}
+
+func writeError(path string, err error) error {
+	if store.DiskFull(err) {
+		return fmt.Errorf("the disk is full, so %s cannot be written; what it held is intact: %w", path, err)
+	}
+	return fmt.Errorf("cannot write %s: %w", path, err)
+}

@@ -1,0 +1,178 @@
+// Package state holds what fetchagent must not forget, and keeps it in one
+// bbolt file. Instants are Unix seconds, durations seconds and sizes bytes.
+package state
+
+import (
+	"github.com/fetchagent/fetchagent/fetch"
+	"github.com/fetchagent/fetchagent/finding"
+	"github.com/fetchagent/fetchagent/schedclient/wire"
+)
+
+// State is all that is held in memory. Keys, the full descriptions of tasks and
+// the history are read when needed.
+type State struct {
+	Host     Host
+	Projects []Project
+	Tasks    []Task // in order of arrival
+}
+
+// Host is what concerns the whole machine.
+type Host struct {
+	// CPID and Name are ours alone. A server that saw the stock client's would
+	// take us for it, and write off its tasks.
+	CPID string `json:"cpid"`
+	Name string `json:"name"`
+
+	Paused bool            `json:"paused,omitempty"`
+	Cards  map[string]Card `json:"cards,omitempty"` // by probe.Device.ID
+	// Downtime is the recent fraction of the time without computing, as of DowntimeAt.
+	Downtime   float64 `json:"downtime,omitempty"`
+	DowntimeAt float64 `json:"downtime_at,omitempty"`
+}
+
+// Card holds the volunteer's settings for one GPU.
+type Card struct {
+	Paused bool `json:"paused,omitempty"`
+	Tasks  int  `json:"tasks,omitempty"` // at once; 0 leaves it to each project
+}
+
+// Project is an attached project.
+type Project struct {
+	URL         string   `json:"url"`
+	Name        string   `json:"name,omitempty"`
+	Schedulers  []string `json:"schedulers,omitempty"`
+	HostID      int64    `json:"host_id,omitempty"`
+	Seqno       int64    `json:"seqno"` // the next to send
+	CodeSignKey string   `json:"code_sign_key,omitempty"`
+	Account     Account  `json:"account"`
+
+	// Delay is the last request_delay, and NotBefore the end of the wait in force.
+	Delay     float64       `json:"delay,omitempty"`
+	NotBefore float64       `json:"not_before,omitempty"`
+	ContactBy float64       `json:"contact_by,omitempty"`
+	Downloads Retry         `json:"downloads,omitzero"`
+	Uploads   Retry         `json:"uploads,omitzero"`
+	History   fetch.History `json:"history,omitzero"`
+	// RecentWork is in operations a second, as of RecentAt.
+	RecentWork      float64 `json:"recent_work,omitempty"`
+	RecentAt        float64 `json:"recent_at,omitempty"`
+	NonCPUIntensive bool    `json:"non_cpu_intensive,omitempty"`
+	Ended           bool    `json:"ended,omitempty"`
+
+	Paused    bool            `json:"paused,omitempty"`
+	NoNewWork bool            `json:"no_new_work,omitempty"`
+	NoWorkFor []wire.Resource `json:"no_work_for,omitempty"`
+	Detaching bool            `json:"detaching,omitempty"`
+	// UsableMemory reports usable in place of board memory, since a failure that the latter may have caused.
+	UsableMemory bool `json:"usable_memory,omitempty"`
+
+	Versions []Version `json:"versions,omitempty"`
+	Troubles []Trouble `json:"troubles,omitempty"`
+	Closures []Closure `json:"closures,omitempty"`
+	// Spoiled counts the replies in a row in which asking for a resource brought only tasks to give back.
+	Spoiled map[wire.Resource]int `json:"spoiled,omitempty"`
+
+	Trickles []wire.Trickle        `json:"trickles,omitempty"` // not yet acknowledged
+	Sticky   map[string]StickyFile `json:"sticky,omitempty"`
+	// Garbage lists files to delete. It is stored so that a crash leaves none behind.
+	Garbage []string `json:"garbage,omitempty"`
+}
+
+// Account is what a project has said of the volunteer.
+type Account struct {
+	UserID   int64  `json:"user_id,omitempty"`
+	UserName string `json:"user_name,omitempty"`
+	TeamID   int64  `json:"team_id,omitempty"`
+	TeamName string `json:"team_name,omitempty"`
+	Venue    string `json:"venue,omitempty"`
+	// Both kinds of preferences are markup, as sent.
+	GlobalPreferences  string `json:"global_preferences,omitempty"`
+	ProjectPreferences string `json:"project_preferences,omitempty"`
+}
+
+// Retry is a backoff of transfers.
+type Retry struct {
+	Failures int     `json:"failures,omitempty"`
+	At       float64 `json:"at,omitempty"`
+}
+
+// Version is an app version that the project has sent.
+type Version struct {
+	ID     wire.VersionID `json:"id"`
+	Usage  fetch.Usage    `json:"usage"`
+	GPURAM int64          `json:"gpu_ram,omitempty"`
+	// FLOPS is the server's estimate. MeasuredFLOPS is what finished tasks showed
+	// on the CPU, and CardFLOPS on each card, by its ID.
+	FLOPS         float64            `json:"flops"`
+	MeasuredFLOPS float64            `json:"measured_flops,omitempty"`
+	CardFLOPS     map[string]float64 `json:"card_flops,omitempty"`
+	Files         []string           `json:"files,omitempty"`
+}
+
+// Trouble counts a version's failures in a row on one card, or on the CPU.
+type Trouble struct {
+	Version wire.VersionID `json:"version"`
+	Card    string         `json:"card,omitempty"`
+	Class   string         `json:"class,omitempty"` // that the last failed task was fetched for
+	Strikes int            `json:"strikes"`
+	Last    string         `json:"last"` // how the last task failed
+	// Ban keeps the version off the card.
+	Ban Ban `json:"ban,omitzero"`
+}
+
+// Closure stops requests for one class of cards, or for the CPU, because they
+// brought tasks that could not be done.
+type Closure struct {
+	Resource wire.Resource  `json:"resource"`
+	Class    string         `json:"class,omitempty"`
+	Version  wire.VersionID `json:"version"` // zero when [Project.Spoiled] is the cause
+	Why      string         `json:"why"`
+	Ban      Ban            `json:"ban"`
+}
+
+// Ban is a pause that doubles each time that it is imposed.
+type Ban struct {
+	Times int     `json:"times"`
+	Until float64 `json:"until"`
+}
+
+// StickyFile is a file that outlives its tasks.
+type StickyFile struct {
+	Size    int64   `json:"size"`
+	Expires float64 `json:"expires,omitempty"`
+	// Absent is set until a task that uses it has been downloaded.
+	Absent bool `json:"absent,omitempty"`
+}
+
+// Exchange is the last request to a project, and what came of it.
+type Exchange struct {
+	At      float64 `json:"at"`
+	Request string  `json:"request"` // without the account key
+	Reply   string  `json:"reply,omitempty"`
+}
+
+// Summary is an [Exchange] in brief.
+type Summary struct {
+	At       float64           `json:"at"`
+	Tasks    int               `json:"tasks"`
+	Messages []string          `json:"messages,omitempty"`
+	Error    string            `json:"error,omitempty"`
+	Findings []finding.Finding `json:"findings,omitempty"`
+	Reported int               `json:"reported,omitempty"`
+	Asked    []Ask             `json:"asked,omitempty"`
+	Came     []Batch           `json:"came,omitempty"`
+}
+
+// Ask is the work that was asked for some devices, and why, in words.
+type Ask struct {
+	Devices string  `json:"devices"`
+	Seconds float64 `json:"req_secs"`
+	Reason  string  `json:"reason"`
+}
+
+// Batch is the tasks of one version that came for some devices, in words.
+type Batch struct {
+	Tasks   int    `json:"tasks"`
+	Version string `json:"version"`
+	Devices string `json:"devices"`
+}

@@ -1,0 +1,146 @@
+// Package transfer downloads and uploads one file at a time. Each call makes
+// one attempt at each address; when to try again is for the caller to decide.
+// Two calls for the same file must not overlap.
+package transfer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/fetchagent/fetchagent/internal/client/store"
+	"github.com/fetchagent/fetchagent/internal/version"
+	"github.com/fetchagent/fetchagent/schedclient"
+)
+
+const defaultStall = 5 * time.Minute
+
+// ErrStalled ends an attempt in which nothing has moved for [Client.Stall].
+var ErrStalled = errors.New("the transfer has stalled")
+
+// Client makes transfers.
+type Client struct {
+	// HTTP should have no overall timeout, since files may take hours.
+	HTTP *http.Client
+	// Stall is how long nothing may move; 0 means five minutes.
+	Stall time.Duration
+}
+
+// Progress hears how many bytes of a transfer are done. The total is 0 while
+// unknown. It may be nil, and may be called from another goroutine.
+type Progress func(done, total int64)
+
+// Error is every error of a transfer. [store.DiskFull] recognises a full disk in it.
+type Error struct {
+	Err error
+	// Permanent is set when trying again cannot help.
+	Permanent bool
+	// RetryAfter is the wait that the server asked for, or 0.
+	RetryAfter time.Duration
+}
+
+func (e *Error) Error() string { return e.Err.Error() }
+func (e *Error) Unwrap() error { return e.Err }
+
+func permanent(err error) error { return &Error{Err: err, Permanent: true} }
+
+// describe returns err as an [Error] that says what was being done.
+func describe(verb, name string, err error) error {
+	if err == nil {
+		return nil
+	}
+	e := classify(err)
+	e.Err = fmt.Errorf("%s %s: %w", verb, name, err)
+	return &e
+}
+
+// classify takes whatever has not been called permanent to be worth a retry.
+func classify(err error) Error {
+	if e, ok := errors.AsType[*Error](err); ok {
+		return Error{err, e.Permanent, e.RetryAfter}
+	}
+	return Error{Err: err}
+}
+
+// firstSuccess tries each address. It fails for good only if all of them do.
+func firstSuccess[T any](ctx context.Context, addresses []T, try func(T) error) error {
+	verdict := Error{Err: errors.New("the project gave no address for it"), Permanent: true}
+	for _, address := range addresses {
+		err := try(address)
+		if err == nil {
+			return nil
+		}
+		if ctx.Err() != nil || store.DiskFull(err) {
+			return &Error{Err: err}
+		}
+		if e := classify(err); verdict.Permanent {
+			verdict = e
+		} else {
+			verdict.RetryAfter = max(verdict.RetryAfter, e.RetryAfter)
+		}
+	}
+	return &verdict
+}
+
+// attempt is the traffic with one address, which ends when it stalls.
+type attempt struct {
+	ctx      context.Context
+	http     *http.Client
+	progress Progress
+	moved    func()
+}
+
+func (c *Client) attempt(ctx context.Context, progress Progress, do func(*attempt) error) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	stall := cmp.Or(c.Stall, defaultStall)
+	timer := time.AfterFunc(stall, func() { cancel(ErrStalled) })
+	defer timer.Stop()
+	err := do(&attempt{ctx, c.HTTP, progress, func() { timer.Reset(stall) }})
+	if err != nil && errors.Is(context.Cause(ctx), ErrStalled) && !classify(err).Permanent {
+		return ErrStalled
+	}
+	return err
+}
+
+func (a *attempt) request(method, url string) (*http.Request, error) {
+	req, err := http.NewRequestWithContext(a.ctx, method, url, nil)
+	if err != nil {
+		return nil, permanent(err)
+	}
+	if req.URL.Scheme != "http" && req.URL.Scheme != "https" {
+		return nil, permanent(fmt.Errorf("%.80q is not a web address", url))
+	}
+	req.Header.Set("User-Agent", version.UserAgent())
+	return req, nil
+}
+
+func statusError(resp *http.Response) *Error {
+	return &Error{
+		Err:        fmt.Errorf("%s answered %d %s", resp.Request.URL.Host, resp.StatusCode, http.StatusText(resp.StatusCode)),
+		RetryAfter: schedclient.RetryAfter(resp.Header, time.Now()),
+	}
+}
+
+// meter reports the bytes that are read through it.
+type meter struct {
+	*attempt
+	from        io.Reader
+	done, total int64
+}
+
+func (m *meter) Read(p []byte) (int, error) {
+	n, err := m.from.Read(p)
+	if n > 0 {
+		m.done += int64(n)
+		m.moved()
+		if m.progress != nil {
+			m.progress(m.done, m.total)
+		}
+	}
+	return n, err
+}

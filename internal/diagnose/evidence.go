@@ -1,0 +1,239 @@
+// Package diagnose finds why a GPU of the stock client is idle or failing, and cures it.
+//
+// [Gather] does all the reading, [Diagnose] is pure, [Prescribe] turns findings
+// into new file contents, and [Confirm] has the running client take them. None
+// of them writes a file or contacts a project.
+package diagnose
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/fetchagent/fetchagent/internal/boinc/eventlog"
+	"github.com/fetchagent/fetchagent/internal/boinc/guirpc"
+	"github.com/fetchagent/fetchagent/internal/stock"
+	"github.com/fetchagent/fetchagent/internal/stock/history"
+	"github.com/fetchagent/fetchagent/internal/text/textfile"
+	"github.com/fetchagent/fetchagent/probe"
+	"github.com/fetchagent/fetchagent/probe/detect"
+)
+
+// The event log, and the files that a bundle adds to a data directory.
+const (
+	LogFile       = "stdoutdae.txt"
+	ProfileFile   = "host.yaml"
+	RecordingFile = "fetchagent-bundle.json"
+)
+
+// Target says which client to examine.
+type Target struct {
+	Dir string
+	// Local says that the directory is this machine's, even if no client runs in it.
+	Local bool
+	// Port, if set, is where its GUI RPC listens on loopback.
+	Port string
+	// Probe returns this machine's cards. It is called only for a directory of
+	// this machine, or with AlwaysProbe, and may be nil.
+	Probe       func() (probe.Host, error)
+	AlwaysProbe bool
+}
+
+// Evidence is all that is known of a client.
+type Evidence struct {
+	Dir *stock.Dir
+	// Seen holds the cards as the client found them, and Probed as we do, if we can.
+	Seen   probe.Host
+	Probed *probe.Host
+	Files  []ConfigFile
+	// Exchanges holds each project's last, by URL.
+	Exchanges map[string]*Exchange
+	// Log is the end of the event log.
+	Log string
+	Recording
+	// Gaps are sources that exist and could not be read.
+	Gaps []error
+}
+
+// Recording is the evidence that is in no file of the client. A bundle carries it.
+type Recording struct {
+	// Now is the present or, for a copy, when its client last wrote its state.
+	Now time.Time `json:"now"`
+	// Local is set for a directory of this machine, of which Running is known.
+	Local   bool            `json:"local"`
+	Running bool            `json:"running"`
+	Live    *Live           `json:"live"` // nil unless the client answered
+	History history.History `json:"history"`
+	// HasProbe says that a bundle's profile is a probe, and not the client's own account.
+	HasProbe bool `json:"has_probe"`
+}
+
+// Live is what a running client says.
+type Live struct {
+	Status   guirpc.Status    `json:"status"`
+	Active   []guirpc.Task    `json:"active"`
+	OldTasks []guirpc.OldTask `json:"old_tasks"`
+}
+
+// Gather reads a client's directory and, if it runs, asks it what it is doing.
+func Gather(ctx context.Context, t Target, h history.History, now time.Time) (*Evidence, error) {
+	dir, err := stock.Read(t.Dir)
+	if err != nil {
+		return nil, err
+	}
+	e := &Evidence{Dir: dir, Exchanges: map[string]*Exchange{}, Recording: Recording{Now: now, History: h}}
+	if e.Seen, err = dir.Cards(); err != nil {
+		e.gap(err)
+	}
+	if e.Files, err = configFiles(dir); err != nil {
+		return nil, stock.Explain(err)
+	}
+	e.ask(ctx, t)
+	if e.Log == "" {
+		e.Log, err = textfile.Read(filepath.Join(t.Dir, LogFile), eventlog.MaxBytes)
+		e.gap(err)
+	}
+	e.cardsFromLog()
+	e.Log = lastLines(e.Log, logLines)
+	for _, p := range dir.Projects {
+		x, err := ReadExchange(p.Files)
+		if e.gap(err); x != nil {
+			e.Exchanges[p.URL] = x
+		}
+	}
+	if t.Probe != nil && (e.Local || t.AlwaysProbe) {
+		host, err := t.Probe()
+		if err != nil {
+			return nil, err
+		}
+		e.Probed = &host
+	}
+	if !e.Local {
+		e.replay()
+	}
+	return e, nil
+}
+
+func (e *Evidence) gap(err error) {
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		e.Gaps = append(e.Gaps, stock.Explain(err))
+	}
+}
+
+// cardsFromLog tells the cards apart where coproc_info.xml is missing, as the state describes only the best.
+func (e *Evidence) cardsFromLog() {
+	if _, err := os.Stat(filepath.Join(e.Dir.Path, stock.CoprocFile)); err != nil {
+		if logged, err := detect.Parse(e.Log); err == nil && len(logged.Devices) >= len(e.Seen.Devices) {
+			e.Seen = logged
+		}
+	}
+}
+
+// logLines is as many as the client keeps for its Manager.
+const logLines = 2000
+
+func lastLines(text string, n int) string {
+	start := len(text)
+	for ; n >= 0 && start >= 0; n-- {
+		start = strings.LastIndexByte(text[:start], '\n')
+	}
+	return strings.Clone(text[start+1:])
+}
+
+// Connect reaches the client that runs in the target directory, and no other.
+// It returns nil without an error if none does.
+func (t Target) Connect(ctx context.Context, hostCPID string) (conn *guirpc.Conn, running bool, err error) {
+	process, running := stock.Locate(t.Dir)
+	switch {
+	case t.Port != "":
+		process.Port, process.Elsewhere = t.Port, false
+	case !running && !t.Local:
+		return nil, false, nil
+	}
+	if conn, err = process.Connect(ctx); err == nil {
+		var id string
+		if id, err = conn.HostCPID(ctx); err == nil && (id == hostCPID || id == "" || hostCPID == "") {
+			return conn, true, nil
+		} else if conn.Close(); err == nil {
+			err = fmt.Errorf("the client on port %s is another one; give the right port with --gui-rpc-port", process.Port)
+		}
+	}
+	if !running && t.Port == "" {
+		return nil, false, nil
+	}
+	return nil, running, fmt.Errorf("cannot ask the client: %w", err)
+}
+
+func (e *Evidence) ask(ctx context.Context, t Target) {
+	conn, running, err := t.Connect(ctx, e.Dir.Host.CPID)
+	e.Running, e.Local = running, running || t.Local
+	if conn == nil {
+		e.gap(err)
+		return
+	}
+	defer conn.Close()
+	var live Live
+	var messages []guirpc.Message
+	if live.Status, err = conn.Status(ctx); err == nil {
+		live.Active, err = conn.Tasks(ctx, true)
+	}
+	if err == nil {
+		messages, err = conn.Messages(ctx, 0)
+	}
+	if err != nil {
+		e.gap(fmt.Errorf("cannot ask the client: %w", err))
+		return
+	}
+	live.OldTasks, _ = conn.OldTasks(ctx) // clients before 7.2 have no such call
+	// Under systemd the log is in no file.
+	var log strings.Builder
+	for _, m := range messages {
+		fmt.Fprintln(&log, LogLine(time.Unix(m.Time, 0), m.Project, m.Text))
+	}
+	e.Live, e.Log = &live, log.String()
+}
+
+// LogLine writes an event as the client does.
+func LogLine(at time.Time, project, text string) string {
+	if project == "" {
+		project = "---"
+	}
+	return fmt.Sprintf("%s [%s] %s", at.Format("02-Jan-2006 15:04:05"), project, strings.ReplaceAll(text, "\n", " "))
+}
+
+// replay puts a copy back at its own time, and takes what a bundle recorded.
+func (e *Evidence) replay() {
+	latest := e.Dir.Time.LastUpdate
+	for _, p := range e.Dir.Projects {
+		latest = max(latest, p.LastRequest)
+	}
+	if latest > 0 && latest < float64(e.Now.Unix()) {
+		e.Now = time.Unix(int64(latest), 0)
+	}
+	path := filepath.Join(e.Dir.Path, RecordingFile)
+	text, err := textfile.Read(path, 64*textfile.MB)
+	if e.gap(err); err != nil {
+		return
+	}
+	var r Recording
+	if err := json.Unmarshal([]byte(text), &r); err != nil {
+		e.gap(fmt.Errorf("%s: %w", path, err))
+		return
+	}
+	if e.Recording = r; e.Probed != nil || !r.HasProbe {
+		return
+	}
+	if text, err = textfile.Read(filepath.Join(e.Dir.Path, ProfileFile), 16*textfile.MB); err == nil {
+		var host probe.Host
+		if host, err = probe.ParseProfile(text); err == nil {
+			e.Probed = &host
+		}
+	}
+	e.gap(err)
+}

@@ -1,0 +1,126 @@
+package watch
+
+import (
+	"context"
+	"hash/maphash"
+	"runtime/debug"
+	"slices"
+	"time"
+
+	"github.com/fetchagent/fetchagent/internal/boinc/eventlog"
+	"github.com/fetchagent/fetchagent/internal/diagnose"
+	"github.com/fetchagent/fetchagent/internal/sys/activity"
+)
+
+// Sight is the client at one moment. It holds the whole queue, so it is not to be kept.
+type Sight struct {
+	*diagnose.Evidence
+	*diagnose.Diagnosis
+	Work   map[*diagnose.Card]*diagnose.Work
+	Totals activity.Totals
+}
+
+// Look examines the client now, and calls see from the goroutine of [Watcher.Run].
+func (w *Watcher) Look(ctx context.Context, see func(Sight)) error {
+	done := make(chan error, 1)
+	select {
+	case w.looks <- func(ctx context.Context) { done <- w.look(ctx, see) }:
+		return <-done
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (w *Watcher) look(ctx context.Context, see func(Sight)) error {
+	defer debug.FreeOSMemory()
+	e, err := diagnose.Gather(ctx, w.Target, w.history, time.Now())
+	if err != nil {
+		return err
+	}
+	d := diagnose.Diagnose(e)
+	work := w.account(e, d)
+	e.History = w.history
+	see(Sight{e, d, work, w.meter.Read(time.Now())})
+	return nil
+}
+
+// account counts what has happened since the client was last examined.
+func (w *Watcher) account(e *diagnose.Evidence, d *diagnose.Diagnosis) map[*diagnose.Card]*diagnose.Work {
+	work, loads := d.Work(e), activity.Loads{}
+	if stopped := e.Local && !e.Running; stopped || e.Live != nil {
+		loads[activity.CPU] = 0
+		for _, s := range work[nil].Running {
+			cpus := 1.0
+			if s.Held != nil {
+				cpus = s.Held.Usage().CPUs
+			}
+			loads[activity.CPU] += cpus
+		}
+		for _, c := range d.Cards {
+			loads[c.ID] = float64(len(work[c].Running))
+		}
+	}
+	now := time.Now()
+	w.meter.Occupy(now, loads)
+	w.stretch(now, loads)
+	w.countEnds(d)
+	w.countUnanswered(e.Log)
+	return work
+}
+
+// stretch brings the timeline up to now.
+func (w *Watcher) stretch(now time.Time, loads activity.Loads) {
+	// Only the wall clock goes on during sleep, of which there is no record.
+	if (now.Round(0).Sub(w.stretched.Round(0)) - now.Sub(w.stretched)).Abs() > 30*time.Second {
+		w.open = nil
+	}
+	at, all := float64(now.UnixMilli())/1000, w.history.Stretches
+	open := map[string]float64{}
+	for i := range all {
+		s := &all[i]
+		if start, ok := w.open[s.Device]; ok && s.Start == start {
+			s.End = at
+			if load, known := loads[s.Device]; known && load == s.Load {
+				open[s.Device] = start
+			}
+		}
+	}
+	for id, load := range loads {
+		if _, ok := open[id]; !ok {
+			all, open[id] = append(all, activity.Stretch{Device: id, Start: at, End: at, Load: load}), at
+		}
+	}
+	w.history.Stretches = slices.DeleteFunc(all, func(s activity.Stretch) bool { return s.End < at-activity.Day })
+	w.open, w.stretched = open, now
+}
+
+// countUnanswered goes by the log, since a failed request leaves no reply to read.
+// The client's own count of them also rises when a task fails.
+func (w *Watcher) countUnanswered(log string) {
+	for _, x := range eventlog.Parse(log, time.Local).Exchanges() {
+		for _, p := range w.projects {
+			if x.Failure != "" && x.Project == p.name && x.Time.After(w.began) && x.Time.After(p.failedAt) {
+				p.failedAt = x.Time
+				w.meter.Unanswered(p.url, 1)
+			}
+		}
+	}
+}
+
+var endSeed = maphash.MakeSeed()
+
+// countEnds counts the tasks that had not ended last time. Hashes keep no part of the state file alive.
+func (w *Watcher) countEnds(d *diagnose.Diagnosis) {
+	ended := make(map[uint64]bool, len(d.Runs))
+	for _, run := range d.Runs {
+		key := maphash.Comparable(endSeed, [2]string{run.Project, run.Task})
+		// The log tells of an end a moment before the state says how it went.
+		if ended[key] = w.ended[key] || run.App != ""; w.ended == nil || w.ended[key] || !ended[key] {
+			continue
+		}
+		if i := slices.IndexFunc(w.projects, func(p *project) bool { return p.url == run.Project }); i >= 0 {
+			w.meter.Ended(w.projects[i].url, run.Failed)
+		}
+	}
+	w.ended = ended
+}

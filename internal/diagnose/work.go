@@ -1,0 +1,86 @@
+package diagnose
+
+import (
+	"slices"
+
+	"github.com/fetchagent/fetchagent/internal/boinc/guirpc"
+	"github.com/fetchagent/fetchagent/internal/stock"
+	"github.com/fetchagent/fetchagent/schedclient/wire"
+)
+
+// Started is a task that the client says is computing.
+type Started struct {
+	*guirpc.Task
+	Project *stock.Project
+	// Held is nil until the state file has the task.
+	Held *stock.Task
+}
+
+// Work is what a card, or the CPU, has to do.
+type Work struct {
+	Running []Started
+	// Queued counts the waiting tasks that the client may start here, and
+	// QueuedSeconds adds up their estimates.
+	Queued        int
+	QueuedSeconds float64
+}
+
+// Work returns that of each card, and under nil that of the CPU.
+func (d *Diagnosis) Work(e *Evidence) map[*Card]*Work {
+	x := &examiner{Evidence: e, Diagnosis: *d}
+	work := map[*Card]*Work{nil: {}}
+	for _, c := range d.Cards {
+		work[c] = &Work{}
+	}
+	running := x.addRunning(work)
+	for _, p := range e.Dir.Projects {
+		for i := range p.Tasks {
+			t := &p.Tasks[i]
+			if t.Computed() || running[t] {
+				continue
+			}
+			usage := t.Usage()
+			for c, w := range work {
+				if c.takes(p, t.App, usage.Resource()) {
+					w.Queued, w.QueuedSeconds = w.Queued+1, w.QueuedSeconds+p.Remaining(t)
+				}
+			}
+		}
+	}
+	return work
+}
+
+// takes accepts nil for the CPU.
+func (c *Card) takes(p *stock.Project, app string, r wire.Resource) bool {
+	if c == nil {
+		return r == wire.CPU
+	}
+	return c.Resource() == r && c.Unused == "" &&
+		!slices.ContainsFunc(c.Uses, func(u Use) bool { return u.Project == p && u.App == app && u.Reason == Excluded })
+}
+
+func (x *examiner) addRunning(work map[*Card]*Work) map[*stock.Task]bool {
+	running := map[*stock.Task]bool{}
+	if x.Live == nil {
+		return running
+	}
+	for i := range x.Live.Active {
+		s := Started{Task: &x.Live.Active[i], Project: x.Dir.Project(x.Live.Active[i].Project)}
+		// A task that is suspended with all the others still counts as scheduled.
+		cards, halt := []*Card{nil}, x.Live.Status.Tasks
+		if gpuType, _, numbers := s.GPUs(); gpuType != "" {
+			cards, halt = x.cardsNumbered(gpuType, numbers), x.suspension()
+		}
+		if !s.Running() || s.Project == nil || halt != 0 && halt != guirpc.Throttled {
+			continue
+		}
+		if at := slices.IndexFunc(s.Project.Tasks, func(t stock.Task) bool { return t.Name == s.Name }); at >= 0 {
+			s.Held = &s.Project.Tasks[at]
+			running[s.Held] = true
+		}
+		for _, c := range cards {
+			work[c].Running = append(work[c].Running, s)
+		}
+	}
+	return running
+}
