@@ -36,6 +36,14 @@ type Finding struct {
 	Fix      string   `json:"fix"`
 	// Each command's JSON has its own keys for these.
 	Subject Subject `json:"-"`
+	// Tasks names those that it concerns, and Lines has each occurrence in an event log.
+	Tasks []string `json:"-"`
+	Lines []int    `json:"-"`
+	// Cause names the likeliest one, for a code that can have several.
+	Cause string `json:"-"`
+	// Cure, if there is a safe one, edits the files as the evidence holds them in
+	// memory. It keeps that evidence alive.
+	Cure func() error `json:"-"`
 }
 
 // Subject is what a finding concerns. A field that does not apply is empty.
@@ -44,11 +52,14 @@ type Subject struct {
 	App      string
 	Resource string // "cpu", "nvidia" and so on
 	Device   string // a card's id
+	Task     string
 	File     string
+	Line     int // in File
 }
 
 // overlaps reports whether two subjects can be the same thing.
 func (s Subject) overlaps(t Subject) bool {
 	agree := func(a, b string) bool { return a == "" || b == "" || a == b }
-	return agree(s.Project, t.Project) && agree(s.App, t.App) && agree(s.Resource, t.Resource) && agree(s.Device, t.Device) && agree(s.File, t.File)
+	return agree(s.Project, t.Project) && agree(s.App, t.App) && agree(s.Resource, t.Resource) &&
+		agree(s.Device, t.Device) && agree(s.Task, t.Task) && agree(s.File, t.File)
 }

@@ -5,9 +5,31 @@ import (
 	"slices"
 )
 
+// Topic is a section of the manual. Topics run from causes to effects, and so
+// do findings of equal severity.
+type Topic int
+
+// The topics.
+const (
+	Files Topic = iota
+	Client
+	Cards
+	Tasks
+	Versions
+	Requests
+	Sources
+)
+
+func (t Topic) String() string {
+	return [...]string{
+		"Configuration files", "The client", "Cards", "Tasks", "Versions and estimates", "Requests and replies", "Sources of evidence",
+	}[t]
+}
+
 // Rule is all that is known of one code, given evidence of type E.
 type Rule[E any] struct {
-	Code Code
+	Code  Code
+	Topic Topic
 	// Severity is that of its findings, unless Check gives one another.
 	Severity Severity
 	// Meaning is the code's line in the manual.
@@ -23,11 +45,15 @@ type Table[E any] struct{ rules []Rule[E] }
 
 // Add returns the rule's code, so that one declaration both names and enters it.
 func (t *Table[E]) Add(r Rule[E]) Code {
+	if slices.ContainsFunc(t.rules, func(old Rule[E]) bool { return old.Code == r.Code }) {
+		panic("two rules for " + r.Code)
+	}
 	t.rules = append(t.rules, r)
+	slices.SortStableFunc(t.rules, func(a, b Rule[E]) int { return cmp.Compare(a.Topic, b.Topic) })
 	return r.Code
 }
 
-// Rules lists the rules in the order in which they were added.
+// Rules lists the rules by topic, and then in the order in which they were added.
 func (t *Table[E]) Rules() []Rule[E] { return slices.Clone(t.rules) }
 
 // Check applies every rule. The gravest finding comes first, and none that another explains.

@@ -5,10 +5,12 @@ package audit
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/fetchagent/fetchagent/fetch/selection"
+	"github.com/fetchagent/fetchagent/internal/text/words"
 	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
@@ -72,6 +74,19 @@ type Flow struct {
 }
 
 func (f Flow) served() bool { return f.Tasks > 0 || f.Seconds > 0 }
+
+// Got words what came.
+func (f Flow) Got() string {
+	switch {
+	case f.Tasks > 0 && f.Seconds > 0:
+		return fmt.Sprintf("%s (%s)", words.Count(f.Tasks, "task"), words.Span(f.Seconds))
+	case f.Tasks > 0:
+		return words.Count(f.Tasks, "task")
+	case f.Seconds > 0:
+		return words.Span(f.Seconds) + " of work"
+	}
+	return "nothing"
+}
 
 // Check audits an exchange.
 func Check(x Exchange) Result {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/fetchagent/fetchagent/fetch/audit"
 	"github.com/fetchagent/fetchagent/finding"
+	"github.com/fetchagent/fetchagent/internal/diagnose/rules"
 	"github.com/fetchagent/fetchagent/internal/text/output"
 	"github.com/fetchagent/fetchagent/internal/text/words"
 	"github.com/fetchagent/fetchagent/probe"
@@ -110,7 +111,7 @@ type Audit struct {
 // NewAudit makes the view of an exchange's audit.
 func NewAudit(x audit.Exchange, result audit.Result) Audit {
 	view := Audit{
-		Tasks: FetchedTasks(result.Tasks), Findings: AuditFindings(result.Findings), flows: result.Flows,
+		Tasks: FetchedTasks(result.Tasks), Findings: rules.AuditFindings(result.Findings), flows: result.Flows,
 		Messages: output.List(x.Reply.Messages, func(m wire.Message) string { return strings.TrimSpace(m.Text()) }),
 	}
 	for _, r := range wire.GPUs() {
@@ -126,7 +127,7 @@ func NewAudit(x audit.Exchange, result audit.Result) Audit {
 func (a Audit) WriteText(w io.Writer) {
 	if len(a.flows) > 0 {
 		output.Table(w, "", []string{"Resource", "Asked for", "Idle", "Got"}, output.List(a.flows, func(f audit.Flow) []string {
-			return []string{words.Resource(f.Resource), words.Span(f.Asked.Seconds), words.Decimal(f.Asked.Instances, 2), flowGot(f)}
+			return []string{words.Resource(f.Resource), words.Span(f.Asked.Seconds), words.Decimal(f.Asked.Instances, 2), f.Got()}
 		}))
 	} else {
 		fmt.Fprintln(w, "The request asks for no work for any particular resource, and no task came.")
@@ -178,7 +179,7 @@ type LoggedProject struct {
 // NewLogAudit makes the view of an event log's audit.
 func NewLogAudit(result audit.LogResult) LogAudit {
 	return LogAudit{
-		Tasks: []FetchedTask{}, Findings: AuditFindings(result.Findings), detailed: result.Detailed,
+		Tasks: []FetchedTask{}, Findings: rules.AuditFindings(result.Findings), detailed: result.Detailed,
 		Projects: output.List(result.Projects, func(p audit.LogProject) LoggedProject { return LoggedProject(p) }),
 	}
 }

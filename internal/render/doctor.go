@@ -176,7 +176,7 @@ func (v *Doctor) shown() []finding.Finding {
 func (v *Doctor) After(before *Doctor, c *Change) {
 	v.Change = c
 	for _, f := range before.Findings {
-		if f.Fixable && !slices.ContainsFunc(v.Findings, func(now DoctorFinding) bool { return now.Finding == f.Finding }) {
+		if f.Fixable && !slices.ContainsFunc(v.Findings, func(now DoctorFinding) bool { return now.Message == f.Message }) {
 			v.Fixed = append(v.Fixed, f)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/fetchagent/fetchagent/finding"
 	"github.com/fetchagent/fetchagent/internal/boinc/guirpc"
 	"github.com/fetchagent/fetchagent/internal/diagnose"
+	"github.com/fetchagent/fetchagent/internal/diagnose/rules"
 	"github.com/fetchagent/fetchagent/internal/text/output"
 	"github.com/fetchagent/fetchagent/internal/text/words"
 )
@@ -36,7 +37,7 @@ func (w diagnosed) finding(f diagnose.Finding) DoctorFinding {
 			v.Fix += " " + doctorFix + " does so."
 		}
 	case f.Audit != nil:
-		if v.Finding = AuditFindings([]audit.Finding{*f.Audit})[0]; f.Project != nil {
+		if v.Finding = rules.AuditFindings([]audit.Finding{*f.Audit})[0]; f.Project != nil {
 			v.Message = stockProjectName(f.Project) + ", last request: " + v.Message
 		} else {
 			v.Fix = "Leave `fetchagent watch` running. It learns what each app needs, and sees whether one fails on this card."

@@ -14,6 +14,7 @@ import (
 	"github.com/fetchagent/fetchagent/finding"
 	"github.com/fetchagent/fetchagent/internal/client/engine"
 	"github.com/fetchagent/fetchagent/internal/client/state"
+	"github.com/fetchagent/fetchagent/internal/diagnose/rules"
 	"github.com/fetchagent/fetchagent/internal/text/output"
 	"github.com/fetchagent/fetchagent/internal/text/words"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
@@ -64,18 +65,18 @@ func NewExchange(e *engine.Engine, call *engine.Call, reply *wire.Reply, result 
 			result.Tasks[i].Devices = e.Candidates(t)
 		}
 	}
-	x.Tasks, x.Findings = FetchedTasks(result.Tasks), AuditFindings(result.Findings)
+	x.Tasks, x.Findings = FetchedTasks(result.Tasks), rules.OfExchange(result)
 	x.Messages = output.List(reply.Messages, func(m wire.Message) string { return strings.TrimSpace(m.Text()) })
-	for i, f := range result.Findings {
-		if f.Code == audit.Refused && f.Severity == finding.Error {
-			x.refusal = x.Findings[i].Message
+	for _, f := range x.Findings {
+		if f.Code == rules.Refused && f.Severity == finding.Error {
+			x.refusal = f.Message
 		}
 	}
-	x.Findings = append(x.Findings, receiptFindings(result, receipt)...)
+	x.Findings = append(x.Findings, receiptFindings(x.Findings, receipt)...)
 	return x
 }
 
-func receiptFindings(result audit.Result, receipt engine.Receipt) (findings []finding.Finding) {
+func receiptFindings(told []finding.Finding, receipt engine.Receipt) (findings []finding.Finding) {
 	if receipt.KeyError != nil {
 		findings = append(findings, finding.Finding{
 			Code: "signing-key-refused", Severity: finding.Error,
@@ -86,8 +87,8 @@ func receiptFindings(result audit.Result, receipt engine.Receipt) (findings []fi
 	returned := map[string]int{}
 	var causes []string
 	for _, t := range receipt.New {
-		audited := func(f audit.Finding) bool { return f.Code == audit.TaskDamaged && slices.Contains(f.Tasks, t.Name) }
-		if t.End == nil || slices.ContainsFunc(result.Findings, audited) {
+		audited := func(f finding.Finding) bool { return f.Code == rules.TaskDamaged && slices.Contains(f.Tasks, t.Name) }
+		if t.End == nil || slices.ContainsFunc(told, audited) {
 			continue
 		}
 		if returned[t.End.Message]++; returned[t.End.Message] == 1 {

@@ -200,7 +200,7 @@ func (w explainer) device() ExplainedDevice {
 }
 
 func (w explainer) failure(f selection.Failure) FailedCheck {
-	out := FailedCheck{Check: f.Check, Message: failureText(f), Change: failureChange(f)}
+	out := FailedCheck{Check: f.Check, Message: f.Text(), Change: f.Change()}
 	if f.Need != 0 || f.Have != 0 {
 		out.Need, out.Have = finite(f.Need), finite(f.Have)
 	}

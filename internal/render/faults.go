@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/fetchagent/fetchagent/fetch/audit"
 	"github.com/fetchagent/fetchagent/finding"
 	"github.com/fetchagent/fetchagent/internal/lab/faults"
 	"github.com/fetchagent/fetchagent/internal/text/output"
@@ -119,7 +118,7 @@ func NewFault(r *faults.Reproduction) Fault {
 		v := FaultRun{
 			Client: [...]string{"stock", "fetchagent"}[i%2], Server: "today", Requests: run.Requests, Finished: run.Finished,
 			Harms: map[string]float64{}, run: run,
-			Findings: AuditFindings(output.List(run.Findings, func(s faults.Sighting) audit.Finding { return s.Finding })),
+			Findings: output.List(run.Findings, func(s faults.Sighting) finding.Finding { return s.Finding }),
 		}
 		if i < len(r.Today) {
 			v.Server = "older"

@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	"github.com/fetchagent/fetchagent/fetch"
-	"github.com/fetchagent/fetchagent/fetch/audit"
 	"github.com/fetchagent/fetchagent/finding"
 	"github.com/fetchagent/fetchagent/internal/client/engine"
+	"github.com/fetchagent/fetchagent/internal/diagnose/rules"
 	"github.com/fetchagent/fetchagent/internal/text/output"
 	"github.com/fetchagent/fetchagent/internal/text/words"
 	"github.com/fetchagent/fetchagent/probe"
@@ -163,7 +163,7 @@ func (o *StockOutcome) writeText(w io.Writer) {
 	}
 	// Its first request is a token one, so the last says most.
 	for _, x := range slices.Backward(o.Exchanges) {
-		unfit := slices.DeleteFunc(slices.Clone(x.Findings), func(f finding.Finding) bool { return f.Code != audit.TaskUnfit })
+		unfit := slices.DeleteFunc(slices.Clone(x.Findings), func(f finding.Finding) bool { return f.Code != rules.TaskUnfit })
 		for _, f := range unfit {
 			output.Wrapped(w, "  - ", "It gets "+f.Message)
 		}

@@ -84,7 +84,7 @@ func reportedClass(c coproc.Class) ReportedClass {
 	for _, d := range c.Counted {
 		if shortfalls := c.Description.Shortfalls(d); shortfalls != nil {
 			v.Overstated = append(v.Overstated, d.ID)
-			v.notes = append(v.notes, fmt.Sprintf("Untrue of %s (%s), which has %s.", d.Name.Value, d.ID, lacks(shortfalls)))
+			v.notes = append(v.notes, fmt.Sprintf("Untrue of %s (%s), which has %s.", d.Name.Value, d.ID, words.Lacks(shortfalls)))
 		}
 	}
 	return v

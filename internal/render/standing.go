@@ -79,7 +79,7 @@ func logFinding(log *slog.Logger, f finding.Finding) {
 // LogNewFindings logs those that were not there before.
 func LogNewFindings(log *slog.Logger, before, after []finding.Finding) {
 	for _, f := range after {
-		if !slices.Contains(before, f) {
+		if !slices.ContainsFunc(before, func(old finding.Finding) bool { return old.Message == f.Message }) {
 			logFinding(log, f)
 		}
 	}

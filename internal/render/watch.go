@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/fetchagent/fetchagent/finding"
+	"github.com/fetchagent/fetchagent/internal/diagnose/rules"
 	"github.com/fetchagent/fetchagent/internal/diagnose/watch"
 	"github.com/fetchagent/fetchagent/internal/stock/history"
 	"github.com/fetchagent/fetchagent/internal/text/output"
@@ -60,7 +61,7 @@ func NewWatch(verbose bool) *Watch {
 
 // news leaves out of an exchange's findings what the one before it had too.
 func (v *Watch) news(e watch.Event) []finding.Finding {
-	findings, before := AuditFindings(e.Audit.Findings), v.last[e.Project]
+	findings, before := rules.AuditFindings(e.Audit.Findings), v.last[e.Project]
 	v.last[e.Project] = output.List(findings, func(f finding.Finding) finding.Code { return f.Code })
 	return slices.DeleteFunc(findings, func(f finding.Finding) bool {
 		return !v.verbose && (f.Severity == finding.Info || slices.Contains(before, f.Code))

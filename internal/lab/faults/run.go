@@ -6,6 +6,7 @@ import (
 	"github.com/fetchagent/fetchagent/fetch/audit"
 	"github.com/fetchagent/fetchagent/fetch/selection"
 	"github.com/fetchagent/fetchagent/finding"
+	"github.com/fetchagent/fetchagent/internal/diagnose/rules"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
@@ -33,7 +34,7 @@ type Received struct {
 
 // Sighting is a finding and when it was made, in seconds from the start.
 type Sighting struct {
-	audit.Finding
+	finding.Finding
 	At float64
 }
 
@@ -50,11 +51,11 @@ func (p *player) note(result audit.Result) {
 			p.batchAt = p.now
 		}
 	}
-	for _, f := range result.Findings {
+	for _, f := range rules.OfExchange(result) {
 		switch f.Code {
-		case audit.UnrequestedResource:
+		case rules.UnrequestedResource:
 			r.Harms[Unrequested] += float64(len(f.Tasks))
-		case audit.UnexplainedRefusal:
+		case rules.UnexplainedRefusal:
 			r.Harms[SilentRefusals]++
 		}
 		if (f.Severity != finding.Info || f.Code == p.Code) && !slices.ContainsFunc(r.Findings, func(s Sighting) bool { return s.Code == f.Code }) {

@@ -3,6 +3,7 @@ package faults
 import (
 	"github.com/fetchagent/fetchagent/fetch/audit"
 	"github.com/fetchagent/fetchagent/fetch/selection"
+	"github.com/fetchagent/fetchagent/internal/diagnose/rules"
 	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
@@ -97,7 +98,7 @@ func noCPU(p *selection.Project) { p.User.Preferences.NoCPU = true }
 func wrongResource() Fault {
 	speeds := map[string]float64{"": 5e9, "cuda": 160e9, "opencl_ati": 100e9, "cuda_other": 160e9}
 	return Fault{
-		Name: WrongResource, Host: "gtx460-hd7770", Code: audit.UnrequestedResource, Harm: Unrequested, Seconds: 6 * hour,
+		Name: WrongResource, Host: "gtx460-hd7770", Code: rules.UnrequestedResource, Harm: Unrequested, Seconds: 6 * hour,
 		speeds: speeds, bufferDays: 0.1, rivalFirst: true,
 		project: project(speeds, func(p *selection.Project) { p.Config.Older.ResendIgnoresRequest = true },
 			app{"multibeam", plenty, 1.3e14, classes(cpu, gpu("cuda", wire.NVIDIA, 0.2), gpu("opencl_ati", wire.AMD, 0.1))}),
@@ -112,7 +113,7 @@ func wrongResource() Fault {
 func lostExpire() Fault {
 	speeds := map[string]float64{"": 5e9, "cuda": 160e9}
 	return Fault{
-		Name: LostExpire, Host: "gtx460", Code: audit.LostExpired, Harm: Expired, Seconds: hour, speeds: speeds, bufferDays: 0.1,
+		Name: LostExpire, Host: "gtx460", Code: rules.LostExpired, Harm: Expired, Seconds: hour, speeds: speeds, bufferDays: 0.1,
 		project: project(speeds, nil,
 			app{"vlar", plenty, 5e13, classes(cpu)}, app{"multibeam", plenty, 3e14, classes(gpu("cuda", wire.NVIDIA, 0.2))}),
 		rival: project(speeds, nil, app{"long", plenty, 5e9 * day, classes(cpu)}),
@@ -122,7 +123,7 @@ func lostExpire() Fault {
 
 func wrongVRAM() Fault {
 	return Fault{
-		Name: WrongVRAM, Host: "vram-384mb", Code: audit.SlowerVersion, Harm: Slower, Seconds: day, bufferDays: 0.5,
+		Name: WrongVRAM, Host: "vram-384mb", Code: rules.SlowerVersion, Harm: Slower, Seconds: day, bufferDays: 0.5,
 		speeds: map[string]float64{"cuda22": 24e9, "cuda32": 55e9},
 		project: project(nil, noCPU, app{"multibeam", plenty, 4e13, classes(
 			needing(gpu("cuda22", wire.NVIDIA, 0.06), 200, 200), needing(gpu("cuda32", wire.NVIDIA, 0.14), 384, 237))}),
@@ -132,7 +133,7 @@ func wrongVRAM() Fault {
 // The host is new to the version, so it is rated by other hosts' results.
 func wrongEstimates() Fault {
 	return Fault{
-		Name: WrongEstimates, Host: "gtx460", Code: audit.FLOPSOff, Harm: Late, Seconds: 5 * day, bufferDays: 1,
+		Name: WrongEstimates, Host: "gtx460", Code: rules.FLOPSOff, Harm: Late, Seconds: 5 * day, bufferDays: 1,
 		speeds: map[string]float64{"cuda32": 158.3e9},
 		project: project(nil, func(p *selection.Project) {
 			noCPU(p)
@@ -146,7 +147,7 @@ func wrongEstimates() Fault {
 func scarceWork() Fault {
 	speeds := map[string]float64{"": 5e9, "cuda": 15e9}
 	return Fault{
-		Name: ScarceWork, Host: "gtx460", Code: audit.Starved, Harm: Overrun, Seconds: 12 * hour,
+		Name: ScarceWork, Host: "gtx460", Code: rules.Starved, Harm: Overrun, Seconds: 12 * hour,
 		speeds: speeds, cpus: 1, bufferDays: 0.1, batches: 1,
 		project: project(speeds, nil, app{"multibeam", 4, 5e9 * hour, classes(cpu, gpu("cuda", wire.NVIDIA, 0.2))}),
 	}
@@ -155,7 +156,7 @@ func scarceWork() Fault {
 func unlikeCards() Fault {
 	speeds := map[string]float64{"cuda_large": 900e9, "cuda_small": 500e9}
 	return Fault{
-		Name: UnlikeCards, Host: "gtx1660s-gtx1650", Code: audit.TaskUnfit, Harm: Failed, Seconds: 6 * hour, speeds: speeds, bufferDays: 0.1,
+		Name: UnlikeCards, Host: "gtx1660s-gtx1650", Code: rules.TaskUnfit, Harm: Failed, Seconds: 6 * hour, speeds: speeds, bufferDays: 0.1,
 		project: project(speeds, func(p *selection.Project) { noCPU(p); p.Config.DailyQuota = 100 }, app{"fold", plenty, 1e15, classes(
 			needing(gpu("cuda_large", wire.NVIDIA, 0.2), 5000, 0), needing(gpu("cuda_small", wire.NVIDIA, 0.15), 2000, 0))}),
 	}
@@ -164,7 +165,7 @@ func unlikeCards() Fault {
 func sharedLimit() Fault {
 	speeds := map[string]float64{"cuda": 160e9, "opencl_ati": 120e9, "opencl_intel_gpu": 20e9}
 	return Fault{
-		Name: SharedLimit, Host: "three-vendors", Code: audit.SharedLimit, Harm: IdleGPU, Seconds: 12 * hour, speeds: speeds, bufferDays: 2,
+		Name: SharedLimit, Host: "three-vendors", Code: rules.SharedLimit, Harm: IdleGPU, Seconds: 12 * hour, speeds: speeds, bufferDays: 2,
 		project: project(speeds, func(p *selection.Project) {
 			noCPU(p)
 			p.Config.Older.SharedGPULimit, p.Config.Limits.GPU = true, selection.Limit{Tasks: 50, PerProcessor: true}
@@ -175,7 +176,7 @@ func sharedLimit() Fault {
 func gpuOnlyRequest() Fault {
 	speeds := map[string]float64{"": 5e9, "opencl_intel_gpu": 20e9}
 	return Fault{
-		Name: GPUOnlyRequest, Host: "intel-only", Code: audit.WorkRequestZero, Harm: IdleGPU, Seconds: day, speeds: speeds, bufferDays: 0.11,
+		Name: GPUOnlyRequest, Host: "intel-only", Code: rules.WorkRequestZero, Harm: IdleGPU, Seconds: day, speeds: speeds, bufferDays: 0.11,
 		project: project(speeds, func(p *selection.Project) { noCPU(p); p.Config.Older.OnlyWorkSeconds = true },
 			app{"pulsar", plenty, 3e13, classes(cpu, gpu("opencl_intel_gpu", wire.Intel, 0.1))}),
 	}
@@ -187,7 +188,7 @@ func calTargets() Fault {
 	hd5 := gpu("opencl_ati_hd5", wire.AMD, 0.2)
 	hd5.MinCALTarget = 7
 	return Fault{
-		Name: CALTargets, Host: "hd4600", Code: audit.CALTarget, Harm: Failed, Seconds: 6 * hour, bufferDays: 0.1,
+		Name: CALTargets, Host: "hd4600", Code: rules.CALTarget, Harm: Failed, Seconds: 6 * hour, bufferDays: 0.1,
 		speeds: map[string]float64{"opencl_ati": 40e9, hd5.Name: 60e9},
 		crashes: func(class string, card *probe.Device) bool {
 			return class == hd5.Name && card.CALTarget.Value < firstHD5000
@@ -200,7 +201,7 @@ func calTargets() Fault {
 func noReason() Fault {
 	speeds := map[string]float64{"cuda": 160e9}
 	return Fault{
-		Name: NoReason, Host: "gtx460", Code: audit.UnexplainedRefusal, Harm: SilentRefusals, Seconds: 6 * hour, speeds: speeds, bufferDays: 0.1,
+		Name: NoReason, Host: "gtx460", Code: rules.UnexplainedRefusal, Harm: SilentRefusals, Seconds: 6 * hour, speeds: speeds, bufferDays: 0.1,
 		project: project(speeds, func(p *selection.Project) { noCPU(p); p.Config.DailyQuota, p.Records[0].JobsToday = 77, 77 },
 			app{"multibeam", plenty, 1e14, classes(gpu("cuda", wire.NVIDIA, 0.2))}),
 	}

@@ -1,4 +1,5 @@
-package render
+// Package rules holds one rule for each diagnosis.
+package rules
 
 import (
 	"cmp"
@@ -14,11 +15,30 @@ import (
 	"github.com/fetchagent/fetchagent/probe/coproc"
 )
 
+// The codes that other packages act on.
+const (
+	TaskDamaged         = audit.TaskDamaged
+	TaskUnfit           = audit.TaskUnfit
+	Refused             = audit.Refused
+	UnrequestedResource = audit.UnrequestedResource
+	UnexplainedRefusal  = audit.UnexplainedRefusal
+	LostExpired         = audit.LostExpired
+	SlowerVersion       = audit.SlowerVersion
+	FLOPSOff            = audit.FLOPSOff
+	Starved             = audit.Starved
+	SharedLimit         = audit.SharedLimit
+	WorkRequestZero     = audit.WorkRequestZero
+	CALTarget           = audit.CALTarget
+)
+
+// OfExchange returns the findings of a lone exchange, the gravest first.
+func OfExchange(r audit.Result) []finding.Finding { return AuditFindings(r.Findings) }
+
 // AuditFindings words the findings of an audit.
 func AuditFindings(findings []audit.Finding) []finding.Finding {
 	return output.List(findings, func(f audit.Finding) finding.Finding {
 		message, fix := auditWording[f.Code](audited{f})
-		return finding.Finding{Code: f.Code, Severity: f.Severity, Message: audited{f}.where() + message, Fix: fix}
+		return finding.Finding{Code: f.Code, Severity: f.Severity, Message: audited{f}.where() + message, Fix: fix, Tasks: f.Tasks}
 	})
 }
 
@@ -98,25 +118,6 @@ func (f audited) card() string {
 	return "the " + words.Card(f.Card)
 }
 
-// lacks words shortfalls as "4096 MB of memory, not 6144 MB".
-func lacks(shortfalls []coproc.Shortfall) string {
-	nouns := map[coproc.Property]string{
-		coproc.CUDA: "CUDA", coproc.CAL: "CAL", coproc.OpenCL: "OpenCL", coproc.FP64: "double precision",
-		coproc.ComputeCapability: "compute capability", coproc.CUDAVersion: "CUDA", coproc.DriverVersion: "driver",
-		coproc.OpenCLVersion: "OpenCL", coproc.OpenCLRevision: "OpenCL runtime", coproc.CALVersion: "CAL", coproc.CALTarget: "CAL target",
-	}
-	return strings.Join(output.List(shortfalls, func(s coproc.Shortfall) string {
-		have, need := s.Property.Format(s.Have), s.Property.Format(s.Need)
-		switch s.Property {
-		case coproc.CUDA, coproc.CAL, coproc.OpenCL, coproc.FP64:
-			return "no " + nouns[s.Property]
-		case coproc.Memory, coproc.TaskMemory:
-			return fmt.Sprintf("%s of memory, not %s", have, need)
-		}
-		return fmt.Sprintf("%s %s, not %s", nouns[s.Property], have, need)
-	}), "; ")
-}
-
 func (f audited) damaged() (string, string) {
 	return fmt.Sprintf("Task %s cannot be run: %s.", f.names(), f.Text),
 		f.either("Nothing to do: it is reported to the project as an error, so that it is not sent again. If more come, tell the project.",
@@ -175,7 +176,7 @@ func (f audited) overstated() (string, string) {
 		return fmt.Sprintf("The request counts %s, and the host has %g that can compute.", words.Count(int(f.Actual), words.Resource(f.Resource)+" card"), f.Expected),
 			"Run `fetchagent probe` to see which cards work, and check that the request is this host's."
 	}
-	return fmt.Sprintf("The project is told that %s is another %s, but it has %s.", f.card(), cmp.Or(f.Text, "like the best"), lacks(f.Shortfalls)),
+	return fmt.Sprintf("The project is told that %s is another %s, but it has %s.", f.card(), cmp.Or(f.Text, "like the best"), words.Lacks(f.Shortfalls)),
 		"Keep apps that need the better card off it: `fetchagent doctor --fix` writes the exclusions. `fetchagent run` describes each kind of card truthfully."
 }
 
@@ -211,18 +212,6 @@ func (f audited) unreachable() (string, string) {
 		"Abort them, so that they go to another host. Then shrink the work buffer, compute for more of the day, or deselect this app; if the deadline is absurd, check the clock and tell the project."
 }
 
-func flowGot(f audit.Flow) string {
-	switch {
-	case f.Tasks > 0 && f.Seconds > 0:
-		return fmt.Sprintf("%s (%s)", words.Count(f.Tasks, "task"), words.Span(f.Seconds))
-	case f.Tasks > 0:
-		return words.Count(f.Tasks, "task")
-	case f.Seconds > 0:
-		return words.Span(f.Seconds) + " of work"
-	}
-	return "nothing"
-}
-
 // split returns the flow of the finding's resource, and the others that keep accepts.
 func (f audited) split(keep func(audit.Flow) bool) (own audit.Flow, others []audit.Flow) {
 	for _, flow := range f.Flows {
@@ -245,7 +234,7 @@ func demands(flows []audit.Flow) string {
 
 func (f audited) unrequested() (string, string) {
 	own, _ := f.split(func(audit.Flow) bool { return false })
-	message := fmt.Sprintf("%s asked for 0 s and got %s; the request was for %s.", words.Resource(f.Resource), flowGot(own), demands(f.Flows))
+	message := fmt.Sprintf("%s asked for 0 s and got %s; the request was for %s.", words.Resource(f.Resource), own.Got(), demands(f.Flows))
 	if own.Asked.Instances > 0 {
 		message += fmt.Sprintf(" It reported %s idle, which the server counts as asking.", words.Decimal(own.Asked.Instances, 2))
 	} else {
@@ -278,8 +267,8 @@ func (f audited) moved() (string, string) {
 
 func (f audited) imbalance() string {
 	own, others := f.split(func(flow audit.Flow) bool { return flow.Tasks > 0 || flow.Seconds > 0 })
-	return fmt.Sprintf("%s asked for %s and got %s, while %s.", words.Resource(f.Resource), words.Span(own.Asked.Seconds), flowGot(own),
-		words.And(output.List(others, func(o audit.Flow) string { return words.Resource(o.Resource) + " got " + flowGot(o) })))
+	return fmt.Sprintf("%s asked for %s and got %s, while %s.", words.Resource(f.Resource), words.Span(own.Asked.Seconds), own.Got(),
+		words.And(output.List(others, func(o audit.Flow) string { return words.Resource(o.Resource) + " got " + o.Got() })))
 }
 
 func (f audited) starved() (string, string) {

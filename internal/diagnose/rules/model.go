@@ -1,4 +1,4 @@
-package render
+package rules
 
 import (
 	"fmt"
@@ -12,14 +12,14 @@ import (
 )
 
 func failedTests(tests []selection.Failure) string {
-	return strings.Join(output.List(tests, failureText), "; ")
+	return strings.Join(output.List(tests, selection.Failure.Text), "; ")
 }
 
 func expiryCause(test selection.Failure) string {
 	if test.Check == selection.CheckAsked || test.Check == selection.CheckHasVersion {
 		return "they have no version for a resource that was still asking when their turn came"
 	}
-	return failureText(test)
+	return test.Text()
 }
 
 func (f audited) slower() (string, string) {
