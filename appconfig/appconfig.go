@@ -67,7 +67,7 @@ type Reading[T any] struct {
 	// Stock is what the stock client puts into effect.
 	Stock T
 	// Findings is what [Check] finds without knowing the host.
-	Findings []Finding
+	Findings []Fault
 }
 
 func read[T any](kind Kind, content []byte, decode func(*setting) T) (Reading[T], error) {

@@ -17,7 +17,7 @@ import (
 
 // Report is the result of checking one file.
 type Report struct {
-	Findings []Finding // in the order of their lines; the first hundred
+	Findings []Fault // in the order of their lines; the first hundred
 	// Differences lists the settings that the stock client reads otherwise
 	// than they were meant, and Discarded says that it takes none at all.
 	Differences []Difference
@@ -73,16 +73,17 @@ type checker struct {
 	original string
 	doc      *boincxml.Document  // the current text, under a nameless root
 	history  [][]boincxml.Splice // what each pass changed
-	pending  []fault
-	findings []Finding
+	pending  []repair
+	findings []Fault
 	earlier  int // findings of earlier rounds
 	spent    int // of effectBudget
 	guesses  int // at what a name was meant to be
 }
 
-type fault struct {
-	Finding
-	repair []boincxml.Splice
+// repair is a fault of the present pass, with the splices that mend it.
+type repair struct {
+	Fault
+	splices []boincxml.Splice
 }
 
 // Check finds what is wrong with a file, and what the stock client will make
@@ -112,10 +113,10 @@ func Check(kind Kind, content []byte, host Host) (*Report, error) {
 	if err := c.run((*checker).checkSense); err != nil {
 		return nil, err
 	}
-	slices.SortStableFunc(c.findings, func(a, b Finding) int { return a.Line - b.Line })
+	slices.SortStableFunc(c.findings, func(a, b Fault) int { return a.Line - b.Line })
 	r.Findings, r.Repaired = c.findings, []byte(c.doc.Source)
 	r.Differences = differences(r.meant, r.stock)
-	r.Discarded = r.stock.cut && len(flatten(r.stock).names) == 0
+	r.Discarded = r.stock.discarded()
 	return r, nil
 }
 
@@ -142,36 +143,37 @@ func decodeText(content []byte) (text string, mark encoding.Encoding, err error)
 
 const utf8Mark = "\ufeff"
 
+var (
+	byteOrderMark = define("config-byte-order-mark", finding.Warning,
+		"A UTF-8 mark, which makes the client discard `cc_config.xml` or `app_config.xml`. Repaired")
+	utf16 = define("config-utf16", finding.Warning,
+		"Notepad's \"Unicode\". Repaired")
+)
+
 func (c *checker) checkEncoding(mark encoding.Encoding, stock *setting) {
-	f := Finding{Code: UTF16, Severity: finding.Warning, Line: 1, Repairable: true}
+	const fix = `Save it as "UTF-8" without a BOM.`
+	f := utf16.fault("", `The file's encoding is UTF-16, which Notepad calls "Unicode".`, fix)
 	if mark == unicode.UTF8BOM {
-		if f.Code = ByteOrderMark; c.kind != KindAppConfig && c.kind != KindClientConfig {
+		if c.kind != KindAppConfig && c.kind != KindClientConfig {
 			return // the client's other readers step over it
 		}
+		f = byteOrderMark.fault("", "The file starts with a byte-order mark (BOM).", fix)
 	}
+	f.Line, f.Repairable = 1, true
 	f.weigh(stockReading(c.kind, c.original), stock)
 	c.findings = append(c.findings, f)
 }
 
-// weigh records what the stock client loses by a fault.
-func (f *Finding) weigh(mended, faulty *setting) {
-	f.Effect = differences(mended, faulty)
-	f.Discards = faulty.cut && len(flatten(faulty).names) == 0
-	if len(f.Effect) > 0 || f.Discards {
-		f.Severity = finding.Error
-	}
-}
-
 // report notes a fault at an offset of the current text. With splices it is repairable.
-func (c *checker) report(offset int, f Finding, repair ...boincxml.Splice) {
+func (c *checker) report(offset int, f Fault, splices ...boincxml.Splice) {
 	if len(c.findings)+len(c.pending) < maxFindings {
-		for _, splices := range slices.Backward(c.history) {
-			offset = boincxml.Origin(offset, splices)
+		for _, earlier := range slices.Backward(c.history) {
+			offset = boincxml.Origin(offset, earlier)
 		}
 		f.Line = 1 + strings.Count(c.original[:min(offset, len(c.original))], "\n")
 	}
-	f.Severity, f.Repairable = cmp.Or(f.Severity, finding.Warning), len(repair) > 0
-	c.pending = append(c.pending, fault{f, repair})
+	f.Repairable = len(splices) > 0
+	c.pending = append(c.pending, repair{f, splices})
 }
 
 // runPasses goes round again while there are repairs, as a late one can uncover a fault of an earlier family.
@@ -196,12 +198,12 @@ func (c *checker) run(pass func(*checker)) (err error) {
 	pass(c)
 	faults := c.pending
 	if c.pending = nil; len(faults) > maxFaults {
-		return fmt.Errorf("more than %d faults, the first on line %d", maxFaults, cmp.Or(append(c.findings, faults[0].Finding)[0].Line, 1))
+		return fmt.Errorf("more than %d faults, the first on line %d", maxFaults, cmp.Or(append(c.findings, faults[0].Fault)[0].Line, 1))
 	}
 	repairsBut := func(skipped int) (splices []boincxml.Splice) {
 		for i, f := range faults {
 			if i != skipped {
-				splices = append(splices, f.repair...)
+				splices = append(splices, f.splices...)
 			}
 		}
 		return splices
@@ -209,14 +211,14 @@ func (c *checker) run(pass func(*checker)) (err error) {
 	all := repairsBut(-1)
 	mended := boincxml.Apply(c.doc.Source, all...)
 	for i, f := range faults[:min(len(faults), max(maxFindings-len(c.findings), 0))] {
-		if slices.ContainsFunc(c.findings[:c.earlier], func(old Finding) bool { return old.Code == f.Code && old.Tag == f.Tag && !old.Repairable }) && !f.Repairable {
+		if slices.ContainsFunc(c.findings[:c.earlier], func(old Fault) bool { return old.Code == f.Code && old.Tag == f.Tag && !old.Repairable }) && !f.Repairable {
 			continue
 		}
 		if f.Repairable && c.spent < effectBudget {
 			c.spent += 2 * len(mended)
 			f.weigh(stockReading(c.kind, mended), stockReading(c.kind, boincxml.Apply(c.doc.Source, repairsBut(i)...)))
 		}
-		c.findings = append(c.findings, f.Finding)
+		c.findings = append(c.findings, f.Fault)
 	}
 	if len(all) > 0 {
 		c.history = append(c.history, all)

@@ -221,7 +221,7 @@ func TestLimits(t *testing.T) {
 func TestAFileOfAnotherKindIsNamedAndLeftAlone(t *testing.T) {
 	text := plainFile(t, KindAppConfig)
 	kind, _ := KindOf("cc_config.xml", []byte(text))
-	if r := check(t, kind, text); summary(r) != "1 missing-root error" || r.Findings[0].Found != "app_config" || !r.Discarded || string(r.Repaired) != text {
+	if r := check(t, kind, text); summary(r) != "1 missing-root error" || !strings.Contains(r.Findings[0].Message, "holds <app_config>") || !r.Discarded || string(r.Repaired) != text {
 		t.Errorf("%s\n%s", summary(r), r.Repaired)
 	}
 }
@@ -237,5 +237,12 @@ func TestNothingIsMisreadInSilenceWithoutAHost(t *testing.T) {
 		if err != nil || summary(r) != tc[2] || r.Differences != nil {
 			t.Errorf("%s: %+v, %v", tc[1], r, err)
 		}
+	}
+}
+
+func TestAListOfAppsIsCalledOne(t *testing.T) {
+	r := check(t, KindClientConfig, strings.Replace(plainFile(t, KindClientConfig), "<app>", "<app></app><app>", 1))
+	if len(r.Findings) == 0 || r.Findings[0].Message != "An exclusion takes one <app>, and this has several." {
+		t.Errorf("%+v", r.Findings)
 	}
 }

@@ -3,7 +3,6 @@ package appconfig
 import (
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -13,6 +12,21 @@ import (
 )
 
 // The passes in this file mend markup, whatever its tags mean.
+
+var (
+	oddBlank = define("config-odd-blank", finding.Warning,
+		"No-break spaces or invisible characters, as from a web page. Repaired")
+	curlyQuotes = define("config-curly-quotes", finding.Warning,
+		"In the XML declaration. Repaired")
+	mistypedTag = define("config-broken-tag", finding.Warning,
+		"A missing bracket, a blank or backslash in a tag, or a mistyped comment. Repaired")
+	unclosedComment = define("config-unclosed-comment", finding.Error,
+		"It hides the rest of the file")
+	missingRoot = define("config-missing-root", finding.Warning,
+		"No `<cc_config>` or the like; an error if other text, or another kind of file's root, is there instead. Repaired if there are only settings, comments and blanks")
+	strayText = define("config-stray-text", finding.Warning,
+		"Text between tags. The repair makes it a comment")
+)
 
 var (
 	comments     = regexp.MustCompile(`(?s)<!--.*?-->`)
@@ -35,7 +49,8 @@ func (c *checker) checkCharacters() {
 	if at := declaration.FindStringIndex(text); at != nil {
 		if typed := text[at[0]:at[1]]; straightener.Replace(typed) != typed {
 			want := straightener.Replace(typed)
-			c.report(at[0], Finding{Code: CurlyQuotes, Found: typed, Want: want}, boincxml.Splice{Start: at[0], End: at[1], Text: want})
+			c.report(at[0], curlyQuotes.fault("", "The XML declaration has curly quotes, which the stock client overlooks but other programs reject.",
+				"Write "+want+" or remove the line.").meaning(want), boincxml.Splice{Start: at[0], End: at[1], Text: want})
 		}
 	}
 }
@@ -61,21 +76,31 @@ func (c *checker) checkBlanks(text string) {
 		}
 	}
 	if len(repair) > 0 {
-		c.report(repair[0].Start, Finding{Code: OddBlank, Found: fmt.Sprintf("%U", first)}, repair...)
+		what := "an invisible character"
+		if first == 0xA0 {
+			what = "a no-break space"
+		}
+		c.report(repair[0].Start, oddBlank.fault("", fmt.Sprintf("Here is %s (%U), as comes with text copied from a web page; more may follow.", what, first),
+			"Type the blanks again as ordinary spaces."), repair...)
 	}
 }
 
 func (c *checker) checkBrackets() {
+	retype := func(start int, tag, typed, want string) {
+		c.report(start, mistypedTag.fault(tag, quoted(typed)+" is a mistyped tag or comment.", "").meaning(want),
+			boincxml.Splice{Start: start, End: start + len(typed), Text: want})
+	}
 	text := c.masked()
 	for _, at := range brokenComment.FindAllStringIndex(text, -1) {
 		typed := text[at[0]:at[1]]
 		if !strings.HasSuffix(strings.TrimSuffix(typed, "?"), ">") {
 			// Whether the tags that follow were meant to be inside it cannot be told.
-			c.report(at[0], Finding{Code: UnclosedComment, Severity: finding.Error})
+			c.report(at[0], unclosedComment.fault("", "A comment starts here and is not closed, so what follows may or may not be meant to count.",
+				"Start the comment with <!-- and end it with -->."))
 			return
 		}
 		want := "<!-- " + strings.ReplaceAll(strings.Trim(typed, "!<>?-–— \t"), "--", "- -") + " -->"
-		c.report(at[0], Finding{Code: BrokenTag, Found: typed, Want: want}, boincxml.Splice{Start: at[0], End: at[1], Text: want})
+		retype(at[0], "", typed, want)
 	}
 	for at := 0; ; {
 		m := brokenTag.FindStringSubmatchIndex(text[at:])
@@ -89,7 +114,7 @@ func (c *checker) checkBrackets() {
 		}
 		want := "<" + strings.Repeat("/", m[3]-m[2]) + name + ">"
 		if typed := rest[m[0]:end]; typed != want && strings.TrimRight(typed, " \t>")+">" != want || !strings.HasSuffix(typed, ">") {
-			c.report(at+m[0], Finding{Code: BrokenTag, Tag: name, Found: typed, Want: want}, boincxml.Splice{Start: at + m[0], End: at + end, Text: want})
+			retype(at+m[0], name, typed, want)
 		}
 		at += end
 	}
@@ -104,11 +129,12 @@ func (c *checker) checkRoot() {
 	var first *boincxml.Element
 	for e := range c.doc.Root.Children() {
 		if schemas[Kind(e.Name)] != nil {
-			c.report(e.Start, Finding{Code: MissingRoot, Severity: finding.Error, Tag: name, Found: e.Name, Discards: true})
+			c.report(e.Start, missingRoot.fault(name, fmt.Sprintf("A file of this name must hold <%s>, and this holds <%s>.", name, e.Name),
+				fmt.Sprintf("Move <%s> to the file that is meant for it.", e.Name)).discarding())
 			return
 		}
 		if nearest(e.Name, []string{name}) != "" {
-			c.report(e.Start, Finding{Code: MisspeltTag, Tag: e.Name, Want: name}, e.Rename(name)...)
+			c.rename(e, name, false)
 			return
 		}
 		if first == nil && c.schema.pathTo(e.Name) != nil {
@@ -121,174 +147,22 @@ func (c *checker) checkRoot() {
 		if !strings.Contains(c.masked(), "</"+name+">") {
 			repair = append(repair, boincxml.Splice{Start: end, End: end, Text: "</" + name + ">" + newline})
 		}
-		c.report(first.Start, Finding{Code: MissingRoot, Tag: name}, repair...)
+		c.report(first.Start, noRoot(name), repair...)
 	case c.original == "":
 	case strings.TrimSpace(declaration.ReplaceAllString(c.masked(), "")) == "": // nothing to lose
-		c.report(0, Finding{Code: MissingRoot, Tag: name}, boincxml.Splice{Start: end, End: end, Text: "<" + name + ">" + newline + "</" + name + ">" + newline})
+		c.report(0, noRoot(name), boincxml.Splice{Start: end, End: end, Text: "<" + name + ">" + newline + "</" + name + ">" + newline})
 	default:
-		c.report(0, Finding{Code: MissingRoot, Severity: finding.Error, Tag: name, Discards: true})
+		c.report(0, noRoot(name).discarding())
 	}
+}
+
+func noRoot(name string) Fault {
+	return missingRoot.fault(name, fmt.Sprintf("There is no <%s> tag.", name), fmt.Sprintf("Save the settings as plain text between <%s> and </%[1]s>.", name))
 }
 
 // hasRoot also sees one that a fault before it hides from the tree.
 func (c *checker) hasRoot() bool {
 	return c.root() != nil || strings.Contains(c.masked(), "<"+c.schema.name+">")
-}
-
-var anyTag = regexp.MustCompile(`<(/?)([A-Za-z_][\w.:-]*)[^<>]*>`)
-
-// nesting follows the tags with the schema in hand, which tells where a block
-// that is never closed must have been meant to end.
-type nesting struct {
-	*checker
-	text string
-	open []openTag
-	done int // the end of the last tag met
-}
-
-type openTag struct {
-	name       string
-	tag        *tag // nil when unknown
-	start, end int
-}
-
-func (c *checker) checkNesting() {
-	if !c.hasRoot() {
-		return // it is something else, which our schema would only mangle
-	}
-	n := nesting{checker: c, text: c.masked()}
-	n.text, _, _ = strings.Cut(n.text, "<!--")
-	tags := anyTag.FindAllStringSubmatchIndex(n.text, -1)
-	closers := map[string]int{} // those still to come
-	for _, m := range tags {
-		closers[n.text[m[4]:m[5]]] += m[3] - m[2]
-	}
-	for _, m := range tags {
-		t := openTag{name: n.text[m[4]:m[5]], start: m[0], end: m[1]}
-		switch {
-		case m[3] > m[2]:
-			closers[t.name]--
-			n.closing(t)
-		case n.text[t.end-2] != '/':
-			n.opening(t, closers[t.name])
-		default:
-			n.endValue()
-		}
-		n.done = t.end
-	}
-	for len(n.open) > 0 {
-		n.closeHere()
-	}
-}
-
-func (n *nesting) top() *openTag { return &n.open[len(n.open)-1] }
-
-// holdsValue reports whether the innermost open tag takes a value, not tags.
-func (n *nesting) holdsValue() bool {
-	if len(n.open) == 0 {
-		return false
-	}
-	if t := n.top().tag; t != nil {
-		return t.typ != block && t.typ != opaque
-	}
-	return false
-}
-
-func (n *nesting) endValue() {
-	if n.holdsValue() {
-		n.closeHere()
-	}
-}
-
-func (n *nesting) opening(t openTag, closersLeft int) {
-	if len(n.open) > 0 && n.mistypedCloser(t, closersLeft) {
-		n.closeWith(t)
-		return
-	}
-	n.endValue()
-	// A tag that belongs further out ends the blocks around it, if their own closing tags are not to come.
-	for len(n.open) > 1 && n.top().tag != nil && n.top().tag.children[t.name] == nil &&
-		n.open[len(n.open)-2].tag != nil && n.open[len(n.open)-2].tag.children[t.name] != nil && !n.closedAhead(t.start) {
-		n.closeHere()
-	}
-	if t.tag = n.schema.find(t.name); len(n.open) > 0 && n.top().tag != nil && n.top().tag.children[t.name] != nil {
-		t.tag = n.top().tag.children[t.name]
-	}
-	n.open = append(n.open, t)
-}
-
-// closedAhead reports whether the innermost tag is closed before it is opened
-// again. A near miss of its name counts as closing it.
-func (n *nesting) closedAhead(from int) bool {
-	const lookahead = 64 << 10
-	name, rest := n.top().name, n.text[from:min(len(n.text), from+lookahead)]
-	rest, _, _ = strings.Cut(rest, "<"+name+">")
-	return strings.Contains(rest, "</"+name+">") || len(rest) == lookahead
-}
-
-// mistypedCloser recognises <a> or <za> typed for </a>.
-func (n *nesting) mistypedCloser(t openTag, closersLeft int) bool {
-	top := n.top()
-	if t.name != top.name {
-		return closersLeft == 0 && n.schema.find(t.name) == nil && nearest(t.name, []string{top.name}) != ""
-	}
-	// Otherwise it opens a second one, unless what follows belongs outside it.
-	after := strings.TrimLeft(n.text[t.end:], asciiBlanks)
-	if !strings.HasPrefix(after, "<") {
-		return after == ""
-	}
-	next := anyTag.FindStringSubmatch(after)
-	if next == nil || next[1] == "/" {
-		return next == nil || next[2] != t.name
-	}
-	return top.tag != nil && top.tag.children[next[2]] == nil || top.tag == nil && closersLeft == 0
-}
-
-func (n *nesting) closing(t openTag) {
-	for i, open := range slices.Backward(n.open) {
-		if open.name == t.name {
-			for len(n.open) > i+1 {
-				n.closeHere()
-			}
-			n.open = n.open[:i]
-			return
-		}
-	}
-	if len(n.open) > 0 && (n.holdsValue() || !n.closedAhead(t.start)) {
-		n.closeWith(t)
-		return
-	}
-	n.report(t.start, Finding{Code: StrayClosingTag, Tag: t.name}, n.doc.Cut(t.start, t.end))
-}
-
-// closeWith takes t for the innermost tag's closing tag.
-func (n *nesting) closeWith(t openTag) {
-	top := *n.top()
-	n.open = n.open[:len(n.open)-1]
-	want := "</" + top.name + ">"
-	n.report(t.start, Finding{Code: UnclosedTag, Tag: top.name, Found: n.text[t.start:t.end], Want: want},
-		boincxml.Splice{Start: t.start, End: t.end, Text: want})
-}
-
-// closeHere supplies the innermost tag's closing tag, after what it holds.
-func (n *nesting) closeHere() {
-	top := *n.top()
-	n.open = n.open[:len(n.open)-1]
-	f := Finding{Code: UnclosedTag, Tag: top.name, Want: "</" + top.name + ">"}
-	content, _, _ := strings.Cut(n.text[n.done:], "<")
-	at := n.done + len(strings.TrimRight(content, asciiBlanks))
-	repair := boincxml.Splice{Start: at, End: at, Text: f.Want}
-	switch {
-	case n.done != top.end:
-		line := n.text[strings.LastIndexByte(n.text[:top.start], '\n')+1 : top.start]
-		repair.Text = n.doc.Newline() + line[:len(line)-len(strings.TrimLeft(line, " \t"))] + f.Want
-	case at == top.end && top.tag != nil && top.tag.typ == flag:
-		repair.Text = "1" + f.Want
-	}
-	if len(strings.TrimSpace(n.text[n.done:])) == len(strings.TrimSpace(content)) && n.done == top.end {
-		f.Severity = finding.Error // the file ends here, so the value itself may be cut short
-	}
-	n.report(top.start, f, repair)
 }
 
 // checkStrayText finds text between tags, and makes a comment of it.
@@ -309,7 +183,8 @@ func (c *checker) checkStrayText() {
 		}
 		start += strings.Index(text[start:end], typed)
 		comment := "<!-- " + strings.NewReplacer("--", "- -", "<", "&lt;").Replace(c.doc.Source[start:start+len(typed)]) + " -->"
-		c.report(start, Finding{Code: StrayText, Found: typed}, boincxml.Splice{Start: start, End: start + len(typed), Text: comment})
+		c.report(start, strayText.fault("", "The text "+quoted(typed)+" is neither a value nor a comment.", "Remove it, or put it between <!-- and -->."),
+			boincxml.Splice{Start: start, End: start + len(typed), Text: comment})
 	}
 	between := func(e *boincxml.Element, _ *tag) {
 		at := e.InnerStart

@@ -1,6 +1,7 @@
 package appconfig
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -10,6 +11,17 @@ import (
 )
 
 // The passes in this file mend tags that are misspelt, misplaced or repeated.
+
+var (
+	misspeltTag = define("config-misspelt-tag", finding.Warning,
+		"One known tag is plainly meant; an error below the root. Repaired")
+	unknownTag = define("config-unknown-tag", finding.Warning,
+		"The client has no such tag here; an error in an exclusion, in `app_config.xml` or outside the root. A tag of another file is named as such")
+	misplacedTag = define("config-misplaced-tag", finding.Warning,
+		"A known tag in the wrong block. Repaired if there is one place for it, and otherwise an error")
+	repeatedTag = define("config-repeated-tag", finding.Warning,
+		"A second block, a second value, or several devices or apps in one exclusion. The repair merges blocks and splits exclusions")
+)
 
 // pathTo returns the tags from just below t to the shallowest of that name, or nil.
 func (t *tag) pathTo(name string) []*tag {
@@ -108,7 +120,7 @@ func (c *checker) checkNames() {
 		for child := range e.Children() {
 			inner := t.children[child.Name]
 			if want := c.meantName(child.Name, t); inner == nil && want != "" {
-				c.report(child.Start, Finding{Code: MisspeltTag, Severity: finding.Error, Tag: child.Name, Want: want}, child.Rename(want)...)
+				c.rename(child, want, true)
 				inner = t.find(want)
 			}
 			if inner == nil {
@@ -120,6 +132,11 @@ func (c *checker) checkNames() {
 		}
 	}
 	down(c.root(), c.schema)
+}
+
+func (c *checker) rename(e *boincxml.Element, want string, grave bool) {
+	c.report(e.Start, misspeltTag.fault(e.Name, fmt.Sprintf("There is no tag <%s> here; <%s> must be meant.", e.Name, want),
+		fmt.Sprintf("Write <%s> and </%[1]s>.", want)).meaning(want).errorIf(grave), e.Rename(want)...)
 }
 
 // meantName returns the tag that a name inside t is a slip for, or "".
@@ -158,6 +175,32 @@ func otherKind(name string, not Kind) Kind {
 	return ""
 }
 
+// foreign is the fault of a tag that this kind of file has nowhere. in is its block, or "" outside the root.
+func (c *checker) foreign(name, in string) Fault {
+	message, fix := fmt.Sprintf("The stock client knows no <%s> here, and ignores it.", name), "Remove it, unless another version of the client reads it."
+	switch other := otherKind(name, c.kind); {
+	case in == "exclude_gpu":
+		message += " The exclusion then covers more than was meant: without <device_num> every card, and without <app> every app."
+		fix = "Use only <url>, <device_num>, <type> and <app> in an exclusion."
+	case other == KindPreferences:
+		fix = "It is a preference: move it to " + PreferencesOverrideFile + "."
+	case other != "":
+		fix = "Move it to " + string(other) + ".xml."
+	}
+	return unknownTag.fault(name, message, fix).errorIf(in == "" || in == "exclude_gpu" || c.kind == KindAppConfig)
+}
+
+func outside(name, home string) Fault {
+	return misplacedTag.fault(name, fmt.Sprintf("<%s> is outside <%s>, where it belongs.", name, home),
+		fmt.Sprintf("Move it between <%s> and </%[1]s>, unless it is there too.", home)).meaning(home)
+}
+
+// merge moves a second block's content into the first.
+func (c *checker) merge(second, first *boincxml.Element) {
+	c.report(second.Start, repeatedTag.fault(second.Name, "This is a second <"+second.Name+"> block.", "Move its content into the first."),
+		second.Remove(), first.Append(innerLines(second)...))
+}
+
 // checkOutside finds settings that were pasted before or after the root.
 func (c *checker) checkOutside() {
 	root := c.root()
@@ -165,11 +208,11 @@ func (c *checker) checkOutside() {
 		switch {
 		case root == nil || e == root:
 		case e.Name == root.Name:
-			c.report(e.Start, Finding{Code: RepeatedTag, Tag: e.Name}, e.Remove(), root.Append(innerLines(e)...))
+			c.merge(e, root)
 		case c.schema.find(e.Name) != nil:
-			c.report(e.Start, Finding{Code: MisplacedTag, Tag: e.Name, Want: root.Name}, e.Remove(), root.Append(e.Outer()))
+			c.report(e.Start, outside(e.Name, root.Name), e.Remove(), root.Append(e.Outer()))
 		default:
-			c.report(e.Start, Finding{Code: UnknownTag, Severity: finding.Error, Tag: e.Name, Want: string(otherKind(e.Name, c.kind))})
+			c.report(e.Start, c.foreign(e.Name, ""))
 		}
 	}
 }
@@ -205,7 +248,7 @@ func (c *checker) checkPlaces() {
 }
 
 func (c *checker) move(e, to *boincxml.Element, t *tag) {
-	f := Finding{Code: MisplacedTag, Tag: e.Name, Found: e.Parent.Name, Want: to.Name}
+	f := outside(e.Name, to.Name)
 	switch there := to.Child(e.Name); {
 	case there == nil || t.repeats:
 		c.report(e.Start, f, e.Remove(), to.Append(e.Outer()))
@@ -225,7 +268,7 @@ func (c *checker) wrap(elements []*boincxml.Element, name string) {
 		lines, repair = append(lines, "\t"+e.Outer()), append(repair, e.Remove())
 	}
 	repair = append(repair, first.Parent.Append(append(lines, "</"+name+">")...))
-	c.report(first.Start, Finding{Code: MisplacedTag, Tag: first.Name, Found: first.Parent.Name, Want: name}, repair...)
+	c.report(first.Start, outside(first.Name, name), repair...)
 }
 
 // moveOutwards handles a tag that does not belong at or just below its block.
@@ -242,12 +285,9 @@ func (c *checker) moveOutwards(e *boincxml.Element, t *tag) {
 		c.move(e, c.root().Child(path[0].name), path[1])
 		return
 	}
-	f := Finding{Code: UnknownTag, Tag: e.Name, Found: t.name, Want: string(otherKind(e.Name, c.kind))}
+	f := c.foreign(e.Name, t.name)
 	if len(path) > 1 {
-		f.Code, f.Want = MisplacedTag, path[len(path)-2].name
-	}
-	if f.Code == MisplacedTag || t.name == "exclude_gpu" || c.kind == KindAppConfig {
-		f.Severity = finding.Error
+		f = outside(e.Name, path[len(path)-2].name).errorIf(true)
 	}
 	c.report(e.Start, f)
 }
@@ -269,11 +309,13 @@ func (c *checker) checkRepeats() {
 			case earlier == nil:
 				seen[key] = child
 			case inner.typ == block && !inner.repeats && !inner.atomic:
-				c.report(child.Start, Finding{Code: RepeatedTag, Tag: child.Name}, child.Remove(), earlier.Append(innerLines(child)...))
+				c.merge(child, earlier)
 			case inner.typ == block:
-				c.report(child.Start, Finding{Code: RepeatedTag, Tag: child.Name, Found: child.Child(inner.key).Text()})
+				c.report(child.Start, repeatedTag.fault(child.Name, fmt.Sprintf("This is a second <%s> block for %s. The stock client lets it reset the first one's limit.",
+					child.Name, quoted(child.Child(inner.key).Text())), "Merge the two."))
 			case earlier.Text() != child.Text():
-				c.report(child.Start, Finding{Code: RepeatedTag, Tag: child.Name, Found: earlier.Text(), Want: child.Text()})
+				c.report(child.Start, repeatedTag.fault(child.Name, fmt.Sprintf("<%s> is set to %s and then to %s. The stock client takes the last.",
+					child.Name, quoted(earlier.Text()), quoted(child.Text())), "Remove the one that you do not want."))
 			}
 		}
 	})
@@ -302,7 +344,7 @@ func (c *checker) splitExclusion(e *boincxml.Element) bool {
 		copies = append(copies, boincxml.Apply(e.Outer(), cuts...))
 	}
 	last := listed[len(listed)-1]
-	c.report(last.Start, Finding{Code: RepeatedTag, Tag: last.Name, Found: listed[0].Text(), Want: last.Text()},
+	c.report(last.Start, repeatedTag.fault(last.Name, "An exclusion takes one <"+last.Name+">, and this has several.", "Write one <exclude_gpu> for each."),
 		boincxml.Splice{Start: e.Start, End: e.End, Text: strings.Join(copies, c.doc.Newline()+indent)})
 	return true
 }

@@ -61,6 +61,9 @@ func (s *setting) number() float64 {
 	return x
 }
 
+// discarded reports, of a root, that the stock client takes nothing from the file.
+func (s *setting) discarded() bool { return s.cut && len(flatten(s).names) == 0 }
+
 func (s *setting) drop(unwanted func(*setting) bool) {
 	s.children = slices.DeleteFunc(s.children, unwanted)
 }

@@ -2,6 +2,7 @@ package appconfig
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"regexp"
 	"strconv"
@@ -11,9 +12,22 @@ import (
 	"github.com/fetchagent/fetchagent/internal/boinc/boincxml"
 )
 
+var (
+	badValue = define("config-bad-value", finding.Warning,
+		"`0,5`, `true`, `4.0`, `010`, `nvidia`, quotes, an empty value. Repaired if the meaning is clear, and otherwise an error")
+	outOfRange = define("config-out-of-range", finding.Error,
+		"Such as a negative `gpu_usage`")
+	clockTime = define("config-clock-time", finding.Warning,
+		"An hour such as `14.59`, which the client reads as a decimal")
+)
+
 const quotes = `"'“”„‘’«»`
 
 var (
+	expected = map[valueType]string{
+		flag: "0 or 1", whole: "one whole number", decimal: "a number with a decimal point and no separators",
+		word: "the name as BOINC spells it, without quotes",
+	}
 	flagWords = map[string]string{"true": "1", "yes": "1", "on": "1", "false": "0", "no": "0", "off": "0"}
 	typeWords = map[string]string{
 		"nvidia": "NVIDIA", "cuda": "NVIDIA", "ati": "ATI", "amd": "ATI",
@@ -41,19 +55,18 @@ func (c *checker) checkValue(e *boincxml.Element, t *tag) {
 	if t.typ == flag && e.SelfClosed() {
 		return
 	}
-	f := Finding{Code: BadValue, Severity: finding.Error, Tag: t.name, Found: typed, Expects: Expectation(t.typ)}
-	want, ok := meantValue(t, e.Parent.Name, typed)
-	switch {
-	case typed == "" && t.typ != word:
-		if t.typ != flag && t.name != "device_num" && !strings.HasPrefix(t.name, "ignore_") {
-			f.Severity = finding.Warning // read as 0, which mostly means "not set"
-		}
-		c.report(e.Start, f)
-	case !ok:
-		c.report(e.Start, f)
+	message := fmt.Sprintf("<%s> is %s, and takes %s.", t.name, quoted(typed), expected[t.typ])
+	switch want, ok := meantValue(t, e.Parent.Name, typed); {
+	case typed == "" && (t.typ == whole || t.typ == decimal):
+		// 0 mostly means "not set", but is also the number of a card.
+		c.report(e.Start, badValue.fault(t.name, "<"+t.name+"> is empty, which the stock client reads as 0.", "Give it a value, or remove it.").
+			errorIf(t.name == "device_num" || strings.HasPrefix(t.name, "ignore_")))
+	case !ok && t.name == "device_num":
+		c.report(e.Start, badValue.fault(t.name, message+" The stock client ignores it, and so excludes every card.", "Write one <exclude_gpu> for each card.").errorIf(true))
+	case !ok || typed == "" && t.typ == flag:
+		c.report(e.Start, badValue.fault(t.name, message+" The stock client ignores it.", "Write "+expected[t.typ]+".").errorIf(true))
 	case want != typed:
-		f.Want, f.Severity = want, finding.Warning
-		c.report(e.Start, f, e.SetText(want))
+		c.report(e.Start, badValue.fault(t.name, message, "").meaning(want), e.SetText(want))
 	}
 }
 
@@ -149,9 +162,12 @@ func (c *checker) checkRange(e *boincxml.Element, t *tag) {
 		if math.IsInf(high, 1) {
 			want = formatNumber(low) + " or more"
 		}
-		c.report(e.Start, Finding{Code: OutOfRange, Severity: finding.Error, Tag: t.name, Found: e.Text(), Want: want})
+		c.report(e.Start, outOfRange.fault(t.name, fmt.Sprintf("<%s> is %s, and must be %s.", t.name, e.Text(), want), "Correct the value."))
 	}
 	if m := clockLike.FindStringSubmatch(e.Text()); m != nil && strings.HasSuffix(t.name, "_hour") && m[2] != "00" {
-		c.report(e.Start, Finding{Code: ClockTime, Tag: t.name, Found: e.Text(), Want: clockHours(m[1]+m[3], m[2]+m[4])})
+		want := clockHours(m[1]+m[3], m[2]+m[4])
+		c.report(e.Start, clockTime.fault(t.name,
+			fmt.Sprintf("<%s> is %s, which looks like a time of day. The stock client reads it as hours with decimals.", t.name, e.Text()),
+			fmt.Sprintf("For %s write %s.", strings.Replace(e.Text(), ".", ":", 1), want)).meaning(want))
 	}
 }

@@ -58,7 +58,7 @@ func (t *Table[E]) Rules() []Rule[E] { return slices.Clone(t.rules) }
 
 // Check applies every rule. The gravest finding comes first, and none that another explains.
 func (t *Table[E]) Check(e E) []Finding {
-	var all []Finding
+	all := []Finding{} // never null in JSON
 	causes := map[Code][]Subject{}
 	for _, r := range t.rules {
 		r.Check(e, func(f Finding) {

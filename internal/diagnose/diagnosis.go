@@ -77,7 +77,7 @@ type Finding struct {
 	Err     error
 
 	Path   string
-	Config *appconfig.Finding
+	Config *appconfig.Fault
 	Audit  *audit.Finding
 
 	Remedy Remedy

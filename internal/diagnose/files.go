@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/fetchagent/fetchagent/appconfig"
-	"github.com/fetchagent/fetchagent/finding"
 	"github.com/fetchagent/fetchagent/internal/stock"
 	"github.com/fetchagent/fetchagent/internal/stock/change"
 	"github.com/fetchagent/fetchagent/probe"
@@ -109,17 +108,12 @@ func (f ConfigFile) Check(e *Evidence) (*appconfig.Report, error) {
 	case err != nil:
 		return nil, fmt.Errorf("%s: %w", f.Path, err)
 	case f.Content != nil && len(f.Content) == 0:
-		r.Findings = []appconfig.Finding{{Code: appconfig.MissingRoot, Severity: finding.Warning, Tag: string(f.Kind)}}
+		r.Empty(f.Kind)
 	case f.ProperPath != "":
 		_, err := os.Lstat(f.ProperPath)
-		r.Findings = slices.Insert(r.Findings, 0, appconfig.Finding{
-			Code: appconfig.WrongFileName, Severity: finding.Error, Discards: true, Repairable: err != nil,
-			Found: filepath.Base(f.Path), Want: filepath.Base(f.ProperPath),
-		})
-		r.Discarded = true
+		r.Misnamed(filepath.Base(f.Path), filepath.Base(f.ProperPath), err == nil)
 	case e != nil && e.misplaced(f):
-		r.Findings = slices.Insert(r.Findings, 0, appconfig.Finding{Code: appconfig.WrongFolder, Severity: finding.Error, Tag: string(f.Kind), Discards: true})
-		r.Discarded = true
+		r.Misplaced(f.Kind)
 	}
 	return r, nil
 }
@@ -147,7 +141,7 @@ func (f ConfigFile) Repair(r *appconfig.Report) []change.File {
 	if len(r.Findings) > 0 && r.Findings[0].Code == appconfig.WrongFileName && r.Findings[0].Repairable {
 		return []change.File{{Path: f.ProperPath, After: r.Repaired}, {Path: f.Path, Before: f.Content}}
 	}
-	if !slices.ContainsFunc(r.Findings, func(f appconfig.Finding) bool { return f.Repairable }) {
+	if !slices.ContainsFunc(r.Findings, func(f appconfig.Fault) bool { return f.Repairable }) {
 		return nil
 	}
 	return []change.File{{Path: f.Path, Before: f.Content, After: r.Repaired}}

@@ -29,6 +29,16 @@ type ConfigCheck struct {
 	Findings             []ConfigFinding    `json:"findings"`
 }
 
+// ConfigFinding is a finding in a configuration file.
+type ConfigFinding struct {
+	finding.Finding
+	File       string  `json:"file"`
+	Line       *int    `json:"line"`
+	Tag        *string `json:"tag"`
+	Suggestion *string `json:"suggestion"`
+	Repairable bool    `json:"repairable"`
+}
+
 // ConfiguredApp is an <app> of app_config.xml or app_info.xml.
 type ConfiguredApp struct {
 	Name          string   `json:"name"`
@@ -77,7 +87,9 @@ func NewConfigCheck(file diagnose.ConfigFile, r *appconfig.Report, namesChecked 
 		Differences: output.List(r.Differences, func(d appconfig.Difference) ConfigDifference {
 			return ConfigDifference{d.Setting, output.OrNull(d.Meant), output.OrNull(d.Stock)}
 		}),
-		Findings: output.List(r.Findings, func(f appconfig.Finding) ConfigFinding { return configFinding(file.Path, f) }),
+		Findings: output.List(r.Findings, func(f appconfig.Fault) ConfigFinding {
+			return ConfigFinding{f.In(file.Path), file.Path, output.OrNull(f.Line), output.OrNull(f.Tag), output.OrNull(f.Suggestion), f.Repairable}
+		}),
 	}
 	// The check has read the file within its limits, so these cannot fail.
 	switch file.Kind {

@@ -33,7 +33,7 @@ func (w diagnosed) finding(f diagnose.Finding) DoctorFinding {
 		if err != nil {
 			path = f.Path
 		}
-		if v.Finding = configFinding(path, *f.Config).Finding; v.Fixable {
+		if v.Finding = f.Config.In(path); v.Fixable {
 			v.Fix += " " + doctorFix + " does so."
 		}
 	case f.Audit != nil:
@@ -128,7 +128,7 @@ func (w diagnosed) cardTrouble(f diagnose.Finding) (message, fix string) {
 		return card + " works, and the client has not found it.",
 			"Restart the client: it looks for cards only then, and may have started before the driver. If that does not help, add its user to the groups video and render; on Windows, do not install it as a service."
 	case diagnose.Unusable:
-		cause, cure := causeWords(f.Card.Device)
+		cause, cure := f.Card.Device.WhyUnusable()
 		return fmt.Sprintf("%s cannot compute: %s.", card, cause), cure + " Then restart the client."
 	case diagnose.Doubled:
 		return fmt.Sprintf("The client counts %s where there is %d. %s is there twice, as when two OpenCL drivers offer one card, and gets twice the tasks.",

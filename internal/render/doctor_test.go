@@ -5,7 +5,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/fetchagent/fetchagent/appconfig"
 	"github.com/fetchagent/fetchagent/finding"
 	"github.com/fetchagent/fetchagent/internal/diagnose"
 	"github.com/fetchagent/fetchagent/internal/stock"
@@ -17,20 +16,16 @@ import (
 func TestEveryFindingOfDoctorIsWordedAndDocumented(t *testing.T) {
 	root := sharedtest.Root(t)
 	docs := sharedtest.Read(t, root, "docs", "findings.md")
-	source := sharedtest.Read(t, root, "appconfig", "finding.go") + sharedtest.Read(t, root, "internal", "diagnose", "diagnosis.go")
+	source := sharedtest.Read(t, root, "internal", "diagnose", "diagnosis.go")
 	card := &diagnose.Card{Device: &probe.Device{ID: "card", Vendor: probe.NVIDIA, Unusable: probe.NoDriver}}
 	w := diagnosed{e: &diagnose.Evidence{Dir: &stock.Dir{}}}
 	codes := regexp.MustCompile(`finding\.Code = "(.*?)"`).FindAllStringSubmatch(source, -1)
-	if len(codes) < 30 {
+	if len(codes) < 14 {
 		t.Fatalf("only %d codes were found", len(codes))
 	}
 	worded := map[string]string{}
 	for _, m := range codes {
 		f := diagnose.Finding{Code: finding.Code(m[1]), Project: &stock.Project{Name: "P"}, Card: card, Other: card}
-		if strings.HasPrefix(m[1], "config-") {
-			tag := map[finding.Code]string{appconfig.UnknownProject: "url", appconfig.UnknownClass: "plan_class"}[f.Code]
-			f.Config = &appconfig.Finding{Code: f.Code, Tag: tag, Found: "found"}
-		}
 		// A code without words of its own would get those of the last case.
 		v := w.finding(f)
 		if other := worded[v.Message]; other != "" || strings.Contains(v.Message+v.Fix, "%!") || !strings.Contains(docs, "`"+m[1]+"`") {

@@ -139,7 +139,7 @@ func NewExplanation(e *explain.Explanation, verbose bool) Explanation {
 }
 
 func idleText(d *probe.Device) string {
-	cause, _ := causeWords(d)
+	cause, _ := d.WhyUnusable()
 	return words.Card(d) + ": " + cause
 }
 

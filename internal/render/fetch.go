@@ -45,7 +45,7 @@ func NewFetch(e *engine.Engine, projects []*engine.Project, s *fetch.Snapshot, d
 	v := &Fetch{
 		GPUs: output.List(e.Host().Devices, func(d probe.Device) GPU { return newGPU(&d) }), host: e.Host(), plan: plan.Requests,
 		Exchanges: []Exchange{}, Planned: []PlannedRequest{}, NotAsked: []NotAsked{}, Notes: []string{}, names: map[string]string{},
-		Findings: ProbeFindings(e.Host()),
+		Findings: probe.Rules.Check(e.Host()),
 	}
 	for _, p := range plan.Projects {
 		v.names[p.URL] = p.name

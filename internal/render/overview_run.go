@@ -104,7 +104,7 @@ func (v *Overview) explainDevices(e *engine.Engine, now float64) {
 		switch card := host.Device(d.ID); {
 		case d.State == DeviceWorking:
 		case card != nil && !card.Usable():
-			cause, _ := causeWords(card)
+			cause, _ := card.WhyUnusable()
 			d.State, d.Why = DeviceUnused, []string{cause}
 		case card != nil && !slices.Contains(used, d.ID):
 			d.State, d.Why = DeviceUnused, []string{"cc_config.xml has it ignored"}

@@ -77,7 +77,7 @@ func NewProbe(h probe.Host, savedTo string, verbose bool) Probe {
 		Sources: output.List(h.Observations, func(o probe.Observation) ProbedSource {
 			return ProbedSource{o.Source, output.OrNull(o.Driver), o.Outcome, output.OrNull(o.Detail), output.OrNull(o.Evidence), len(o.Cards), output.OrNull(o.Seconds)}
 		}),
-		Findings: ProbeFindings(h), SavedTo: output.OrNull(savedTo), host: h, verbose: verbose,
+		Findings: probe.Rules.Check(h), SavedTo: output.OrNull(savedTo), host: h, verbose: verbose,
 	}
 }
 

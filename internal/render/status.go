@@ -113,7 +113,7 @@ func lastExchange(x *state.Summary) *LastExchange {
 
 // statusFindings returns those of the probe, the engine and the last exchanges, the gravest first.
 func statusFindings(e *engine.Engine, last map[string]*state.Summary, now float64) []finding.Finding {
-	findings := ProbeFindings(e.Host())
+	findings := probe.Rules.Check(e.Host())
 	for _, p := range e.Projects() {
 		findings = append(findings, StandingFindings(e, p, now)...)
 		if x := last[p.URL]; x != nil {

@@ -14,7 +14,6 @@ import (
 	"github.com/fetchagent/fetchagent/internal/client/engine"
 	"github.com/fetchagent/fetchagent/internal/client/runner"
 	"github.com/fetchagent/fetchagent/internal/client/state"
-	"github.com/fetchagent/fetchagent/internal/render"
 	"github.com/fetchagent/fetchagent/internal/stock"
 )
 
@@ -64,10 +63,12 @@ func readMeant[T any](a *Agent, errs *[]error, name string, read func([]byte) (a
 	reading, _, err := appconfig.ReadFile(path, read)
 	*errs = append(*errs, err)
 	for _, f := range reading.Findings {
+		f.Effect = "" // the stock client never reads these files
+		problem := f.In(path).Message + " " + f.Fix
 		if f.Severity == finding.Error && !f.Repairable {
-			*errs = append(*errs, errors.New(render.OwnConfigFault(path, f)))
+			*errs = append(*errs, errors.New(problem))
 		} else if f.Severity != finding.Info && !f.Repairable {
-			a.Log.Warn("configuration", "problem", render.OwnConfigFault(path, f))
+			a.Log.Warn("configuration", "problem", problem)
 		}
 	}
 	return reading.Meant
