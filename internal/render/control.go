@@ -34,7 +34,7 @@ func Paused(e *engine.Engine, what string, paused bool) string {
 		return "Paused " + what + "."
 	}
 	var still []string
-	if e.Settings().Paused {
+	if e.Settings().Modes.Computing.Lasting == state.Never {
 		still = append(still, "the agent as a whole")
 	}
 	for _, p := range e.Projects() {

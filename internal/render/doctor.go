@@ -157,7 +157,7 @@ func (w diagnosed) why(c *diagnose.Card, u diagnose.Use) string {
 		case u.Ask.Seconds > 0:
 			return what + "; the client asks for more"
 		}
-		return what + "; the client is not asking: " + Reason(w.d.Plan, *u.Ask)
+		return what + "; the client is not asking: " + words.Reason(w.d.Plan, *u.Ask)
 	}
 	return idleReasons[u.Reason]
 }

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -104,8 +105,8 @@ func plannedAsk(s *fetch.Snapshot, a fetch.Ask) PlannedAsk {
 	out := PlannedAsk{
 		Resource: a.Resource, Devices: []string{}, Count: s.CPUs,
 		Seconds: a.Seconds, Instances: a.Instances, EstimatedDelay: a.EstimatedDelay,
-		Reason: Reason(s, a), ReasonCode: a.Reason.Code, BusySeconds: a.Reason.Busy,
-		label: AskedDevices(s, a), amount: AskedAmount(a.Demand),
+		Reason: words.Reason(s, a), ReasonCode: a.Reason.Code, BusySeconds: a.Reason.Busy,
+		label: words.AskedDevices(s, a), amount: words.AskedAmount(a.Demand),
 	}
 	if a.Class != fetch.None {
 		out.Count = s.Classes[a.Class].Counted.Len()
@@ -160,7 +161,7 @@ func planNotes(s *fetch.Snapshot) []string {
 		unused &^= c.Counted
 	}
 	if unused != 0 {
-		notes = append(notes, fmt.Sprintf("The client does not use %s: without use_all_gpus it takes only cards like its best.", cardNames(s, unused)))
+		notes = append(notes, fmt.Sprintf("The client does not use %s: without use_all_gpus it takes only cards like its best.", words.CardNames(s, unused)))
 	}
 	stranded := 0
 	for i := range s.Tasks {
@@ -221,3 +222,5 @@ func (v Plan) requestRows() (rows [][]string) {
 	}
 	return rows
 }
+
+func plannedProject(p *fetch.Project) string { return cmp.Or(p.Name, p.URL) }

@@ -41,6 +41,11 @@ type Reply struct {
 	UserName string `boinc:"user_name,omit"`
 	TeamID   int64  `boinc:"teamid,omit"`
 	TeamName string `boinc:"team_name,omit"`
+	// Credit is nil where the server states none. Averages are a day's, of late.
+	UserCredit        *float64 `boinc:"user_total_credit"`
+	UserAverageCredit float64  `boinc:"user_expavg_credit,omit"`
+	HostCredit        *float64 `boinc:"host_total_credit"`
+	HostAverageCredit float64  `boinc:"host_expavg_credit,omit"`
 	// Both kinds of preferences are markup, without their outer element.
 	GlobalPreferences  string `boinc:"global_preferences,raw,omit"`
 	ProjectPreferences string `boinc:"project_preferences,raw,omit"`

@@ -16,6 +16,7 @@ import (
 	"github.com/fetchagent/fetchagent/internal/client/engine"
 	"github.com/fetchagent/fetchagent/internal/client/runner"
 	"github.com/fetchagent/fetchagent/internal/client/state"
+	"github.com/fetchagent/fetchagent/internal/client/statedb"
 	"github.com/fetchagent/fetchagent/internal/client/store"
 	"github.com/fetchagent/fetchagent/internal/client/transfer"
 	"github.com/fetchagent/fetchagent/internal/sys/activity"
@@ -54,7 +55,7 @@ type Options struct {
 // Agent has a data directory to itself until it is closed.
 type Agent struct {
 	Options
-	db        *state.DB
+	db        *statedb.DB
 	files     *store.Store
 	runner    *runner.Runner
 	fileLocks fileLocks
@@ -101,7 +102,7 @@ func Open(ctx context.Context, o Options) (_ *Agent, err error) {
 			return nil, err
 		}
 	}
-	if a.db, err = state.Open(o.Dir); err != nil {
+	if a.db, err = statedb.Open(o.Dir); err != nil {
 		return nil, err
 	}
 	defer func() {

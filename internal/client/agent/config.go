@@ -14,6 +14,7 @@ import (
 	"github.com/fetchagent/fetchagent/internal/client/engine"
 	"github.com/fetchagent/fetchagent/internal/client/runner"
 	"github.com/fetchagent/fetchagent/internal/client/state"
+	"github.com/fetchagent/fetchagent/internal/client/statedb"
 	"github.com/fetchagent/fetchagent/internal/stock"
 )
 
@@ -23,7 +24,7 @@ func notTheStockClients(dir string) error {
 		_, err := os.Lstat(filepath.Join(dir, name))
 		return err == nil
 	}
-	if has(stock.StateFile) && has("slots") && !has(state.FileName) {
+	if has(stock.StateFile) && has("slots") && !has(statedb.FileName) {
 		return fmt.Errorf("%s is the stock client's directory, and fetchagent needs one of its own; leave out --data-dir, or name an empty one", dir)
 	}
 	return nil

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/fetchagent/fetchagent/fetch/selection"
-	"github.com/fetchagent/fetchagent/internal/client/state"
+	"github.com/fetchagent/fetchagent/internal/client/statedb"
 	"github.com/fetchagent/fetchagent/internal/render"
 	"github.com/fetchagent/fetchagent/internal/testkit/sharedtest"
 	"github.com/fetchagent/fetchagent/internal/testproject"
@@ -66,12 +66,12 @@ func TestRequestIsOnDiskBeforeItIsSent(t *testing.T) {
 	r := newRig(t, jobs(1, 0), testproject.Options{})
 	asCrashed := t.TempDir()
 	r.intercept(func(w http.ResponseWriter, req *http.Request, project http.Handler) {
-		content, _ := os.ReadFile(filepath.Join(r.Dir, state.FileName))
-		_ = os.WriteFile(filepath.Join(asCrashed, state.FileName), content, 0o600)
+		content, _ := os.ReadFile(filepath.Join(r.Dir, statedb.FileName))
+		_ = os.WriteFile(filepath.Join(asCrashed, statedb.FileName), content, 0o600)
 		project.ServeHTTP(w, req)
 	})
 	r.must(forceOrder)
-	db, err := state.Open(asCrashed)
+	db, err := statedb.Open(asCrashed)
 	if err != nil {
 		t.Fatal(err)
 	}

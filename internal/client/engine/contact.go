@@ -50,6 +50,7 @@ func (e *Engine) startCall(now float64) float64 {
 	if call == nil && now >= e.planAt && len(e.projects) > 0 {
 		_, d := e.Plan(nil, fetch.Named, now)
 		e.planAt, e.planKeepsUntil = d.Next, now+e.shelfLife(&d)
+		e.lastPlan = LastPlan{e.basis(), d}
 		e.delayed = slices.ContainsFunc(d.Asks, e.worthWaitingFor)
 		if len(d.Requests) > 0 {
 			call = e.Begin(&d.Requests[0], now)
@@ -63,6 +64,22 @@ func (e *Engine) startCall(now float64) float64 {
 		return never
 	}
 	return min(next, e.planAt)
+}
+
+// LastPlan is a decision of work fetch, with the snapshot that its indexes refer to, less the tasks.
+type LastPlan struct {
+	Snapshot fetch.Snapshot
+	Decision fetch.Decision
+}
+
+// LastPlan returns what the engine last decided by itself, to read only.
+func (e *Engine) LastPlan() *LastPlan { return &e.lastPlan }
+
+// basis keeps the snapshot of the plan just made, which the next one overwrites.
+func (e *Engine) basis() fetch.Snapshot {
+	s := e.snapshot
+	s.Projects, s.Tasks = slices.Clone(s.Projects), nil
+	return s
 }
 
 // An UntilIdle run that holds no task gives up on a project after so many

@@ -61,11 +61,32 @@ func (e *Engine) SetSchedulers(p *Project, urls []string) {
 	e.saveProject(p)
 }
 
-// SetPaused pauses or resumes all computing and fetching.
-func (e *Engine) SetPaused(paused bool) {
-	e.settings.Paused = paused
+// SetModes replaces the volunteer's switches.
+func (e *Engine) SetModes(m state.Modes) {
+	e.settings.Modes = m
 	e.changes.Host = &e.settings
-	e.reviewAt = 0
+	e.reviewAt, e.planAt = 0, 0
+}
+
+// SetPaused sets computing to [state.Never], or undoes that and no other mode.
+func (e *Engine) SetPaused(paused bool) {
+	m := e.settings.Modes
+	if paused {
+		m.Computing = state.Switch{Lasting: state.Never}
+	} else if m.Computing.Until = 0; m.Computing.Lasting == state.Never {
+		m.Computing.Lasting = state.Auto
+	}
+	e.SetModes(m)
+}
+
+// SetTaskPaused keeps one task from running, or lets it go on.
+func (e *Engine) SetTaskPaused(t *Task, paused bool, now float64) {
+	t.Paused, t.claims = paused, false
+	e.saveTask(t)
+	if paused && t.Running() {
+		e.stop(t, now)
+	}
+	e.arrange(now)
 }
 
 // SetCard changes the settings of a card.

@@ -74,11 +74,12 @@ type Engine struct {
 	serial     uint64
 
 	layout
-	running   []*Task
-	postponed []*Task
-	allowed   permission
-	call      *Call // one at a time, so that no need is filled twice
-	transfers int
+	running    []*Task
+	postponed  []*Task
+	allowed    permission
+	gpusPaused bool  // by their mode, when the cards were arranged
+	call       *Call // one at a time, so that no need is filled twice
+	transfers  int
 
 	// replace is set when placement could come out differently.
 	replace                bool
@@ -86,7 +87,8 @@ type Engine struct {
 	planAt, planKeepsUntil float64
 	snapshot               fetch.Snapshot
 	// delayed is set when the last plan asked for nothing only because of a wait.
-	delayed bool
+	delayed  bool
+	lastPlan LastPlan
 
 	actions []Action
 	changes state.Changes

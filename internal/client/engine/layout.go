@@ -71,7 +71,7 @@ func (e *Engine) arrange(now float64) {
 		scheduled: scheduledFraction(e.cfg.Prefs.Computing),
 		laneOf:    map[laneKey]*lane{},
 	}
-	e.arrangeCards()
+	e.arrangeCards(now)
 	for _, p := range e.projects {
 		p.setup = e.cfg.Setups[p.URL]
 	}
@@ -98,7 +98,8 @@ func (e *Engine) hostCPUs() int {
 	return e.host.System.CPUs
 }
 
-func (e *Engine) arrangeCards() {
+func (e *Engine) arrangeCards(now float64) {
+	e.gpusPaused = e.settings.Modes.GPUs.At(now) == state.Never
 	kept := 0
 	used := e.host.Keep(func(d *probe.Device) bool {
 		use := d.Usable() && !e.cfg.Client.NoGPUs && kept < fetch.MaxCards &&
@@ -112,7 +113,7 @@ func (e *Engine) arrangeCards() {
 	s.Cards, s.Classes = nil, nil
 	for i := range used.Devices {
 		d := &used.Devices[i]
-		e.cards = append(e.cards, card{d, e.settings.Cards[d.ID], d.StockNumber.Value})
+		e.cards = append(e.cards, card{d, e.cardSettings(d.ID), d.StockNumber.Value})
 		s.Cards = append(s.Cards, fetch.Card{ID: d.ID, Name: d.Name.Value, Resource: wire.Resource(d.Vendor)})
 	}
 	modest := e.cfg.Report
@@ -238,6 +239,9 @@ func (l *lane) width() int { return int(math.Ceil(l.usage.GPUs - tolerance)) }
 
 // enqueue puts a task that is ready, and not running, where it waits.
 func (e *Engine) enqueue(t *Task, now float64) {
+	if t.Paused {
+		return
+	}
 	if t.NotBefore > now {
 		e.postponed = append(e.postponed, t)
 		return

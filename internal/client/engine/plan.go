@@ -49,7 +49,7 @@ func (e *Engine) buffer() fetch.Buffer {
 func (e *Engine) fillSnapshot(now float64) *fetch.Snapshot {
 	s := &e.snapshot
 	s.Now, s.Buffer = now, e.buffer()
-	s.Availability = fetch.Availability{CPU: e.availability(), GPU: e.availability()}
+	s.Availability = fetch.Availability{CPU: e.availability(), GPU: e.gpuAvailability()}
 	s.CPUs, s.CPUFLOPS = e.cpus, e.host.Benchmark.FLOPS
 	s.CPUPaused = e.Resting(now) != ""
 	for i := range s.Cards {
@@ -68,7 +68,7 @@ func (e *Engine) fillSnapshot(now float64) *fetch.Snapshot {
 		task := fetch.Task{
 			Project: t.project.index, App: t.Version.App, Usage: t.lane.usage, Cards: t.lane.cards,
 			Remaining: t.Remaining(now), FLOPS: t.flops(), Received: t.ReceivedAt, Deadline: t.Deadline,
-			Stalled: t.Stage == state.Received && t.project.downloadsStalled(),
+			Suspended: t.Paused, Stalled: t.Stage == state.Received && t.project.downloadsStalled(),
 		}
 		if t.Running() {
 			task.Running, task.On = true, t.run.on
@@ -87,7 +87,7 @@ func (e *Engine) describe(p *Project, now float64) fetch.Project {
 	p.accrue(now)
 	d := fetch.Project{
 		URL: p.URL, Name: p.Name, Share: p.share, RecentWork: p.RecentWork,
-		Suspended: p.Paused, NoNewWork: p.NoNewWork || p.Detaching || p.Ended,
+		Suspended: p.Paused, NoNewWork: p.refusesWork(),
 		NotBefore: p.NotBefore, InFlight: e.call != nil && e.call.Project == p,
 		Refused:  slices.Concat(p.NoWorkFor, p.forbidden),
 		Excluded: e.excluded(p, ""), MaxConcurrent: p.setup.Apps.ProjectMaxConcurrent,

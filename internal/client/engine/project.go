@@ -87,6 +87,18 @@ func (p *Project) HasReports() bool { return p.reportAt != never }
 // Uploading returns the number of results that wait to be uploaded.
 func (p *Project) Uploading() int { return p.uploading }
 
+func (p *Project) refusesWork() bool { return p.NoNewWork || p.Detaching || p.Ended }
+
+// holds reports whether a task that is not paused is at a stage.
+func (p *Project) holds(stage state.Stage) bool {
+	for _, t := range p.tasks {
+		if t.Stage == stage && !t.Paused {
+			return true
+		}
+	}
+	return false
+}
+
 func (p *Project) version(id wire.VersionID) *state.Version {
 	if i := slices.IndexFunc(p.Versions, func(v state.Version) bool { return v.ID == id }); i >= 0 {
 		return &p.Versions[i]

@@ -80,6 +80,12 @@ func (p *Project) takeAccount(reply *wire.Reply, now float64) bool {
 		a.UserID, a.TeamID = reply.UserID, reply.TeamID
 		a.UserName, a.TeamName = strings.Clone(reply.UserName), strings.Clone(reply.TeamName)
 	}
+	if total := reply.UserCredit; total != nil {
+		a.UserCredit = state.Credit{Total: *total, Average: reply.UserAverageCredit}
+	}
+	if total := reply.HostCredit; total != nil {
+		a.HostCredit = state.Credit{Total: *total, Average: reply.HostAverageCredit}
+	}
 	if reply.Venue != nil {
 		a.Venue = strings.Clone(*reply.Venue)
 	}

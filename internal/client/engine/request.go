@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/fetchagent/fetchagent/fetch"
+	"github.com/fetchagent/fetchagent/internal/client/state"
 	"github.com/fetchagent/fetchagent/internal/version"
 	"github.com/fetchagent/fetchagent/probe/coproc"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
@@ -49,9 +50,8 @@ func (e *Engine) Call() *Call { return e.call }
 // answered by Replied or Failed before the next. Store the changes before sending it.
 func (e *Engine) Begin(plan *fetch.Request, now float64) *Call {
 	p := e.projects[plan.Project]
-	c := &Call{Project: p, Request: e.newRequest(p, now), Schedulers: p.Schedulers, Plan: *plan, Snapshot: e.snapshot, waitBefore: p.NotBefore}
+	c := &Call{Project: p, Request: e.newRequest(p, now), Schedulers: p.Schedulers, Plan: *plan, Snapshot: e.basis(), waitBefore: p.NotBefore}
 	c.Stale = p.History.Failures > 0 && p.History.Failures%staleFailures == 0
-	c.Snapshot.Projects, c.Snapshot.Tasks = slices.Clone(e.snapshot.Projects), nil
 	c.described = make(map[wire.Resource]described, len(plan.Asks))
 	for _, a := range plan.Asks {
 		if a.Seconds > 0 {
@@ -123,18 +123,17 @@ func (e *Engine) Preferences() *wire.Preferences {
 
 func (e *Engine) newRequest(p *Project, now float64) *wire.Request {
 	system := &e.host.System
-	share := e.shareFraction(p)
 	r := &wire.Request{
 		HostID: p.HostID, Seqno: p.Seqno, CodeSignKey: p.CodeSignKey,
 		ClientMajor: version.ProtocolMajor, ClientMinor: version.ProtocolMinor, ClientRelease: version.ProtocolRelease,
-		ShareFraction: share, RunnableShareFraction: share, PotentialShareFraction: share, DurationCorrectionFactor: 1,
+		DurationCorrectionFactor: 1,
 		// Without this, a server may take us for the stock client on the same machine.
 		AllowMultipleClients: true,
 		KnowsPlanClasses:     true, DontUseDocker: true,
 		Platform: system.Platform,
 		// The account's own preferences are never sent back, since the server would store them.
 		Preferences: e.Preferences(),
-		TimeStats:   wire.TimeStats{OnFraction: e.availability(), ConnectedFraction: -1, ActiveFraction: 1, GPUActiveFraction: 1, Now: now},
+		TimeStats:   e.timeStats(now),
 		Host:        e.HostInfo(now),
 		DiskUsage:   wire.DiskUsage{UsedTotal: e.conditions.DiskUsed},
 		Trickles:    slices.Clone(p.Trickles),
@@ -142,6 +141,7 @@ func (e *Engine) newRequest(p *Project, now float64) *wire.Request {
 	if !e.stock() {
 		r.ClientBrand = clientBrand
 	}
+	r.ShareFraction, r.RunnableShareFraction, r.PotentialShareFraction = e.shareFractions(p, now)
 	if len(p.setup.OwnVersions) > 0 {
 		r.Platform = wire.AnonymousPlatform
 	} else if !e.cfg.Client.NoAltPlatform {
@@ -159,15 +159,25 @@ func (e *Engine) newRequest(p *Project, now float64) *wire.Request {
 	return r
 }
 
-func (e *Engine) shareFraction(p *Project) float64 {
-	total := 0.0
-	for _, o := range e.projects {
-		total += o.share
+// shareFractions returns p's part of the resource shares: of all projects, of those with
+// a task that can run, and of those that have or could get one. p itself counts in each.
+func (e *Engine) shareFractions(p *Project, now float64) (ofAll, ofRunnable, ofPotential float64) {
+	part := func(counts func(*Project) bool) float64 {
+		total := 0.0
+		for _, o := range e.projects {
+			if o == p || counts(o) {
+				total += o.share
+			}
+		}
+		if total == 0 {
+			return 1
+		}
+		return p.share / total
 	}
-	if total == 0 {
-		return 1
-	}
-	return p.share / total
+	runnable := func(o *Project) bool { return !o.Paused && o.holds(state.Ready) }
+	return part(func(*Project) bool { return true }), part(runnable), part(func(o *Project) bool {
+		return runnable(o) || !o.Paused && (o.holds(state.Received) || !o.refusesWork() && o.NextRequest() <= now)
+	})
 }
 
 // listTasks names every task held, in a report or in the list, or the server would take it for lost.

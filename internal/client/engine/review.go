@@ -30,9 +30,10 @@ const (
 
 // Resting says why no task may run now, if so.
 func (e *Engine) Resting(now float64) Rest {
-	switch {
-	case e.settings.Paused:
+	switch mode := e.settings.Modes.Computing.At(now); {
+	case mode == state.Never:
 		return RestPaused
+	case mode == state.Always:
 	case e.conditions.OnBattery && !e.cfg.Prefs.RunOnBatteries:
 		return RestBattery
 	case !e.cfg.Prefs.Computing.Allows(e.localTime(now)):
@@ -41,8 +42,14 @@ func (e *Engine) Resting(now float64) Rest {
 	return ""
 }
 
-// MayUseNetwork reports whether it was within the hours for that, as of the last [Engine.Step].
+// MayUseNetwork reports whether its mode and the hours allowed that, as of the last [Engine.Step].
 func (e *Engine) MayUseNetwork() bool { return e.allowed.network }
+
+func (e *Engine) cardSettings(id string) state.Card {
+	c := e.settings.Cards[id]
+	c.Paused = c.Paused || e.gpusPaused
+	return c
+}
 
 func (e *Engine) localTime(now float64) time.Time {
 	return time.Unix(int64(now), 0).In(cmp.Or(e.cfg.Zone, time.UTC))
@@ -50,18 +57,27 @@ func (e *Engine) localTime(now float64) time.Time {
 
 func (e *Engine) review(now float64) {
 	e.noteDowntime(now)
-	if e.liftBars(now) {
+	modes := &e.settings.Modes
+	if e.liftBars(now) || e.gpusPaused != (modes.GPUs.At(now) == state.Never) {
 		e.arrange(now)
 	}
 	e.reviewAt = now + reviewPeriod
 	if prefs := &e.cfg.Prefs; prefs.Computing != (appconfig.Schedule{}) || prefs.Network != (appconfig.Schedule{}) {
 		e.reviewAt = now + minute
 	}
-	allowed := permission{e.Resting(now) == "", e.cfg.Prefs.Network.Allows(e.localTime(now))}
+	for _, until := range [...]float64{modes.Computing.Until, modes.GPUs.Until, modes.Network.Until} {
+		if until > now {
+			e.reviewAt = min(e.reviewAt, until)
+		}
+	}
+	allowed := permission{e.Resting(now) == "", modes.Network.Allows(e.cfg.Prefs.Network.Allows(e.localTime(now)), now)}
 	if allowed != e.allowed {
 		e.allowed, e.planAt = allowed, 0
 	}
 	for _, t := range e.tasks {
+		if t.transfer && !allowed.network {
+			e.emit(Cancel, t) // it goes on later, from where it stopped
+		}
 		if now > t.Deadline && t.lane != nil && t.run == nil {
 			e.giveUpLate(t, now)
 		}
@@ -115,19 +131,46 @@ func (e *Engine) noteDowntime(now float64) {
 		if seconds < reviewPeriod {
 			return
 		}
-		down := 0.0
-		if !e.allowed.computing || seconds > 3*reviewPeriod {
-			down = 1
-		}
 		// A long holiday says little about the days after it.
-		s.Downtime += (down - s.Downtime) * -math.Expm1(-min(seconds, 2*day)*math.Ln2/halfLife)
+		weight := -math.Expm1(-min(seconds, 2*day) * math.Ln2 / halfLife)
+		blend := func(fraction *float64, was bool) {
+			if *fraction *= 1 - weight; was {
+				*fraction += weight
+			}
+		}
+		off := seconds > 3*reviewPeriod
+		down := off || !e.allowed.computing
+		blend(&s.Offtime, off)
+		if blend(&s.Downtime, down); !down {
+			blend(&s.GPUDowntime, len(e.cards) > 0 && e.pausedCards().Len() == len(e.cards))
+		}
 	}
 	s.DowntimeAt = now
 	e.changes.Host = s
 }
 
 // availability is the fraction of the coming days in which tasks are expected to run.
-func (e *Engine) availability() float64 { return max(min(1-e.settings.Downtime, e.scheduled), 0.1) }
+func (e *Engine) availability() float64 {
+	scheduled := e.scheduled
+	if e.settings.Modes.Computing.Lasting == state.Always {
+		scheduled = 1
+	}
+	return max(min(1-e.settings.Downtime, scheduled), leastAvailability)
+}
+
+const leastAvailability = 0.1
+
+// gpuAvailability is [Engine.availability] for tasks on cards.
+func (e *Engine) gpuAvailability() float64 {
+	return max(e.availability()*(1-e.settings.GPUDowntime), leastAvailability)
+}
+
+// timeStats splits availability as a server joins it: the part of the time that
+// we are on, times the part of that in which a resource may compute.
+func (e *Engine) timeStats(now float64) wire.TimeStats {
+	on := max(1-e.settings.Offtime, e.availability())
+	return wire.TimeStats{OnFraction: on, ConnectedFraction: -1, ActiveFraction: e.availability() / on, GPUActiveFraction: e.gpuAvailability() / on, Now: now}
+}
 
 // scheduledFraction returns the part of a week that a schedule allows.
 func scheduledFraction(s appconfig.Schedule) float64 {

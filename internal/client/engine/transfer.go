@@ -32,7 +32,7 @@ func (e *Engine) startTransfers(now float64) float64 {
 		next = min(next, e.drain(&p.uploads, p.Uploads, state.Uploading, Upload, now))
 	}
 	for _, p := range e.projects {
-		if !p.Paused && !e.settings.Paused {
+		if !p.Paused && e.settings.Modes.Computing.At(now) != state.Never {
 			next = min(next, e.drain(&p.downloads, p.Downloads, state.Received, Download, now))
 		}
 	}

@@ -1,5 +1,5 @@
-// Package state holds what fetchagent must not forget, and keeps it in one
-// bbolt file. Instants are Unix seconds, durations seconds and sizes bytes.
+// Package state holds what fetchagent must not forget, as plain records.
+// Instants are Unix seconds, durations seconds and sizes bytes.
 package state
 
 import (
@@ -23,11 +23,17 @@ type Host struct {
 	CPID string `json:"cpid"`
 	Name string `json:"name"`
 
+	Modes Modes `json:"modes,omitzero"`
+	// Paused is only in older files, and is loaded as the computing mode [Never].
 	Paused bool            `json:"paused,omitempty"`
 	Cards  map[string]Card `json:"cards,omitempty"` // by probe.Device.ID
 	// Downtime is the recent fraction of the time without computing, as of DowntimeAt.
 	Downtime   float64 `json:"downtime,omitempty"`
 	DowntimeAt float64 `json:"downtime_at,omitempty"`
+	// Offtime is the fraction of the time in which the agent did not run at all.
+	Offtime float64 `json:"offtime,omitempty"`
+	// GPUDowntime is the fraction of the computing time in which no card was allowed.
+	GPUDowntime float64 `json:"gpu_downtime,omitempty"`
 }
 
 // Card holds the volunteer's settings for one GPU.
@@ -85,9 +91,18 @@ type Account struct {
 	TeamID   int64  `json:"team_id,omitempty"`
 	TeamName string `json:"team_name,omitempty"`
 	Venue    string `json:"venue,omitempty"`
+	// The credit is the volunteer's in all, and this host's.
+	UserCredit Credit `json:"user_credit,omitzero"`
+	HostCredit Credit `json:"host_credit,omitzero"`
 	// Both kinds of preferences are markup, as sent.
 	GlobalPreferences  string `json:"global_preferences,omitempty"`
 	ProjectPreferences string `json:"project_preferences,omitempty"`
+}
+
+// Credit is what a project has granted.
+type Credit struct {
+	Total   float64 `json:"total"`
+	Average float64 `json:"average"` // a day, of late
 }
 
 // Retry is a backoff of transfers.

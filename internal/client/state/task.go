@@ -47,6 +47,7 @@ type Task struct {
 	Anonymous    bool     `json:"anonymous,omitempty"` // run by the volunteer's own application
 	Files        []string `json:"files,omitempty"`     // inputs and outputs
 
+	Paused    bool    `json:"paused,omitempty"` // by the volunteer
 	Started   bool    `json:"started,omitempty"`
 	Elapsed   float64 `json:"elapsed,omitempty"`
 	Fraction  float64 `json:"fraction,omitempty"`

@@ -57,7 +57,7 @@ var confined = []struct {
 	{"github.com/ebitengine/purego", places{"probe/internal"}, "drivers are loaded only in a child process"},
 	{"github.com/shirou/gopsutil", places{"probe/internal/system"}, "its next major version should touch one package"},
 	{"github.com/prometheus/", places{"internal/web"}, "counting is ours, and only its format is theirs"},
-	{"go.etcd.io/bbolt", places{"internal/client"}, "one package owns the stored format"},
+	{"go.etcd.io/bbolt", places{"internal/client/statedb"}, "one package owns the stored format"},
 }
 
 // violation says what is wrong with one import, or "".

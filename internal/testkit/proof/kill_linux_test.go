@@ -15,6 +15,7 @@ import (
 	"github.com/fetchagent/fetchagent/fetch/selection"
 	"github.com/fetchagent/fetchagent/internal/boinc/appipc"
 	"github.com/fetchagent/fetchagent/internal/client/state"
+	"github.com/fetchagent/fetchagent/internal/client/statedb"
 	"github.com/fetchagent/fetchagent/internal/testproject"
 	"github.com/fetchagent/fetchagent/internal/testproject/demoapp"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
@@ -215,7 +216,7 @@ var stageOrder = []state.Stage{state.Received, state.Ready, state.Uploading, sta
 
 // look checks what a kill has left against what was there before.
 func (o *ordeal) look() *state.State {
-	if _, err := os.Stat(filepath.Join(o.dir, state.FileName)); err != nil && o.stages == nil {
+	if _, err := os.Stat(filepath.Join(o.dir, statedb.FileName)); err != nil && o.stages == nil {
 		return &state.State{} // the next attach has to create it
 	}
 	stored, _ := o.inspect()

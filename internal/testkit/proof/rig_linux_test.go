@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/fetchagent/fetchagent/internal/client/state"
+	"github.com/fetchagent/fetchagent/internal/client/statedb"
 	"github.com/fetchagent/fetchagent/internal/testproject"
 	"github.com/fetchagent/fetchagent/internal/testproject/demoapp"
 )
@@ -91,7 +92,7 @@ func (h home) prefer(more string) {
 // inspect opens the state, which no process may have open.
 func (h home) inspect() (*state.State, []state.Run) {
 	h.tb.Helper()
-	db, err := state.Open(h.dir)
+	db, err := statedb.Open(h.dir)
 	check(h.tb, err)
 	defer db.Close()
 	stored, err := db.Load()

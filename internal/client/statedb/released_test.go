@@ -1,10 +1,12 @@
-package state
+package statedb
 
 import (
 	"encoding/json"
 	"errors"
 	"fmt"
 	"testing"
+
+	"github.com/fetchagent/fetchagent/internal/client/state"
 
 	"go.etcd.io/bbolt"
 
@@ -63,8 +65,8 @@ func TestReleasedStateOpensWhole(t *testing.T) {
 	}
 	err = db.bolt.View(func(tx *bbolt.Tx) error {
 		return errors.Join(
-			keptWhole[Host](tx, meta), keptWhole[Project](tx, projects), keptWhole[Task](tx, tasks), keptWhole[Spec](tx, specs),
-			keptWhole[Exchange](tx, exchanges), keptWhole[Summary](tx, summaries), keptWhole[Run](tx, runs),
+			keptWhole[state.Host](tx, meta), keptWhole[state.Project](tx, projects), keptWhole[state.Task](tx, tasks), keptWhole[state.Spec](tx, specs),
+			keptWhole[state.Exchange](tx, exchanges), keptWhole[state.Summary](tx, summaries), keptWhole[state.Run](tx, runs),
 		)
 	})
 	if err != nil {

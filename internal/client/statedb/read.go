@@ -1,8 +1,10 @@
-package state
+package statedb
 
 import (
 	"encoding/json"
 	"fmt"
+
+	"github.com/fetchagent/fetchagent/internal/client/state"
 
 	"go.etcd.io/bbolt"
 
@@ -41,16 +43,19 @@ func all[T any](db *DB, b bucket) (records []T, err error) {
 }
 
 // Load reads the state.
-func (db *DB) Load() (*State, error) {
-	host, err := get[Host](db, meta, hostKey)
+func (db *DB) Load() (*state.State, error) {
+	host, err := get[state.Host](db, meta, hostKey)
 	if err != nil {
 		return nil, err
 	}
-	s := &State{Host: *host}
-	if s.Projects, err = all[Project](db, projects); err != nil {
+	s := &state.State{Host: *host}
+	if host.Paused {
+		s.Host.Paused, s.Host.Modes.Computing = false, state.Switch{Lasting: state.Never}
+	}
+	if s.Projects, err = all[state.Project](db, projects); err != nil {
 		return nil, err
 	}
-	if s.Tasks, err = all[Task](db, tasks); err != nil {
+	if s.Tasks, err = all[state.Task](db, tasks); err != nil {
 		return nil, err
 	}
 	shared := map[coproc.Description]*coproc.Description{}
@@ -74,8 +79,8 @@ func (db *DB) Key(url string) (key wire.Secret, err error) {
 }
 
 // Spec returns a task as its project sent it.
-func (db *DB) Spec(serial uint64) (*Spec, error) {
-	spec, err := get[Spec](db, specs, number(serial))
+func (db *DB) Spec(serial uint64) (*state.Spec, error) {
+	spec, err := get[state.Spec](db, specs, number(serial))
 	if spec == nil && err == nil {
 		return nil, fmt.Errorf("task %d is not in the state", serial)
 	}
@@ -83,23 +88,25 @@ func (db *DB) Spec(serial uint64) (*Spec, error) {
 }
 
 // Exchange returns the last exchange with a project, or nil.
-func (db *DB) Exchange(url string) (*Exchange, error) {
-	return get[Exchange](db, exchanges, []byte(url))
+func (db *DB) Exchange(url string) (*state.Exchange, error) {
+	return get[state.Exchange](db, exchanges, []byte(url))
 }
 
 // Summary returns the outcome of the last exchange with a project that has one, or nil.
-func (db *DB) Summary(url string) (*Summary, error) { return get[Summary](db, summaries, []byte(url)) }
+func (db *DB) Summary(url string) (*state.Summary, error) {
+	return get[state.Summary](db, summaries, []byte(url))
+}
 
 // Runs returns the last [MaxRuns] runs, the oldest first.
-func (db *DB) Runs() ([]Run, error) { return all[Run](db, runs) }
+func (db *DB) Runs() ([]state.Run, error) { return all[state.Run](db, runs) }
 
 // RunsSince returns the runs that ended after an instant, the newest first, and
 // then one more if the history reaches further back.
-func (db *DB) RunsSince(since float64) (recent []Run, err error) {
+func (db *DB) RunsSince(since float64) (recent []state.Run, err error) {
 	err = db.view(func(tx *bbolt.Tx) error {
 		c := runs.in(tx).Cursor()
 		for key, value := c.Last(); key != nil; key, value = c.Prev() {
-			recent = append(recent, Run{})
+			recent = append(recent, state.Run{})
 			if err := json.Unmarshal(value, &recent[len(recent)-1]); err != nil || recent[len(recent)-1].End <= since {
 				return err
 			}

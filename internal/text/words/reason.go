@@ -1,4 +1,4 @@
-package render
+package words
 
 import (
 	"cmp"
@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/fetchagent/fetchagent/fetch"
-	"github.com/fetchagent/fetchagent/internal/text/words"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
@@ -21,12 +20,13 @@ func Reason(s *fetch.Snapshot, a fetch.Ask) string {
 // AskedDevices names what an ask is for: "4 CPUs", or the cards of its class.
 func AskedDevices(s *fetch.Snapshot, a fetch.Ask) string {
 	if a.Class == fetch.None {
-		return words.Count(s.CPUs, "CPU")
+		return Count(s.CPUs, "CPU")
 	}
-	return cardNames(s, s.Classes[a.Class].Own)
+	return CardNames(s, s.Classes[a.Class].Own)
 }
 
-func cardNames(s *fetch.Snapshot, cards fetch.CardSet) string {
+// CardNames names a set of cards, counting those that are alike.
+func CardNames(s *fetch.Snapshot, cards fetch.CardSet) string {
 	var names []string
 	alike := map[string]int{}
 	for i := range cards.All {
@@ -49,14 +49,12 @@ func AskedAmount(d wire.Demand) string {
 	case d.Seconds == 0:
 		return "nothing"
 	case d.Instances == 0:
-		return words.Span(d.Seconds)
+		return Span(d.Seconds)
 	case d.Instances == 1:
-		return words.Span(d.Seconds) + ", 1 instance"
+		return Span(d.Seconds) + ", 1 instance"
 	}
-	return words.Span(d.Seconds) + ", " + words.Decimal(d.Instances, 2) + " instances"
+	return Span(d.Seconds) + ", " + Decimal(d.Instances, 2) + " instances"
 }
-
-func plannedProject(p *fetch.Project) string { return cmp.Or(p.Name, p.URL) }
 
 type reasonWords struct {
 	s *fetch.Snapshot
@@ -76,12 +74,12 @@ func (w reasonWords) busy() string {
 	case w.r.Busy == 0:
 		return "it has room for a task now"
 	case w.r.Beyond:
-		return "busy for over " + words.Span(w.r.Busy)
+		return "busy for over " + Span(w.r.Busy)
 	}
-	return "busy for " + words.Span(w.r.Busy)
+	return "busy for " + Span(w.r.Busy)
 }
 
-func (w reasonWords) wait() string { return words.Span(w.r.Until - w.s.Now) }
+func (w reasonWords) wait() string { return Span(w.r.Until - w.s.Now) }
 
 func (w reasonWords) limit() string {
 	if w.r.App == "" {
@@ -95,19 +93,19 @@ func (w reasonWords) asking() string {
 	switch r.Code {
 	case fetch.BufferLow:
 		if r.Busy == 0 {
-			return fmt.Sprintf("%s; filling the buffer of %s", w.busy(), words.Span(w.s.Buffer.High()))
+			return fmt.Sprintf("%s; filling the buffer of %s", w.busy(), Span(w.s.Buffer.High()))
 		}
-		return fmt.Sprintf("%s, under the minimum of %s; filling to %s", w.busy(), words.Span(r.Bound), words.Span(w.s.Buffer.High()))
+		return fmt.Sprintf("%s, under the minimum of %s; filling to %s", w.busy(), Span(r.Bound), Span(w.s.Buffer.High()))
 	case fetch.TopUp:
-		return fmt.Sprintf("%s; topping up to %s, as a request is made anyway", w.busy(), words.Span(r.Bound))
+		return fmt.Sprintf("%s; topping up to %s, as a request is made anyway", w.busy(), Span(r.Bound))
 	case fetch.FillIdle:
 		return w.busy() + "; asking only for what can start at once"
 	case fetch.DeadlineBound:
-		return fmt.Sprintf("%s; cut to what can safely be done within deadlines of %s", w.busy(), words.Span(r.Bound))
+		return fmt.Sprintf("%s; cut to what can safely be done within deadlines of %s", w.busy(), Span(r.Bound))
 	case fetch.LimitBound:
 		return fmt.Sprintf("%s; sized by %s", w.busy(), w.limit())
 	case fetch.Rationed:
-		return fmt.Sprintf("%s; cut to %s, so that the little that the project gives reaches every device", w.busy(), words.Count(r.Count, "task"))
+		return fmt.Sprintf("%s; cut to %s, so that the little that the project gives reaches every device", w.busy(), Count(r.Count, "task"))
 	case fetch.Recovering:
 		return "the last reply was lost; asking as before, so that its tasks come back for the same devices"
 	case fetch.KeepOne:
@@ -115,9 +113,9 @@ func (w reasonWords) asking() string {
 	case fetch.FirstContact:
 		return "a first request asks for 1 s, as no estimate is known yet"
 	case fetch.WildEstimates:
-		return fmt.Sprintf("%s; asking for 1 s, as the duration correction of %s is outside 0.02 to 80", w.busy(), words.Decimal(r.Bound, 3))
+		return fmt.Sprintf("%s; asking for 1 s, as the duration correction of %s is outside 0.02 to 80", w.busy(), Decimal(r.Bound, 3))
 	case fetch.StarvedCards:
-		return fmt.Sprintf("exclusions leave %s unused that this project may use", words.Count(r.Count, "card"))
+		return fmt.Sprintf("exclusions leave %s unused that this project may use", Count(r.Count, "card"))
 	}
 	return ""
 }
@@ -134,7 +132,7 @@ func (w reasonWords) projectBarred() string {
 	case fetch.RequestDelay:
 		return "the project may not be contacted for another " + w.wait()
 	case fetch.Unreachable:
-		return fmt.Sprintf("%s in a row got no usable reply; the next try is in %s", words.Count(r.Count, "request"), w.wait())
+		return fmt.Sprintf("%s in a row got no usable reply; the next try is in %s", Count(r.Count, "request"), w.wait())
 	case fetch.DownloadStalled:
 		return "a download from the project has failed and waits to be tried again"
 	case fetch.TooManyUploads:
@@ -144,7 +142,7 @@ func (w reasonWords) projectBarred() string {
 	case fetch.HasOne:
 		return "the project is not CPU-intensive and has its 1 task"
 	case fetch.TaskSuspended:
-		return fmt.Sprintf("the project has %s, which stops all its requests", words.Count(r.Count, "suspended task"))
+		return fmt.Sprintf("the project has %s, which stops all its requests", Count(r.Count, "suspended task"))
 	case fetch.MasterPagePending:
 		return "the project's master page must be read first"
 	}
@@ -152,10 +150,10 @@ func (w reasonWords) projectBarred() string {
 }
 
 func (w reasonWords) resourceClosed() string {
-	r, resource := w.r, words.Resource(w.Resource)
+	r, resource := w.r, Resource(w.Resource)
 	switch r.Code {
 	case fetch.Paused:
-		return fmt.Sprintf("computing is paused (%s)", words.Count(r.Count, "device"))
+		return fmt.Sprintf("computing is paused (%s)", Count(r.Count, "device"))
 	case fetch.Refused:
 		if slices.Contains(w.s.Projects[w.Project].Refused, w.Resource) {
 			return fmt.Sprintf("your preferences allow no %s work from this project", resource)
@@ -168,14 +166,14 @@ func (w reasonWords) resourceClosed() string {
 	case fetch.NoApps:
 		return fmt.Sprintf("the project has no %s application", resource)
 	case fetch.Excluded:
-		return fmt.Sprintf("exclusions keep the project's applications off %s", words.Count(r.Count, "card"))
+		return fmt.Sprintf("exclusions keep the project's applications off %s", Count(r.Count, "card"))
 	case fetch.Stranded:
-		return fmt.Sprintf("exclusions leave no card for %s of %s, and more might come", words.Count(r.Count, "task"), r.App)
+		return fmt.Sprintf("exclusions leave no card for %s of %s, and more might come", Count(r.Count, "task"), r.App)
 	case fetch.BackedOff:
 		return fmt.Sprintf("%s, but the last request brought no work for it; backed off for another %s", w.busy(), w.wait())
 	case fetch.ServerLimit:
 		return fmt.Sprintf("%s, but the project's limit was reached at %s; asking again when some are done, or in %s",
-			w.busy(), words.Count(r.Count, "task"), w.wait())
+			w.busy(), Count(r.Count, "task"), w.wait())
 	case fetch.LeavesRoom:
 		return fmt.Sprintf("%s; it is asked only at the last moment, as its tasks count against the %d that the project allows a better card",
 			w.busy(), r.Max)
@@ -192,20 +190,20 @@ func (w reasonWords) needMet() string {
 		if r.Busy < r.Bound {
 			return w.busy() + ", but there is no room that this project's tasks could fill"
 		}
-		return fmt.Sprintf("%s; work is asked for below %s", w.busy(), words.Span(r.Bound))
+		return fmt.Sprintf("%s; work is asked for below %s", w.busy(), Span(r.Bound))
 	case fetch.Backup:
-		return fmt.Sprintf("%s; a project with share 0 is asked only within %s of falling idle", w.busy(), words.Span(r.Bound))
+		return fmt.Sprintf("%s; a project with share 0 is asked only within %s of falling idle", w.busy(), Span(r.Bound))
 	case fetch.Outranked:
-		return fmt.Sprintf("%s; %s comes first, by resource share and recent work", w.busy(), plannedProject(&w.s.Projects[r.Rival]))
+		return fmt.Sprintf("%s; %s comes first, by resource share and recent work", w.busy(), cmp.Or(w.s.Projects[r.Rival].Name, w.s.Projects[r.Rival].URL))
 	case fetch.OtherClass:
-		return fmt.Sprintf("%s; the request describes another class of %s card", w.busy(), words.Resource(w.Resource))
+		return fmt.Sprintf("%s; the request describes another class of %s card", w.busy(), Resource(w.Resource))
 	case fetch.ConcurrencyLimit:
-		return fmt.Sprintf("under %s, no more could run within the buffer of %s", w.limit(), words.Span(w.s.Buffer.High()))
+		return fmt.Sprintf("under %s, no more could run within the buffer of %s", w.limit(), Span(w.s.Buffer.High()))
 	case fetch.Deadlines:
-		return fmt.Sprintf("%s of work comes first, and with deadlines of %s more would risk being late", words.Span(r.Queued), words.Span(r.Bound))
+		return fmt.Sprintf("%s of work comes first, and with deadlines of %s more would risk being late", Span(r.Queued), Span(r.Bound))
 	case fetch.Surplus:
 		return fmt.Sprintf("%s, but %s has %s queued for the devices that it can use, against %s",
-			w.busy(), cmp.Or(r.App, "the project"), words.Span(r.Queued), words.Span(r.Bound))
+			w.busy(), cmp.Or(r.App, "the project"), Span(r.Queued), Span(r.Bound))
 	case fetch.HungrierFirst:
 		return w.busy() + "; the little that the project gives goes to hungrier devices first"
 	}

@@ -1,6 +1,6 @@
 //go:build !linux
 
-package state
+package statedb
 
 // Unmap does nothing here, where no process keeps the state open for long.
 func (*DB) Unmap() {}

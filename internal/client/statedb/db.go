@@ -1,4 +1,5 @@
-package state
+// Package statedb keeps the records of package state in one bbolt file.
+package statedb
 
 import (
 	"crypto/rand"
@@ -11,6 +12,8 @@ import (
 	"runtime/debug"
 	"strconv"
 	"time"
+
+	"github.com/fetchagent/fetchagent/internal/client/state"
 
 	"go.etcd.io/bbolt"
 	bberrors "go.etcd.io/bbolt/errors"
@@ -124,7 +127,7 @@ func initialise(tx *bbolt.Tx) error {
 	cpid := hex.EncodeToString(id[:])
 	return errors.Join(
 		meta.in(tx).Put(formatKey, []byte(strconv.Itoa(Format))),
-		put(meta.in(tx), hostKey, &Host{CPID: cpid, Name: "fetchagent-" + cpid[:8]}),
+		put(meta.in(tx), hostKey, &state.Host{CPID: cpid, Name: "fetchagent-" + cpid[:8]}),
 	)
 }
 

@@ -1,4 +1,4 @@
-package state
+package statedb
 
 import (
 	"errors"
@@ -8,6 +8,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/fetchagent/fetchagent/internal/client/state"
 
 	"github.com/google/go-cmp/cmp"
 	"go.etcd.io/bbolt"
@@ -29,7 +31,7 @@ func open(t *testing.T, dir string) *DB {
 	return db
 }
 
-func commit(t *testing.T, db *DB, c *Changes) {
+func commit(t *testing.T, db *DB, c *state.Changes) {
 	t.Helper()
 	if err := db.Commit(c); err != nil {
 		t.Fatal(err)
@@ -47,13 +49,13 @@ func TestWhatIsCommittedIsThereAgain(t *testing.T) {
 	if err != nil || len(want.Host.CPID) != 32 {
 		t.Fatalf("a new state: %+v, %v", want, err)
 	}
-	want.Projects = []Project{{URL: url, Seqno: 7}}
-	want.Tasks = []Task{
-		{TaskID: TaskID{url, "z"}, Serial: 2, Stage: Ready, Description: &coproc.Description{Resource: wire.NVIDIA, Memory: 6 << 30}},
-		{TaskID: TaskID{url, "a"}, Serial: 300, Stage: Done, End: &End{ExitStatus: 2}},
+	want.Projects = []state.Project{{URL: url, Seqno: 7}}
+	want.Tasks = []state.Task{
+		{TaskID: state.TaskID{Project: url, Name: "z"}, Serial: 2, Stage: state.Ready, Description: &coproc.Description{Resource: wire.NVIDIA, Memory: 6 << 30}},
+		{TaskID: state.TaskID{Project: url, Name: "a"}, Serial: 300, Stage: state.Done, End: &state.End{ExitStatus: 2}},
 	}
-	spec := Spec{Serial: 2, Task: &reply.Tasks(&wire.Request{})[0], CodeSignKey: reply.CodeSignKey}
-	c := Changes{Projects: []*Project{&want.Projects[0]}, Tasks: []*Task{&want.Tasks[1], &want.Tasks[0]}, Specs: []Spec{spec}}
+	spec := state.Spec{Serial: 2, Task: &reply.Tasks(&wire.Request{})[0], CodeSignKey: reply.CodeSignKey}
+	c := state.Changes{Projects: []*state.Project{&want.Projects[0]}, Tasks: []*state.Task{&want.Tasks[1], &want.Tasks[0]}, Specs: []state.Spec{spec}}
 	c.PutKey(url, "secret")
 	commit(t, db, &c)
 	db.Close()
@@ -69,7 +71,7 @@ func TestWhatIsCommittedIsThereAgain(t *testing.T) {
 		t.Errorf("the file that holds the keys has mode %v", info.Mode())
 	}
 
-	commit(t, db, &Changes{RemovedTasks: []uint64{2, 300}, RemovedProjects: []string{url}})
+	commit(t, db, &state.Changes{RemovedTasks: []uint64{2, 300}, RemovedProjects: []string{url}})
 	got, _ = db.Load()
 	if key, _ := db.Key(url); len(got.Projects)+len(got.Tasks) > 0 || key != "" {
 		t.Errorf("after removal: %+v", got)
@@ -78,9 +80,9 @@ func TestWhatIsCommittedIsThereAgain(t *testing.T) {
 
 func TestHistoryIsBounded(t *testing.T) {
 	db := open(t, t.TempDir())
-	var c Changes
+	var c state.Changes
 	for i := range MaxRuns + 5 {
-		c.Runs = append(c.Runs, Run{End: float64(i)})
+		c.Runs = append(c.Runs, state.Run{End: float64(i)})
 	}
 	commit(t, db, &c)
 	if runs, err := db.Runs(); len(runs) != MaxRuns || runs[0].End != 5 {
@@ -131,5 +133,13 @@ func TestDamageIsNamedAndLeftAlone(t *testing.T) {
 func TestFullDiskIsNamed(t *testing.T) {
 	if err := writeError("state.db", &os.PathError{Op: "write", Err: syscall.ENOSPC}); !strings.Contains(err.Error(), "the disk is full") {
 		t.Error(err)
+	}
+}
+
+func TestStoredPauseIsTheModeNever(t *testing.T) {
+	db := open(t, t.TempDir())
+	commit(t, db, &state.Changes{Host: &state.Host{Paused: true}})
+	if s, err := db.Load(); err != nil || s.Host.Paused || s.Host.Modes.Computing.At(0) != state.Never {
+		t.Errorf("got %+v, %v", s, err)
 	}
 }

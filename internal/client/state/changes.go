@@ -1,0 +1,41 @@
+package state
+
+import "github.com/fetchagent/fetchagent/schedclient/wire"
+
+// Changes is what one commit stores. Removals come last.
+type Changes struct {
+	Host     *Host
+	Projects []*Project
+	Tasks    []*Task
+	Specs    []Spec
+	Runs     []Run
+	// These three are by project URL.
+	Keys      map[string]wire.Secret
+	Exchanges map[string]*Exchange
+	Summaries map[string]*Summary
+
+	RemovedTasks    []uint64 // serials
+	RemovedProjects []string
+}
+
+// PutKey adds a project's account key.
+func (c *Changes) PutKey(url string, key wire.Secret) { set(&c.Keys, url, key) }
+
+// PutExchange adds a project's last exchange.
+func (c *Changes) PutExchange(url string, x *Exchange) { set(&c.Exchanges, url, x) }
+
+// PutSummary adds the outcome of a project's last exchange.
+func (c *Changes) PutSummary(url string, s *Summary) { set(&c.Summaries, url, s) }
+
+func set[V any](m *map[string]V, key string, value V) {
+	if *m == nil {
+		*m = map[string]V{}
+	}
+	(*m)[key] = value
+}
+
+// Empty reports whether there is nothing to store.
+func (c *Changes) Empty() bool {
+	return c.Host == nil && len(c.Projects)+len(c.Tasks)+len(c.Specs)+len(c.Runs)+len(c.Keys)+
+		len(c.Exchanges)+len(c.Summaries)+len(c.RemovedTasks)+len(c.RemovedProjects) == 0
+}
