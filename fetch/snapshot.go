@@ -7,30 +7,17 @@ package fetch
 
 import (
 	"math"
-	"math/bits"
 	"slices"
 
+	"github.com/fetchagent/fetchagent/internal/place"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
 // MaxCards is the most cards that a snapshot can hold.
-const MaxCards = 64
+const MaxCards = place.MaxCards
 
-// CardSet is a set of cards: bit i stands for Snapshot.Cards[i].
-type CardSet uint64
-
-// Has reports whether card i is in the set.
-func (c CardSet) Has(i int) bool { return c>>i&1 != 0 }
-
-// Len returns the number of cards in the set.
-func (c CardSet) Len() int { return bits.OnesCount64(uint64(c)) }
-
-// All yields the index of each card in the set, lowest first.
-func (c CardSet) All(yield func(int) bool) {
-	for c != 0 && yield(bits.TrailingZeros64(uint64(c))) {
-		c &= c - 1
-	}
-}
+// CardSet is a set of cards: bit i stands for Snapshot.Cards[i]. Its methods are Has, Len and All.
+type CardSet = place.CardSet
 
 // Snapshot is all that a decision depends on. Planning does not change it.
 type Snapshot struct {

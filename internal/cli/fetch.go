@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fetchagent/fetchagent/internal/client/agent"
+	"github.com/fetchagent/fetchagent/internal/lab/sim"
 	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/probe/detect"
 )
@@ -35,7 +36,7 @@ would ask for, unless run is active or you add --take-work.`,
 			if order.Project != "" {
 				return usagef("--demo has a project of its own, and takes no URL")
 			}
-			view, err := agent.FetchDemo(cmd.Context(), f.demoOptions(g, cmd))
+			view, err := agent.FetchDemo(cmd.Context(), f.demoOptions(g, cmd), sim.StockRules{})
 			if err != nil {
 				return err
 			}

@@ -34,6 +34,7 @@ type Options struct {
 	// Probe describes the host. It may be nil for orders that need none.
 	Probe  func(context.Context) (probe.Host, error)
 	Policy fetch.Policy
+	Rules  engine.Rules
 	Report coproc.Options
 	// LoopbackOnly refuses every other host, as a replayed host must.
 	LoopbackOnly bool

@@ -34,7 +34,7 @@ func notTheStockClients(dir string) error {
 // and places. They are read as their author meant them.
 func (a *Agent) readConfig(projects []*state.Project) (engine.Config, error) {
 	c := engine.Config{
-		Policy: a.Policy, Report: a.Report, UntilIdle: a.UntilIdle,
+		Policy: a.Policy, Rules: a.Rules, Report: a.Report, UntilIdle: a.UntilIdle,
 		Zone: time.Local, Random: rand.Float64, Check: runner.Check, Setups: map[string]engine.Setup{},
 	}
 	var errs []error

@@ -8,6 +8,7 @@ import (
 
 	"github.com/fetchagent/fetchagent/fetch"
 	"github.com/fetchagent/fetchagent/fetch/selection"
+	"github.com/fetchagent/fetchagent/internal/client/engine"
 	"github.com/fetchagent/fetchagent/internal/render"
 	"github.com/fetchagent/fetchagent/internal/testproject"
 	"github.com/fetchagent/fetchagent/internal/testproject/demoapp"
@@ -40,7 +41,7 @@ func inDemo(ctx context.Context, o Options, use func(*Agent, *testproject.Projec
 
 // FetchDemo fetches from the built-in project, and then from another like it
 // as the stock client would with use_all_gpus.
-func FetchDemo(ctx context.Context, o Options) (view *render.Fetch, err error) {
+func FetchDemo(ctx context.Context, o Options, stock engine.Rules) (view *render.Fetch, err error) {
 	err = inDemo(ctx, o, func(a *Agent, _ *testproject.Project) (err error) {
 		view, err = a.fetchWork(ctx, &Fetch{})
 		return err
@@ -48,7 +49,7 @@ func FetchDemo(ctx context.Context, o Options) (view *render.Fetch, err error) {
 	if err != nil {
 		return nil, err
 	}
-	o.Policy, o.Report = fetch.Stock, coproc.Options{Policy: coproc.Stock, UseAllGPUs: true}
+	o.Policy, o.Rules, o.Report = fetch.Stock, stock, coproc.Options{Policy: coproc.Stock, UseAllGPUs: true}
 	return view, inDemo(ctx, o, func(a *Agent, _ *testproject.Project) error {
 		var exchanges []render.Exchange
 		for range 2 { // its first request is a token one

@@ -30,9 +30,8 @@ var never = math.Inf(1)
 
 // Config is what the volunteer has chosen.
 type Config struct {
-	// With [fetch.Stock] the engine behaves as the stock client does: it places
-	// a task on any card that it counts, and learns nothing from failures.
 	Policy fetch.Policy
+	Rules  Rules // fetchagent's own if nil
 	Report coproc.Options
 	Prefs  appconfig.Preferences
 	Client appconfig.ClientConfig
@@ -212,8 +211,6 @@ func (e *Engine) saveTask(t *Task) {
 	}
 }
 
-func (e *Engine) stock() bool { return e.cfg.Policy == fetch.Stock }
-
 // Host returns the host as last probed.
 func (e *Engine) Host() probe.Host { return e.host }
 
@@ -236,7 +233,7 @@ func (e *Engine) Tasks() []*Task { return e.tasks }
 func (e *Engine) Running() []*Task { return e.running }
 
 // CPUs returns how many the preferences let tasks use.
-func (e *Engine) CPUs() int { return e.cpus }
+func (e *Engine) CPUs() int { return e.room.CPUs }
 
 // Project returns the project with a master URL, or nil.
 func (e *Engine) Project(url string) *Project {

@@ -86,12 +86,12 @@ func (e *Engine) Exited(t *Task, x Exit, now float64) {
 	case state.Failed:
 		end.State, t.End = wire.ComputeError, &end
 		e.advance(t, state.Done, now)
-		e.failed(t, cards, 1, now)
+		e.failed(t, cards, false, now)
 	case state.Aborted:
 		end.State, end.Outputs, t.End = t.End.State, nil, &end
 		e.advance(t, state.Done, now)
 		if end.ExitStatus == boinc.ExitTimeLimit {
-			e.failed(t, cards, stallStrikes, now)
+			e.failed(t, cards, true, now)
 		}
 	case state.Stopped, state.Postponed:
 		if !ordered {
@@ -105,7 +105,7 @@ func (e *Engine) Exited(t *Task, x Exit, now float64) {
 
 func (e *Engine) logRun(t *Task, x *Exit, now float64) {
 	entry := state.Run{
-		TaskID: t.TaskID, Version: t.Version, CPUs: t.lane.usage.CPUs, Start: t.run.started, End: now,
+		TaskID: t.TaskID, Version: t.Version, CPUs: t.lane.CPUs, Start: t.run.started, End: now,
 		Outcome: x.Outcome, ExitStatus: x.ExitStatus, Message: x.Message,
 	}
 	for _, c := range t.run.cards {

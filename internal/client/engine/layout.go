@@ -2,12 +2,12 @@ package engine
 
 import (
 	"cmp"
-	"math"
 	"slices"
 
 	"github.com/fetchagent/fetchagent/appconfig"
 	"github.com/fetchagent/fetchagent/fetch"
 	"github.com/fetchagent/fetchagent/internal/client/state"
+	"github.com/fetchagent/fetchagent/internal/place"
 	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/probe/coproc"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
@@ -16,8 +16,7 @@ import (
 // layout is what follows from the host, the configuration and the bars. Any
 // change to those builds it anew.
 type layout struct {
-	cpus   int
-	memory float64
+	room place.Host
 	// scheduled is the part of the week that the preferences allow computing in.
 	scheduled float64
 	cards     []card // indexed as a fetch.CardSet is
@@ -37,23 +36,21 @@ type card struct {
 // at the heads of a few lanes however many tasks are held.
 type lane struct {
 	laneKey
-	usage   fetch.Usage // after the volunteer's configuration
+	// Lane's usage is that after the volunteer's configuration.
+	place.Lane
 	cmdline string
-	// fit are the cards that meet its needs, and cards those that it is also allowed on.
-	fit, cards    fetch.CardSet
+	// fit are the cards that meet its needs; Cards are those that it is also allowed on.
+	fit           fetch.CardSet
 	measuredFLOPS float64
-	// fastest is the peak speed of its best card. The stock client pays no heed to it.
-	fastest float64
 
-	ready   []*Task // those to be resumed first, then by deadline
-	running int
+	ready []*Task // those to be resumed first, then by deadline
 	// reserved counts, during one placement, a task for which another is exiting.
-	reserved int
-	// urgent is set when its share of the devices would not meet its deadlines.
-	urgent bool
-	// critical is set when, besides, it cannot wait for lanes with earlier deadlines.
-	critical     bool
+	reserved     int
 	blockedSince float64
+}
+
+func (l *lane) usage() fetch.Usage {
+	return fetch.Usage{Resource: l.asSent.Resource, CPUs: l.CPUs, GPUs: l.GPUs}
 }
 
 type laneKey struct {
@@ -66,14 +63,14 @@ type laneKey struct {
 
 func (e *Engine) arrange(now float64) {
 	e.layout = layout{
-		cpus:      e.cfg.Prefs.UsableCPUs(e.hostCPUs(), true),
-		memory:    e.cfg.Prefs.UsableRAM(float64(e.host.System.Memory), false),
+		room:      place.Host{CPUs: e.cfg.Prefs.UsableCPUs(e.hostCPUs(), true), Memory: e.cfg.Prefs.UsableRAM(float64(e.host.System.Memory), false)},
 		scheduled: scheduledFraction(e.cfg.Prefs.Computing),
 		laneOf:    map[laneKey]*lane{},
 	}
 	e.arrangeCards(now)
 	for _, p := range e.projects {
 		p.setup = e.cfg.Setups[p.URL]
+		p.placed.Limit, p.appLimits = place.Limit{Most: p.setup.Apps.ProjectMaxConcurrent}, map[string]*place.Limit{}
 	}
 	e.postponed = e.postponed[:0]
 	for _, t := range e.tasks {
@@ -82,7 +79,7 @@ func (e *Engine) arrange(now float64) {
 		}
 		t.lane = e.laneFor(t)
 		if t.Running() {
-			t.lane.running++
+			t.lane.Count(1)
 			t.run.on = e.cardSet(t.run.cards)
 		} else if t.Stage == state.Ready && t.End == nil {
 			e.enqueue(t, now)
@@ -114,6 +111,11 @@ func (e *Engine) arrangeCards(now float64) {
 	for i := range used.Devices {
 		d := &used.Devices[i]
 		e.cards = append(e.cards, card{d, e.cardSettings(d.ID), d.StockNumber.Value})
+		known := e.cfg.rules().Card(d)
+		known.Tasks = e.cards[i].Tasks
+		if e.room.Cards = append(e.room.Cards, known); e.cards[i].Paused {
+			e.room.Paused |= 1 << i
+		}
 		s.Cards = append(s.Cards, fetch.Card{ID: d.ID, Name: d.Name.Value, Resource: wire.Resource(d.Vendor)})
 	}
 	modest := e.cfg.Report
@@ -154,7 +156,7 @@ func (e *Engine) Candidates(t *Task) []*probe.Device {
 	if t.lane == nil {
 		return nil
 	}
-	return e.Devices(t.lane.cards)
+	return e.Devices(t.lane.Cards)
 }
 
 func (e *Engine) laneFor(t *Task) *lane {
@@ -165,16 +167,16 @@ func (e *Engine) laneFor(t *Task) *lane {
 	if l := e.laneOf[key]; l != nil {
 		return l
 	}
-	l := &lane{laneKey: key}
-	l.fit = e.fitting(key)
-	l.cards = l.fit &^ e.excluded(t.project, t.Version.App) &^ e.barred(t.project, t.Version)
-	l.usage, l.cmdline = e.configured(t.project, t.Version, t.Usage, l.cards)
-	for i := range l.cards.All {
-		if !e.stock() {
-			l.fastest = max(l.fastest, e.cards[i].PeakFLOPS.Value)
-		}
+	p, app := t.project, t.Version.App
+	if p.appLimits[app] == nil {
+		p.appLimits[app] = &place.Limit{Most: p.setup.Apps.App(app).MaxConcurrent}
 	}
-	l.measuredFLOPS = e.measuredFLOPS(t.project.version(t.Version), l.cards)
+	l := &lane{laneKey: key, fit: e.fitting(key)}
+	cards := l.fit &^ e.excluded(p, app) &^ e.barred(p, t.Version)
+	usage, cmdline := e.configured(p, t.Version, t.Usage, cards)
+	l.Lane = place.Lane{Project: &p.placed, App: p.appLimits[app], CPUs: usage.CPUs, GPUs: usage.GPUs, VideoMemory: t.GPURAM, Cards: cards}
+	l.cmdline = cmdline
+	l.measuredFLOPS = e.measuredFLOPS(t.project.version(t.Version), l.Cards)
 	e.laneOf[key] = l
 	e.lanes = append(e.lanes, l)
 	return l
@@ -188,7 +190,7 @@ func (e *Engine) fitting(key laneKey) (set fetch.CardSet) {
 			continue
 		}
 		for i := range class.Counted.All {
-			if e.stock() || key.description.CanRun(key.gpuRAM, e.cards[i].Device) {
+			if e.cfg.rules().CanRun(key.description, key.gpuRAM, e.cards[i].Device) {
 				set |= 1 << i
 			}
 		}
@@ -212,30 +214,19 @@ func (e *Engine) excluded(p *Project, app string) (set fetch.CardSet) {
 // configured applies app_config.xml, and the tasks-per-card setting of the given cards.
 func (e *Engine) configured(p *Project, v wire.VersionID, u fetch.Usage, cards fetch.CardSet) (fetch.Usage, string) {
 	set, cmdline := p.setup.Apps.Apply(v.App, v.PlanClass, appconfig.Usage{GPUs: u.GPUs, CPUs: u.CPUs})
-	if u.CPUs = min(set.CPUs, float64(e.cpus)); u.GPUs == 0 {
+	if u.CPUs = min(set.CPUs, float64(e.room.CPUs)); u.GPUs == 0 {
 		return u, cmdline
 	}
 	u.GPUs = cmp.Or(set.GPUs, u.GPUs)
 	most := 0.0
 	for i := range cards.All {
-		most = max(most, e.cards[i].portion(u.GPUs))
+		most = max(most, e.room.Cards[i].Portion(u.GPUs))
 	}
 	if u.GPUs <= 1 && most > 0 {
 		u.GPUs = most
 	}
 	return u, cmdline
 }
-
-// portion returns how much of the card a task takes.
-func (c *card) portion(gpus float64) float64 {
-	if gpus <= 1 && c.Tasks > 0 {
-		return 1 / float64(c.Tasks)
-	}
-	return min(gpus, 1)
-}
-
-// width is the number of cards that a task of the lane needs.
-func (l *lane) width() int { return int(math.Ceil(l.usage.GPUs - tolerance)) }
 
 // enqueue puts a task that is ready, and not running, where it waits.
 func (e *Engine) enqueue(t *Task, now float64) {

@@ -34,16 +34,6 @@ func TestEachCardRunsWhatFitsIt(t *testing.T) {
 	}
 }
 
-func TestStockPlacementUsesAnyCountedCard(t *testing.T) {
-	cfg := testConfig()
-	cfg.Policy, cfg.Report = fetch.Stock, coproc.Options{Policy: coproc.Stock, UseAllGPUs: true}
-	w := newWorld(t, mixed, gpuProject(10), cfg)
-	w.pass(10 * day)
-	if ran := w.ran(state.Finished); ran["cuda_5gb "+smallCard] == 0 {
-		t.Errorf("ran %v", ran)
-	}
-}
-
 // busy counts the running tasks by card, with "" for the CPU.
 func (w *world) busy() map[string]int {
 	counts := map[string]int{}

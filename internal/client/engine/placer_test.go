@@ -9,6 +9,7 @@ import (
 	"github.com/fetchagent/fetchagent/appconfig"
 	"github.com/fetchagent/fetchagent/fetch"
 	"github.com/fetchagent/fetchagent/internal/client/state"
+	"github.com/fetchagent/fetchagent/internal/place"
 	"github.com/fetchagent/fetchagent/probe/coproc"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
@@ -68,7 +69,7 @@ func (p *placer) give(j job, seconds, due float64) {
 	t := &Task{Task: &state.Task{
 		TaskID: state.TaskID{Name: fmt.Sprintf("p%d/%s/%s#%d", j.project, j.app, class, p.serial)}, Serial: p.serial,
 		Stage: state.Ready, Version: wire.VersionID{App: j.app, PlanClass: class}, Usage: usage, GPURAM: j.ramMB << 20,
-		Memory: j.memory * p.memory, FLOP: seconds * 1e9, FLOPS: 1e9, ReceivedAt: p.now, Deadline: p.now + due,
+		Memory: j.memory * p.room.Memory, FLOP: seconds * 1e9, FLOPS: 1e9, ReceivedAt: p.now, Deadline: p.now + due,
 	}}
 	if j.gpus > 0 {
 		t.Description = &coproc.Description{Resource: wire.NVIDIA}
@@ -127,7 +128,7 @@ func (p *placer) exit(t *Task) {
 func (p *placer) carryOut(a Action) {
 	switch t := a.Task; a.Kind {
 	case Start:
-		p.tell(fmt.Sprintf("starts on %b (urgent %v)", t.run.on, t.lane.urgent), t)
+		p.tell(fmt.Sprintf("starts on %b (urgent %v)", t.run.on, t.lane.Urgent), t)
 		if m, ok := p.lastStop[t]; ok && m == (moment{t.run.on, p.starts}) {
 			p.inVain = append(p.inVain, fmt.Sprintf("%s at %.3f h", t.Name, (p.now-epoch)/hour))
 		}
@@ -148,10 +149,15 @@ func (p *placer) carryOut(a Action) {
 }
 
 func (p *placer) checkLimits() {
-	var used load
+	var portion [fetch.MaxCards]float64
+	var promised [fetch.MaxCards]int64
+	memory := 0.0
 	apps, all, limits := map[string]int{}, 0, p.projects[0].setup.Apps
 	for _, t := range p.running {
-		if used.add(p.Engine, t, 1); t.project == p.projects[0] {
+		for i := range t.run.on.All {
+			portion[i], promised[i] = portion[i]+min(t.Usage.GPUs, 1), promised[i]+t.GPURAM
+		}
+		if memory += t.Memory; t.project == p.projects[0] {
 			apps[t.Version.App]++
 			all++
 		}
@@ -161,9 +167,9 @@ func (p *placer) checkLimits() {
 		over = over || apps[a.Name] > a.MaxConcurrent
 	}
 	for i, c := range p.cards {
-		over = over || used.portion[i] > 1+tolerance || used.promised[i] > c.Memory().Value
+		over = over || portion[i] > 1+place.Tolerance || promised[i] > c.Memory().Value
 	}
-	if over || used.memory > p.memory+1 {
+	if over || memory > p.room.Memory+1 {
 		p.t.Fatalf("a limit is exceeded:\n%s", p)
 	}
 }

@@ -85,7 +85,7 @@ func TestPlacementOnRandomQueues(t *testing.T) {
 				t.Errorf("stopped for nothing: %d times, first %s", len(p.inVain), p.inVain[0])
 			}
 			if t.Failed() {
-				t.Logf("%d CPUs, %+v\n%s", p.cpus, limits, p)
+				t.Logf("%d CPUs, %+v\n%s", p.room.CPUs, limits, p)
 			}
 		})
 	}

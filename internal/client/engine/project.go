@@ -6,6 +6,7 @@ import (
 	"github.com/fetchagent/fetchagent/appconfig"
 	"github.com/fetchagent/fetchagent/fetch"
 	"github.com/fetchagent/fetchagent/internal/client/state"
+	"github.com/fetchagent/fetchagent/internal/place"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
@@ -18,6 +19,8 @@ type Project struct {
 	forbidden []wire.Resource // by the account's preferences
 	untimed   []wire.Resource
 	setup     Setup
+	placed    place.Project
+	appLimits map[string]*place.Limit
 	tasks     map[string]*Task
 	fileUsers map[string]int
 
@@ -112,11 +115,4 @@ func (p *Project) accrue(now float64) {
 		p.RecentWork = fetch.RecentWork(p.RecentWork, p.peakFLOPS*seconds, seconds)
 	}
 	p.RecentAt = now
-}
-
-// served is how much the project has had for its share; the least served goes
-// first. Running tasks count ahead, or one project would take every free device.
-func (p *Project) served() float64 {
-	const backupShare = 1e-9
-	return fetch.RecentWork(p.RecentWork, p.peakFLOPS*hour, 0) / max(p.share, backupShare)
 }

@@ -197,14 +197,14 @@ func (e *Engine) unrunnable(t *Task, sent *wire.Task) string {
 		}
 	}
 	switch l := t.lane; {
-	case e.stock() || l.cards.Len() >= l.width():
+	case l.Cards.Len() >= l.Width():
 		return ""
 	case t.Description == nil:
 		return fmt.Sprintf("it needs a coprocessor of type %q, which this host did not report", t.Usage.Resource.Type())
 	case l.fit == 0:
 		return fmt.Sprintf("it needs %d MB of video memory, more than any card that it was fetched for has", t.GPURAM>>20)
-	case l.fit.Len() < l.width():
-		return fmt.Sprintf("it needs %d cards, and only %d can run it", l.width(), l.fit.Len())
+	case l.fit.Len() < l.Width():
+		return fmt.Sprintf("it needs %d cards, and only %d can run it", l.Width(), l.fit.Len())
 	case l.fit&e.barred(t.project, t.Version) != 0:
 		return whyBarred
 	}

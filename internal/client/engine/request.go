@@ -96,10 +96,7 @@ func (e *Engine) CoprocsFor(t *Task) (blocks wire.Coprocs) {
 	return blocks
 }
 
-var (
-	clientBrand   = "fetchagent " + version.String()
-	clientVersion = fmt.Sprintf("%d.%d.%d", version.ProtocolMajor, version.ProtocolMinor, version.ProtocolRelease)
-)
+var clientVersion = fmt.Sprintf("%d.%d.%d", version.ProtocolMajor, version.ProtocolMinor, version.ProtocolRelease)
 
 // HostInfo describes the machine under our own identity.
 func (e *Engine) HostInfo(now float64) wire.HostInfo {
@@ -130,16 +127,13 @@ func (e *Engine) newRequest(p *Project, now float64) *wire.Request {
 		// Without this, a server may take us for the stock client on the same machine.
 		AllowMultipleClients: true,
 		KnowsPlanClasses:     true, DontUseDocker: true,
-		Platform: system.Platform,
+		Platform: system.Platform, ClientBrand: e.cfg.rules().Brand(),
 		// The account's own preferences are never sent back, since the server would store them.
 		Preferences: e.Preferences(),
 		TimeStats:   e.timeStats(now),
 		Host:        e.HostInfo(now),
 		DiskUsage:   wire.DiskUsage{UsedTotal: e.conditions.DiskUsed},
 		Trickles:    slices.Clone(p.Trickles),
-	}
-	if !e.stock() {
-		r.ClientBrand = clientBrand
 	}
 	r.ShareFraction, r.RunnableShareFraction, r.PotentialShareFraction = e.shareFractions(p, now)
 	if len(p.setup.OwnVersions) > 0 {

@@ -103,7 +103,7 @@ func (e *Engine) review(now float64) {
 // giveUpLate returns an overdue task that has not begun, or whose card has not come back.
 func (e *Engine) giveUpLate(t *Task, now float64) {
 	switch {
-	case t.lane.fit.Len() < t.lane.width():
+	case t.lane.fit.Len() < t.lane.Width():
 		e.abort(t, wire.Aborted, boinc.ExitMissingGPU, "its card did not come back before the deadline", now)
 	case !t.Started:
 		e.abort(t, wire.Aborted, boinc.ExitUnstartedLate, "it was not started before the deadline", now)
@@ -113,7 +113,7 @@ func (e *Engine) giveUpLate(t *Task, now float64) {
 // dropUnusedLanes keeps years of versions from piling up.
 func (e *Engine) dropUnusedLanes() {
 	e.lanes = slices.DeleteFunc(e.lanes, func(l *lane) bool {
-		if len(l.ready)+l.running > 0 || slices.ContainsFunc(e.tasks, func(t *Task) bool { return t.lane == l }) {
+		if len(l.ready)+l.Running > 0 || slices.ContainsFunc(e.tasks, func(t *Task) bool { return t.lane == l }) {
 			return false
 		}
 		delete(e.laneOf, l.laneKey)
@@ -142,7 +142,7 @@ func (e *Engine) noteDowntime(now float64) {
 		down := off || !e.allowed.computing
 		blend(&s.Offtime, off)
 		if blend(&s.Downtime, down); !down {
-			blend(&s.GPUDowntime, len(e.cards) > 0 && e.pausedCards().Len() == len(e.cards))
+			blend(&s.GPUDowntime, len(e.cards) > 0 && e.room.Paused.Len() == len(e.cards))
 		}
 	}
 	s.DowntimeAt = now
@@ -189,12 +189,12 @@ func scheduledFraction(s appconfig.Schedule) float64 {
 
 // MissingCards reports whether some task waits for a card that is not there.
 func (e *Engine) MissingCards() bool {
-	return slices.ContainsFunc(e.lanes, func(l *lane) bool { return l.fit.Len() < l.width() })
+	return slices.ContainsFunc(e.lanes, func(l *lane) bool { return l.fit.Len() < l.Width() })
 }
 
 // WaitsForCard reports whether the task needs a card that is not there.
 func (t *Task) WaitsForCard() bool {
-	return t.Stage != state.Done && t.lane != nil && t.lane.fit.Len() < t.lane.width()
+	return t.Stage != state.Done && t.lane != nil && t.lane.fit.Len() < t.lane.Width()
 }
 
 // WaitingForCards counts a project's tasks that need a card that is not there.

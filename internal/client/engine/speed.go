@@ -17,11 +17,7 @@ func (e *Engine) learnSpeed(t *Task, cards []*probe.Device) {
 	if v == nil || t.Elapsed <= 0 {
 		return
 	}
-	// Times are averaged, not speeds, which one task that ends early would dominate.
-	average := func(flops float64) float64 {
-		const weight = 0.3
-		return 1 / ((1-weight)/cmp.Or(flops, t.FLOP/t.Elapsed) + weight*t.Elapsed/t.FLOP)
-	}
+	average := func(known float64) float64 { return e.cfg.rules().Speed(known, t.FLOP, t.Elapsed) }
 	if t.Usage.GPUs == 0 {
 		v.MeasuredFLOPS = average(v.MeasuredFLOPS)
 	}
@@ -34,7 +30,7 @@ func (e *Engine) learnSpeed(t *Task, cards []*probe.Device) {
 	t.project.findUntimed()
 	for _, l := range e.lanes {
 		if l.project == t.project && l.version == t.Version {
-			l.measuredFLOPS = e.measuredFLOPS(v, l.cards)
+			l.measuredFLOPS = e.measuredFLOPS(v, l.Cards)
 		}
 	}
 }

@@ -64,7 +64,7 @@ func (t *Task) StartedAt() float64 { return t.run.started }
 // Occupies returns what a task that is still to be computed takes while it
 // runs, by the volunteer's configuration, which may also replace its arguments.
 func (t *Task) Occupies(cmdline string) wire.Usage {
-	u := wireUsage(t.lane.usage, t.FLOPS)
+	u := wireUsage(t.lane.usage(), t.FLOPS)
 	u.Cmdline = cmp.Or(t.lane.cmdline, cmdline)
 	return u
 }

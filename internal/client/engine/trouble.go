@@ -14,16 +14,8 @@ import (
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
-const (
-	// maxStrikes failures in a row bar a version from a card. One or two may be bad jobs.
-	maxStrikes = 3
-	// A stall counts for more, as it has cost hours.
-	stallStrikes = 2
-	// A task has stalled when it is stallFactor times past its estimate, and
-	// has made no progress for as long as the estimate, or stallFloor if that is longer.
-	stallFactor = 5
-	stallFloor  = 30 * minute
-)
+// maxStrikes failures in a row bar a version from a card. One or two may be bad jobs.
+const maxStrikes = 3
 
 // impose starts a ban, which lasts twice as long as the one before.
 func impose(b *state.Ban, first, now float64) {
@@ -37,7 +29,7 @@ func (e *Engine) checkStall(t *Task, now float64) {
 	// The server's estimate still counts, since a few short tasks can make the measured one too hopeful.
 	elapsed, estimate := t.ElapsedAt(now), max(t.estimate(), t.FLOP/t.FLOPS)
 	still := elapsed - t.run.progressAt
-	if t.Usage.GPUs > 0 && !e.stock() && elapsed > stallFactor*estimate && still > max(estimate, stallFloor) {
+	if t.Usage.GPUs > 0 && e.cfg.rules().Stalled(elapsed, estimate, still) {
 		e.abort(t, wire.ComputeError, boinc.ExitTimeLimit, fmt.Sprintf(
 			"it ran for %.0f s against an estimate of %.0f s, and made no progress in the last %.0f s", elapsed, estimate, still), now)
 	}
@@ -46,9 +38,6 @@ func (e *Engine) checkStall(t *Task, now float64) {
 // succeeded learns a version's speed, and forgets its failures on the same devices.
 func (e *Engine) succeeded(t *Task, cards []*probe.Device) {
 	p := t.project
-	if e.stock() {
-		return
-	}
 	p.Troubles = slices.DeleteFunc(p.Troubles, func(tr state.Trouble) bool {
 		return tr.Version == t.Version && slices.Contains(deviceIDs(t, cards), tr.Card)
 	})
@@ -72,10 +61,10 @@ func deviceIDs(t *Task, cards []*probe.Device) []string {
 }
 
 // failed counts a failure against the version on the devices that it ran on.
-func (e *Engine) failed(t *Task, cards []*probe.Device, strikes int, now float64) {
-	p := t.project
+func (e *Engine) failed(t *Task, cards []*probe.Device, stalled bool, now float64) {
+	p, strikes := t.project, e.cfg.rules().Strikes(stalled)
 	// A card that has gone says nothing of the version.
-	if e.stock() || e.cardSet(cards).Len() < len(cards) {
+	if strikes == 0 || e.cardSet(cards).Len() < len(cards) {
 		return
 	}
 	e.saveProject(p)
@@ -145,7 +134,7 @@ func (e *Engine) enforceBars(failed *Task, now float64) {
 	}
 	for _, t := range e.tasks {
 		if l := t.lane; l != nil && t.run == nil && t.project == p && t.Version == failed.Version &&
-			l.fit&barred != 0 && l.cards.Len() < l.width() {
+			l.fit&barred != 0 && l.Cards.Len() < l.Width() {
 			e.giveBack(t, whyBarred, now)
 		}
 	}
@@ -213,9 +202,6 @@ func (e *Engine) closeWay(t *Task, why string, first, now float64) {
 }
 
 func (e *Engine) shut(p *Project, w way, brought wire.VersionID, why string, first, now float64) {
-	if e.stock() {
-		return
-	}
 	i := slices.IndexFunc(p.Closures, func(c state.Closure) bool { return way{c.Resource, c.Class} == w })
 	if i < 0 {
 		i, p.Closures = len(p.Closures), append(p.Closures, state.Closure{Resource: w.resource, Class: w.class})

@@ -11,6 +11,7 @@ import (
 	"github.com/fetchagent/fetchagent/fetch/selection"
 	"github.com/fetchagent/fetchagent/internal/client/engine"
 	"github.com/fetchagent/fetchagent/internal/client/state"
+	"github.com/fetchagent/fetchagent/internal/lab/sim"
 	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/probe/coproc"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
@@ -53,7 +54,7 @@ func (f Fault) play(host probe.Host, project *selection.Project, policy fetch.Po
 	cfg := engine.Config{Policy: policy, Prefs: appconfig.DefaultPreferences(), Random: rand.New(rand.NewPCG(2012, 2021)).Float64}
 	cfg.Prefs.WorkBufMinDays, cfg.Prefs.WorkBufAdditionalDays = f.bufferDays, f.bufferDays/10
 	if policy == fetch.Stock {
-		cfg.Report = coproc.Options{Policy: coproc.Stock, UseAllGPUs: true}
+		cfg.Rules, cfg.Report = sim.StockRules{}, coproc.Options{Policy: coproc.Stock, UseAllGPUs: true}
 	}
 	p := &player{
 		Fault: f, host: host, ours: policy != fetch.Stock, now: epoch, model: project, servers: map[string]*selection.Server{},

@@ -14,6 +14,7 @@ import (
 	"github.com/fetchagent/fetchagent/appconfig"
 	"github.com/fetchagent/fetchagent/fetch"
 	"github.com/fetchagent/fetchagent/fetch/selection"
+	"github.com/fetchagent/fetchagent/internal/client/engine"
 	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/probe/coproc"
 )
@@ -67,11 +68,12 @@ const (
 
 func (p Policy) String() string { return [Policies]string{"device", "stock", "stock_all_gpus"}[p] }
 
-func (p Policy) settings() (fetch.Policy, coproc.Options) {
+// config returns the part of the engine's configuration that the policy decides.
+func (p Policy) config() engine.Config {
 	if p == Device {
-		return fetch.Device, coproc.Options{Policy: coproc.ByClass}
+		return engine.Config{Policy: fetch.Device, Report: coproc.Options{Policy: coproc.ByClass}}
 	}
-	return fetch.Stock, coproc.Options{Policy: coproc.Stock, UseAllGPUs: p == StockAllGPUs}
+	return engine.Config{Policy: fetch.Stock, Rules: StockRules{}, Report: coproc.Options{Policy: coproc.Stock, UseAllGPUs: p == StockAllGPUs}}
 }
 
 // Counts are the measures that add up over hosts.
@@ -141,10 +143,8 @@ func Compare(ctx context.Context, s *Scenario) (*Comparison, error) {
 }
 
 func stockUsesAll(h probe.Host) bool {
-	_, some := Stock.settings()
-	_, all := StockAllGPUs.settings()
-	chosen := coproc.Report(h, some)
-	for r, classes := range coproc.Report(h, all) {
+	chosen := coproc.Report(h, Stock.config().Report)
+	for r, classes := range coproc.Report(h, StockAllGPUs.config().Report) {
 		if len(classes[0].Counted) != len(chosen[r][0].Counted) {
 			return false
 		}

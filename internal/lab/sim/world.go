@@ -71,11 +71,8 @@ func play(ctx context.Context, facts *truth, policy Policy) (Result, error) {
 
 func newWorld(facts *truth, policy Policy) (*world, error) {
 	w := &world{truth: facts, jobs: []*job{nil}, meter: newMeter(facts)}
-	cfg := engine.Config{
-		Prefs: appconfig.DefaultPreferences(), Setups: map[string]engine.Setup{},
-		Random: stream(w.Seed, forAgent).Float64,
-	}
-	cfg.Policy, cfg.Report = policy.settings()
+	cfg := policy.config()
+	cfg.Prefs, cfg.Setups, cfg.Random = appconfig.DefaultPreferences(), map[string]engine.Setup{}, stream(w.Seed, forAgent).Float64
 	cfg.Prefs.WorkBufMinDays, cfg.Prefs.WorkBufAdditionalDays = w.Buffer.Min/day, w.Buffer.Extra/day
 	stored := &state.State{Host: state.Host{CPID: "simulated", Name: "simulated"}}
 	for i := range w.projects {

@@ -1,0 +1,154 @@
+package place
+
+import (
+	"cmp"
+	"math"
+)
+
+// Load is what running tasks take of a host. A copy can be used to try a change.
+type Load struct {
+	host         *Host
+	cpus, memory float64
+	cpuTasks     int
+	vacant       CardSet // not paused, and with some part free
+	portion      [MaxCards]float64
+	promised     [MaxCards]int64 // video memory
+}
+
+// Idle returns the load of no task.
+func (h *Host) Idle() Load { return Load{host: h, vacant: (1<<len(h.Cards) - 1) &^ h.Paused} }
+
+// Add counts a task of a lane when n is 1, and takes it off with -1.
+func (u *Load) Add(l *Lane, memory float64, on CardSet, n int) {
+	u.cpus += float64(n) * l.CPUs
+	u.memory += float64(n) * memory
+	if l.GPUs == 0 && l.CPUs > 0 {
+		u.cpuTasks += n
+	}
+	for i := range on.All {
+		u.portion[i] += float64(n) * u.host.Cards[i].Portion(l.GPUs)
+		u.promised[i] += int64(n) * l.VideoMemory
+		if u.vacant &^= 1 << i; u.portion[i] < 1-Tolerance && !u.host.Paused.Has(i) {
+			u.vacant |= 1 << i
+		}
+	}
+}
+
+// FreeCPUs returns the CPUs that no task takes. It is negative when they are overfilled.
+func (u *Load) FreeCPUs() float64 { return float64(u.host.CPUs) - u.cpus }
+
+// FreePart returns the part of a card that no task takes.
+func (u *Load) FreePart(card int) float64 { return 1 - u.portion[card] }
+
+// Full reports whether every device is wholly taken.
+func (u *Load) Full() bool { return u.vacant == 0 && u.FreeCPUs() <= Tolerance }
+
+// Next returns the lane whose first task should start now, and on which cards. It is nil if none can.
+func (u *Load) Next() (first *Lane, on CardSet) {
+	for _, l := range u.host.Lanes {
+		if !l.Waiting || l.GPUs > 0 && l.Cards&u.vacant == 0 || first != nil && !u.host.Before(l, first) || l.Places() <= 0 {
+			continue
+		}
+		if cards, ok := u.Fit(l); ok {
+			first, on = l, cards
+		}
+	}
+	return first, on
+}
+
+// Fit reports whether there are devices and memory for a lane's first task, and on
+// which cards. It does not look at [Lane.Places].
+func (u *Load) Fit(l *Lane) (on CardSet, ok bool) {
+	if u.MemoryFor(l.Next.Memory) < 1 {
+		return 0, false
+	}
+	if l.GPUs == 0 {
+		// GPU tasks that take every CPU must not make a CPU task late.
+		return 0, l.CPUs == 0 || u.CPUsFor(l.CPUs) >= 1 || l.Urgent && u.cpuTasks == 0
+	}
+	for range l.Width() {
+		best := -1
+		for i := range (l.Cards & u.vacant &^ on).All {
+			if u.CardFor(i, l.GPUs, l.VideoMemory) >= 1 && (best < 0 || u.compareCards(l, i, best) < 0) {
+				best = i
+			}
+		}
+		if best < 0 {
+			return 0, false
+		}
+		on |= 1 << best
+	}
+	return on, true
+}
+
+// MemoryFor returns how many more tasks of a size the memory holds. One that is too large may still run alone.
+func (u *Load) MemoryFor(size float64) float64 {
+	if size <= 0 && u.memory <= u.host.Memory || u.host.Memory == 0 {
+		return Unlimited
+	}
+	tasks := math.Floor((u.host.Memory - u.memory) / size)
+	if u.memory <= 1 {
+		return max(tasks, 1)
+	}
+	return tasks
+}
+
+// CPUsFor returns how many more tasks of so many CPUs can start. The CPUs may be
+// overfilled by less than one, so that a GPU task's fraction does not idle a whole one.
+func (u *Load) CPUsFor(cpus float64) float64 {
+	free := u.FreeCPUs() - Tolerance
+	if free <= 0 {
+		return 0
+	}
+	return min(math.Ceil(free/cpus), math.Ceil((free+1)/cpus)-1)
+}
+
+// CardFor returns how many more tasks of so many GPUs and so much video memory a
+// card holds. Alone, a task may reach past the usable memory.
+func (u *Load) CardFor(card int, gpus float64, videoMemory int64) float64 {
+	if !u.vacant.Has(card) {
+		return 0
+	}
+	c, promised := &u.host.Cards[card], u.promised[card]
+	tasks := math.Floor((u.FreePart(card) + Tolerance) / c.Portion(gpus))
+	if c.Memory == 0 || videoMemory <= 0 && promised <= c.Memory {
+		return tasks
+	}
+	inMemory := math.Floor(float64(c.Memory-promised) / float64(videoMemory))
+	if promised == 0 {
+		inMemory = max(inMemory, 1)
+	}
+	return min(tasks, inMemory)
+}
+
+// compareCards prefers a card with memory to spare, then the emptier, then the
+// one that fewer other lanes are waiting for, and then the faster.
+func (u *Load) compareCards(l *Lane, i, j int) int {
+	h := u.host
+	return cmp.Or(
+		cmp.Compare(h.Cards[i].risk(l.VideoMemory), h.Cards[j].risk(l.VideoMemory)),
+		cmp.Compare(u.portion[i], u.portion[j]),
+		cmp.Compare(h.suitors(i), h.suitors(j)),
+		cmp.Compare(h.Cards[j].FLOPS, h.Cards[i].FLOPS),
+	)
+}
+
+// risk ranks the chance that a task runs out of memory on the card.
+func (c *Card) risk(videoMemory int64) int {
+	switch {
+	case videoMemory <= c.Memory:
+		return 0
+	case c.Memory == 0:
+		return 1
+	}
+	return 2
+}
+
+func (h *Host) suitors(card int) (n int) {
+	for _, l := range h.Lanes {
+		if l.Waiting && l.Cards.Has(card) {
+			n++
+		}
+	}
+	return n
+}
