@@ -94,16 +94,8 @@ var (
 func (r reader) try(t *testing.T, e example) {
 	t.Helper()
 	line := projectAddress.ReplaceAllString(listenAddress.ReplaceAllString(adapted.Replace(e.command), "$1:0"), r.project)
-	if strings.HasPrefix(line, "service ") {
-		t.Logf("not run, being for Windows and macOS: %s", line)
-		return
-	}
-	if _, guest, emulated := strings.Cut(line, " -- "); emulated {
-		_, noCompiler := exec.LookPath("cc")
-		if _, noGuest := exec.LookPath(strings.Fields(guest)[0]); noCompiler != nil || noGuest != nil {
-			t.Logf("not run, for want of a program: %s", line)
-			return
-		}
+	if _, err := exec.LookPath("cc"); err != nil && strings.HasPrefix(line, "emulate ") {
+		t.Skip("emulate needs a C compiler")
 	}
 	cmd := exec.CommandContext(t.Context(), "sh", "-c", "exec fetchagent "+line)
 	out := &firstWords{started: make(chan struct{})}
@@ -149,7 +141,7 @@ func TestManual(t *testing.T) {
 				t.Parallel()
 				r := newReader(t)
 				for _, e := range examples {
-					r.try(t, e)
+					t.Run(e.command, func(t *testing.T) { r.try(t, e) })
 				}
 			})
 		}

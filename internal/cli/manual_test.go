@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -22,7 +23,7 @@ func manual(t *testing.T) map[string]string {
 	root := sharedtest.Root(t)
 	paths, _ := filepath.Glob(filepath.Join(root, "docs", "*.md"))
 	pages := map[string]string{}
-	for _, path := range append(paths, filepath.Join(root, "README.md")) {
+	for _, path := range append(paths, filepath.Join(root, "README.md"), filepath.Join(root, "CHANGELOG.md")) {
 		pages[path] = sharedtest.Read(t, path)
 	}
 	return pages
@@ -38,45 +39,75 @@ func ourCommands(cmd *cobra.Command) (all []*cobra.Command) {
 	return all
 }
 
-func flagTable(flags *pflag.FlagSet) string {
-	var rows strings.Builder
+// flagLines describes each visible flag in a line.
+func flagLines(flags *pflag.FlagSet) (lines []string) {
 	flags.VisitAll(func(f *pflag.Flag) {
 		value, usage := pflag.UnquoteUsage(f)
 		if !slices.Contains([]string{"", "false", "0", "0s", "[]"}, f.DefValue) {
 			usage += " (default " + f.DefValue + ")"
 		}
 		if !f.Hidden {
-			fmt.Fprintf(&rows, "| `%s` | %s |\n", strings.TrimSpace("--"+f.Name+" "+strings.ToUpper(value)), asMarkdown.Replace(usage))
+			lines = append(lines, fmt.Sprintf("- `%s`: %s\n", strings.TrimSpace("--"+f.Name+" "+strings.ToUpper(value)), asMarkdown.Replace(usage)))
 		}
 	})
-	if rows.Len() == 0 {
-		return ""
-	}
-	return "\n| Flag | Meaning |\n|---|---|\n" + rows.String()
+	return lines
 }
 
-var asMarkdown = strings.NewReplacer("|", `\|`, "<", "&lt;", "$", `\$`, "*", `\*`)
-
-// The reference is made from the commands themselves; -update rewrites it.
-func TestCommandReference(t *testing.T) {
-	const marker = "## Flags of every command\n"
-	path := filepath.Join(sharedtest.Root(t), "docs", "commands.md")
-	have := sharedtest.Read(t, path)
-	intro, _, _ := strings.Cut(have, marker)
-	root := newRoot(&globals{})
-	var want strings.Builder
-	want.WriteString(intro + marker + flagTable(root.PersistentFlags()))
+// commandReference describes once each flag that several commands have.
+func commandReference(root *cobra.Command) string {
+	uses := map[string]int{}
+	for _, c := range ourCommands(root) {
+		for _, line := range flagLines(c.LocalFlags()) {
+			uses[line]++
+		}
+	}
+	maps.DeleteFunc(uses, func(_ string, n int) bool { return n == 1 })
+	text := "\n" + strings.Join(flagLines(root.PersistentFlags()), "") + "\n## Flags of several\n\n" + strings.Join(slices.Sorted(maps.Keys(uses)), "")
 	for _, c := range ourCommands(root) {
 		name := strings.TrimPrefix(c.CommandPath(), "fetchagent ")
-		fmt.Fprintf(&want, "\n## %s\n\n`%s%s`: %s.\n%s", name, name, strings.TrimPrefix(c.Use, c.Name()), asMarkdown.Replace(c.Short), flagTable(c.LocalFlags()))
+		if c.Parent() == root {
+			text += "\n## " + name + "\n"
+		}
+		text += fmt.Sprintf("\n`%s%s`: %s.", name, strings.TrimPrefix(c.Use, c.Name()), asMarkdown.Replace(c.Short))
+		var shared []string
+		own := "\n"
+		for _, line := range flagLines(c.LocalFlags()) {
+			if uses[line] > 0 {
+				shared = append(shared, flagName.FindString(line))
+			} else {
+				own += line
+			}
+		}
+		if shared != nil {
+			text += " Takes `" + strings.Join(shared, "`, `") + "`."
+		}
+		text += strings.TrimSuffix("\n"+own, "\n\n")
+		text = strings.TrimSuffix(text, "\n") + "\n"
 	}
-	if *update {
-		if err := os.WriteFile(path, []byte(want.String()), 0o644); err != nil {
+	return text
+}
+
+var flagName = regexp.MustCompile(`--[\w-]+`)
+
+var asMarkdown = strings.NewReplacer("<", "&lt;", "$", `\$`, "*", `\*`)
+
+// checkGenerated holds a page, from a marker on, to a text; -update rewrites it.
+func checkGenerated(t *testing.T, page, marker, text string) {
+	t.Helper()
+	path := filepath.Join(sharedtest.Root(t), "docs", page)
+	have := sharedtest.Read(t, path)
+	intro, _, _ := strings.Cut(have, marker)
+	if want := intro + marker + text; *update {
+		if err := os.WriteFile(path, []byte(want), 0o644); err != nil {
 			t.Fatal(err)
 		}
-	} else if diff := cmp.Diff(want.String(), have); diff != "" {
-		t.Errorf("run go test ./internal/cli -run CommandReference -update\n%s", diff)
+	} else if diff := cmp.Diff(want, have); diff != "" {
+		t.Errorf("run go test ./internal/cli -run Reference -update\n%s", diff)
 	}
+}
+
+func TestCommandReference(t *testing.T) {
+	checkGenerated(t, "commands.md", "## Flags of every command\n", commandReference(newRoot(&globals{})))
 }
 
 var mention = regexp.MustCompile("(?m)(?:`|^ {2,}(?:sudo )?)fetchagent ([a-z][^`|#\n]*)")
@@ -128,7 +159,7 @@ func TestLinksLeadSomewhere(t *testing.T) {
 				t.Errorf("%s: %s%s leads nowhere", filepath.Base(path), m[1], m[2])
 			}
 		}
-		if name := filepath.Base(path); name != "README.md" && !strings.Contains(pages[filepath.Join(sharedtest.Root(t), "README.md")], "docs/"+name) {
+		if name := filepath.Base(path); filepath.Base(filepath.Dir(path)) == "docs" && !strings.Contains(pages[filepath.Join(sharedtest.Root(t), "README.md")], "docs/"+name) {
 			t.Errorf("the README does not list %s", name)
 		}
 	}

@@ -25,7 +25,7 @@ func TestTheShippedFileShowsEverySettingWithItsDefault(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	manual := sharedtest.Read(t, sharedtest.Root(t), "docs", "settings.md")
+	manual := sharedtest.Read(t, sharedtest.Root(t), "docs", "service.md")
 	for _, key := range keys {
 		flag, live := anyFlagOf(root, key), slices.Contains(liveSettings, key.Name)
 		if value, shown := values[key.Name]; !shown || value.Text != flag.DefValue {
@@ -35,7 +35,7 @@ func TestTheShippedFileShowsEverySettingWithItsDefault(t *testing.T) {
 			t.Errorf("%s: the file is wrong about a restart", key.Name)
 		}
 		if row := "| `" + key.Name + "` | " + map[bool]string{true: "reload", false: "restart"}[live]; !strings.Contains(manual, row) {
-			t.Errorf("docs/settings.md has no row %s", row)
+			t.Errorf("docs/service.md has no row %s", row)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package explain
 
 import (
+	"errors"
 	"fmt"
 	"path/filepath"
 	"strings"
@@ -135,11 +136,17 @@ func TestGuessesAreMarked(t *testing.T) {
 // What the real server sent is the winner in the table, and is never ruled out by a guess from its reply.
 func TestAgainstRecordings(t *testing.T) {
 	sharedtest.Each(t, "recordings/scheduler/named/*", func(t *testing.T, dir string) {
-		req, unreadable := wire.ParseRequest(sharedtest.Read(t, dir, "request.xml"))
-		reply, _ := wire.ParseReply(sharedtest.Read(t, dir, "reply.xml"))
+		req, badRequest := wire.ParseRequest(sharedtest.Read(t, dir, "request.xml"))
+		reply, badReply := wire.ParseReply(sharedtest.Read(t, dir, "reply.xml"))
 		folder, err := selection.LoadDir(filepath.Join(dir, "project"))
-		if unreadable != nil || err != nil {
-			t.Skip(unreadable, err)
+		if err := errors.Join(badReply, err); err != nil {
+			t.Fatal(err)
+		}
+		if badRequest != nil {
+			if len(reply.AppVersions) > 0 {
+				t.Fatalf("the server answered a request that we cannot read: %v", badRequest)
+			}
+			return
 		}
 		guessed, origins := Guess(Evidence{Replies: []*wire.Reply{reply}, Request: req, Platform: req.Platform})
 		for _, q := range []Question{{Project: folder, Request: req}, {Project: guessed, Origins: origins, Request: req}} {
