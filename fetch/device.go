@@ -41,7 +41,7 @@ type claim struct {
 func planDevice(s *Snapshot, only int, why Occasion) Decision {
 	d := devicePlanner{deviceRules: newDeviceRules(s), why: why, wake: newWakeup(s.Now)}
 	defer d.release()
-	d.claims = make([]claim, len(d.free))
+	d.claims = make([]claim, d.cpuPool+1)
 	order := d.byPriority()
 	if why == Named || why == Forced {
 		order = []int{only}

@@ -4,196 +4,224 @@ import (
 	"cmp"
 	"math"
 	"slices"
+
+	"github.com/fetchagent/fetchagent/internal/place"
 )
 
-// deviceRules plays the queue as an agent that knows its cards runs it: GPUs
-// first, each task on a card that may run it, none past a concurrency limit and
-// none interrupted. On the way it measures the idle time that each project could fill.
+// deviceRules plays the queue as the agent runs it, by the same placement, but
+// stops no task for another. On the way it measures the idle time that each
+// project could fill.
 //
 // A pool is one card or, after the cards, all the CPUs.
 type deviceRules struct {
 	*lookahead
 	horizon             float64
 	high, low, lastCall float64
-	free                []float64 // devices, by pool
 	cpuPool             int
 	bySpeed             []int   // the pools, fastest first and the CPUs last
 	active              CardSet // in a class and not paused
-	vacant              CardSet // active, with room left
-	lines               []line
-	gauges              []gauge // by project, then by pool
-	onCPU               []int   // running CPU tasks, by project
+
+	host          place.Host
+	lines         []*line    // beside host.Lanes
+	load, gpuLoad place.Load // of all running tasks, and of those on cards
+	reviewAt      float64
+
+	gauges []gauge // by project, then by pool
+	onCPU  []int   // running CPU tasks, by project
 }
 
-// line is a queue of jobs that can start under the same conditions.
+// line is a lane of the placement, and the jobs that wait in it.
 type line struct {
-	lineKey
+	place.Lane
 	queue
+	project, app int32
+	unsorted     bool
+	leastMemory  float64
 }
 
-type lineKey struct {
-	cards        CardSet
-	project, app int32 // None unless it has a limit
-	resource     uint8
-	wide         bool // several CPUs, or whole cards
-	running      bool
-}
-
-// gauge measures the idle time of one pool that one project could fill.
-type gauge struct {
-	// grain is the least that one of its tasks takes of the pool, or 0 if it may not use the pool.
-	grain float64
-	// apps marks those of its first 64 apps that may use the pool, if all of them have a limit.
-	apps uint64
-	// reserves is set unless the project has had nothing for the pool, which is then unlikely to use its part of a limit.
-	reserves bool
-
-	dry               float64 // when there is first room for a task
-	shortfall         float64 // device-seconds, up to the top of the buffer
-	idleNow, idleSoon float64 // devices
-	idleLow           float64 // devices with less than the minimum queued
-	capped            bool    // a concurrency limit hid some of the room
-}
+// reviews is how often in the horizon an urgent line is looked at again, which reads its whole queue.
+const reviews = 8
 
 func newDeviceRules(s *Snapshot) *deviceRules {
 	d := &deviceRules{high: s.Buffer.High(), low: s.Buffer.refill(), lastCall: s.Buffer.lastCall(), cpuPool: len(s.Cards)}
 	// Seeing past the buffer tells when it will next run low.
 	d.horizon = max(d.high, s.Buffer.Low()+4*hour)
+	d.host = place.Host{Memory: s.Memory, Cards: make([]place.Card, len(s.Cards))}
+	if !s.CPUPaused {
+		d.host.CPUs = s.CPUs
+	}
 	var classed CardSet
 	fastestFirst := func(a, b Class) int { return cmp.Compare(b.PeakFLOPS, a.PeakFLOPS) }
 	for _, c := range slices.SortedStableFunc(slices.Values(s.Classes), fastestFirst) {
-		d.bySpeed = slices.AppendSeq(d.bySpeed, (c.Own &^ classed).All)
+		for i := range (c.Own &^ classed).All {
+			d.bySpeed = append(d.bySpeed, i)
+			d.host.Cards[i] = place.Card{FLOPS: c.PeakFLOPS, Memory: s.Cards[i].Memory, Tasks: s.Cards[i].Tasks}
+			if !s.Cards[i].Paused {
+				d.active |= 1 << i
+			}
+		}
 		classed |= c.Own
 	}
-	d.bySpeed = append(d.bySpeed, d.cpuPool)
-	d.free = make([]float64, len(s.Cards)+1)
-	for i := range classed.All {
-		if !s.Cards[i].Paused {
-			d.active |= 1 << i
-			d.free[i] = 1
-		}
-	}
-	d.vacant = d.active
-	if !s.CPUPaused {
-		d.free[d.cpuPool] = float64(s.CPUs)
-	}
+	d.bySpeed, d.host.Paused = append(d.bySpeed, d.cpuPool), ^d.active
+	d.load, d.gpuLoad, d.onCPU = d.host.Idle(), d.host.Idle(), make([]int, len(s.Projects))
 	d.lookahead = newLookahead(s, classed)
-	d.gauges = make([]gauge, len(s.Projects)*len(d.free))
-	for i := range d.gauges {
-		d.gauges[i].dry = d.horizon
-	}
-	d.onCPU = make([]int, len(s.Projects))
 	d.lineUp()
+	d.setUpGauges()
 	return d
 }
 
-func (d *deviceRules) gaugesOf(project int) []gauge {
-	return d.gauges[project*len(d.free):][:len(d.free)]
-}
-
+// lineUp queues the jobs: those that have begun first, and the rest by deadline.
 func (d *deviceRules) lineUp() {
-	d.lines = make([]line, 0, 8)
-	at := 0
-	for i := range d.jobs {
+	for i := range int32(len(d.jobs)) {
 		j := &d.jobs[i]
 		t := &d.s.Tasks[j.task]
 		j.cards &= t.Cards
 		j.cpus = min(j.cpus, float64(d.s.CPUs))
-		key := lineKey{cards: j.cards & d.active, project: None, app: None, resource: j.resource, running: t.Running}
-		key.wide = j.gpus >= 1 || j.resource == cpu && j.cpus > 1
-		if t.Running && t.On&key.cards != 0 {
-			key.cards &= t.On
-		}
-		if j.resource == cpu && d.s.CPUPaused || j.resource != cpu && key.cards == 0 {
+		if j.resource == cpu && d.host.CPUs == 0 || j.resource != cpu && j.cards&d.active == 0 {
 			continue
 		}
-		if d.projects[j.project].limited {
-			key.project, key.app = j.project, j.app
+		l := d.lineFor(j, t)
+		if t.Memory < l.leastMemory {
+			l.leastMemory = t.Memory
 		}
-		if at == len(d.lines) || d.lines[at].lineKey != key {
-			for at = 0; at < len(d.lines) && d.lines[at].lineKey != key; {
-				at++
-			}
-			if at == len(d.lines) {
-				d.lines = append(d.lines, line{key, emptyQueue})
-			}
+		switch {
+		case t.Running && d.keepsItsCards(l, i):
+		case t.Running && l.head != None:
+			j.next, l.head = l.head, i
+		default:
+			l.unsorted = l.unsorted || l.head != None && t.Deadline < d.task(l.tail).Deadline
+			d.push(&l.queue, i)
 		}
-		d.push(&d.lines[at].queue, int32(i))
+	}
+	for _, l := range d.lines {
+		if l.unsorted {
+			d.sort(l)
+		}
+		d.show(l, l.head)
 	}
 }
 
-// before orders lines: GPUs first, then what is running already, then what has
-// the fewest cards to choose from, then by arrival.
-func (a *line) before(b *line) bool {
-	switch {
-	case (a.resource == cpu) != (b.resource == cpu):
-		return b.resource == cpu
-	case a.running != b.running:
-		return a.running
-	case a.cards.Len() != b.cards.Len():
-		return a.cards.Len() < b.cards.Len()
+func (d *deviceRules) task(job int32) *Task { return &d.s.Tasks[d.jobs[job].task] }
+
+func (d *deviceRules) lineFor(j *job, t *Task) *line {
+	cards := j.cards & d.active
+	for i, l := range d.lines {
+		if l.project == j.project && l.app == j.app && l.Cards == cards && l.CPUs == j.cpus && l.GPUs == j.gpus && l.VideoMemory == t.VideoMemory {
+			j.line = int32(i)
+			return l
+		}
 	}
-	return a.head < b.head
+	l := &line{queue: emptyQueue, project: j.project, app: j.app, leastMemory: t.Memory, Lane: place.Lane{
+		Project: &d.projects[j.project].Project, CPUs: j.cpus, GPUs: j.gpus, VideoMemory: t.VideoMemory, Cards: cards,
+	}}
+	if j.app == None {
+		l.App = new(place.Limit)
+	} else {
+		l.App = &d.apps[j.app]
+	}
+	j.line, d.lines, d.host.Lanes = int32(len(d.lines)), append(d.lines, l), append(d.host.Lanes, &l.Lane)
+	return l
+}
+
+// keepsItsCards starts a running job where it is, if that is known and still allowed.
+func (d *deviceRules) keepsItsCards(l *line, job int32) bool {
+	d.show(l, job)
+	pinned := l.Lane
+	if pinned.Cards &= d.task(job).On; pinned.Cards == 0 || l.Places() <= 0 {
+		return false
+	}
+	on, ok := d.load.Fit(&pinned)
+	if ok {
+		d.begin(job, on)
+	}
+	return ok
+}
+
+func (d *deviceRules) sort(l *line) {
+	var jobs []int32
+	for i := l.head; i != None; i = d.jobs[i].next {
+		jobs = append(jobs, i)
+	}
+	turn := func(job int32) float64 {
+		if t := d.task(job); !t.Running {
+			return t.Deadline
+		}
+		return math.Inf(-1)
+	}
+	slices.SortFunc(jobs, func(a, b int32) int { return cmp.Or(cmp.Compare(turn(a), turn(b)), cmp.Compare(a, b)) })
+	l.queue = emptyQueue
+	for _, i := range jobs {
+		d.jobs[i].next = None
+		d.push(&l.queue, i)
+	}
+}
+
+// show tells the placement which job of a line is next.
+func (d *deviceRules) show(l *line, job int32) {
+	if l.Waiting = job != None; l.Waiting {
+		t := d.task(job)
+		l.Next = place.Task{Deadline: t.Deadline, Memory: t.Memory, Serial: uint64(job), Started: t.Running}
+	}
+}
+
+func (d *deviceRules) review(l *line) {
+	free := math.Inf(1)
+	for k, i := range d.running {
+		if j := &d.jobs[i]; j.on&l.Cards != 0 || j.resource == cpu && l.GPUs == 0 {
+			free = min(free, d.ends[k])
+		}
+	}
+	if math.IsInf(free, 1) {
+		free = d.clock
+	}
+	// A job's time already allows for the host's being off.
+	d.host.Review(&l.Lane, place.Queue{From: d.s.Now + free, Availability: 1, Tasks: func(yield func(place.Due) bool) {
+		for i := l.head; i != None; i = d.jobs[i].next {
+			t := d.task(i)
+			if !yield(place.Due{Remaining: d.jobs[i].left, Deadline: t.Deadline, Margin: place.Margin(t.Deadline - cmp.Or(t.Received, d.s.Now))}) {
+				return
+			}
+		}
+	}})
 }
 
 func (d *deviceRules) dispatch() {
-	for d.vacant != 0 || d.free[d.cpuPool] > epsilon {
-		best, place := None, CardSet(0)
-		for i := range d.lines {
-			l := &d.lines[i]
-			if best != None && !l.before(&d.lines[best]) {
-				continue
-			}
-			if on, fits := d.place(l); fits && !d.atLimit(&d.jobs[l.head]) {
-				best, place = i, on
+	if d.clock >= d.reviewAt {
+		for _, l := range d.lines {
+			if d.reviewAt == 0 || l.Urgent {
+				d.review(l)
 			}
 		}
-		if best == None {
+		d.reviewAt = d.clock + d.horizon/reviews
+	}
+	for !d.load.Full() {
+		first, on := d.load.Next()
+		if first == None {
 			return
 		}
-		l := &d.lines[best]
-		j := &d.jobs[l.head]
-		j.on = place
-		d.occupy(j, 1)
-		d.start(l.head)
-		if l.head = j.next; l.head == None {
-			d.lines = slices.Delete(d.lines, best, best+1)
-		}
+		l := d.lines[first]
+		d.begin(l.head, on)
+		l.head = d.jobs[l.head].next
+		d.show(l, l.head)
 	}
 }
 
-// place finds room for the first job of a line. The CPUs may be overfilled by
-// less than one, so that a GPU task's fraction does not idle a whole CPU.
-func (d *deviceRules) place(l *line) (on CardSet, fits bool) {
-	j := &d.jobs[l.head]
-	if l.resource == cpu {
-		free := d.free[d.cpuPool]
-		return 0, free > epsilon && j.cpus < free+1-epsilon
-	}
-	need := j.gpus
-	for i := range (l.cards & d.vacant).All {
-		if d.free[i] > min(j.gpus, 1)-epsilon {
-			on |= 1 << i
-			if need--; need < epsilon {
-				return on, true
-			}
-		}
-	}
-	return 0, false
+func (d *deviceRules) begin(job int32, on CardSet) {
+	j, t := &d.jobs[job], d.task(job)
+	j.on = on
+	d.occupy(j, 1)
+	d.start(job)
+	d.projects[j.project].Serve(RecentWork(0, t.Remaining*t.FLOPS, 0))
 }
 
 // occupy takes a job's devices when n is 1, and gives them back when it is -1.
 func (d *deviceRules) occupy(j *job, n int) {
-	d.free[d.cpuPool] -= float64(n) * j.cpus
-	if j.resource == cpu {
+	l, memory := &d.lines[j.line].Lane, d.s.Tasks[j.task].Memory
+	l.Running += n
+	if d.load.Add(l, memory, j.on, n); j.resource == cpu {
 		d.onCPU[j.project] += n
-	}
-	for i := range j.on.All {
-		d.free[i] -= float64(n) * min(j.gpus, 1)
-		d.vacant &^= 1 << i
-		if d.free[i] > epsilon {
-			d.vacant |= 1 << i
-		}
+	} else {
+		d.gpuLoad.Add(l, memory, 0, n)
 	}
 }
 
@@ -202,7 +230,7 @@ func (d *deviceRules) finished(j *job) { d.occupy(j, -1) }
 func (d *deviceRules) settled() bool { return d.clock >= d.horizon }
 
 func (d *deviceRules) step(end float64) float64 {
-	if end > d.clock && (d.vacant != 0 || d.free[d.cpuPool] > epsilon) {
+	if end > d.clock && !d.load.Full() {
 		for p := range d.projects {
 			d.measure(p, end)
 		}
@@ -215,67 +243,4 @@ func (d *deviceRules) run() {
 	if !d.settled() {
 		d.step(d.horizon)
 	}
-}
-
-// measure adds the room that there is until end to a project's gauges.
-func (d *deviceRules) measure(project int, end float64) {
-	h, gauges := &d.projects[project], d.gaugesOf(project)
-	taken := 0.0 // places under the project's limits that new tasks on faster pools would take
-	for k, pool := range d.bySpeed {
-		g, free := &gauges[pool], d.free[pool]
-		if g.grain == 0 || free < epsilon {
-			continue
-		}
-		tasks := math.Floor(free/g.grain + epsilon)
-		if pool == d.cpuPool {
-			tasks = math.Ceil((free+1)/g.grain-epsilon) - 1
-		}
-		if h.limited {
-			if places := d.places(project, k, taken); places < tasks {
-				tasks, g.capped = places, g.capped || d.clock < d.high
-			}
-			if g.reserves {
-				taken += tasks
-			}
-		}
-		if tasks <= 0 {
-			continue
-		}
-		room := min(free, tasks*g.grain)
-		g.dry = min(g.dry, d.clock)
-		g.shortfall += room * max(min(end, d.high)-d.clock, 0)
-		if d.clock == 0 {
-			g.idleNow = room
-		}
-		if d.clock <= d.low {
-			g.idleLow = max(g.idleLow, room)
-		}
-		if d.clock <= d.lastCall {
-			g.idleSoon = max(g.idleSoon, room)
-		}
-	}
-}
-
-// places returns how many more of a project's tasks its limits let run on the kth fastest pool.
-func (d *deviceRules) places(project, k int, taken float64) float64 {
-	h, gauges, pool := &d.projects[project], d.gaugesOf(project), d.bySpeed[k]
-	places := math.Inf(1)
-	if h.limit > 0 {
-		places = float64(h.limit-h.running) - taken
-		if pool != d.cpuPool {
-			places += float64(d.onCPU[project]) // a GPU task goes ahead of these
-		}
-	}
-	if apps := gauges[pool].apps; apps != 0 {
-		sum := 0.0
-		for i := range CardSet(apps).All {
-			a := d.apps[int(h.firstApp)+i]
-			sum += float64(a.limit - a.running)
-		}
-		if slices.ContainsFunc(d.bySpeed[:k], func(faster int) bool { return gauges[faster].apps&apps != 0 }) {
-			sum -= taken
-		}
-		places = min(places, sum)
-	}
-	return places
 }

@@ -4,6 +4,9 @@ import (
 	"slices"
 	"sync"
 
+	"math"
+
+	"github.com/fetchagent/fetchagent/internal/place"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
@@ -59,6 +62,7 @@ type job struct {
 	project    int32
 	app        int32 // index into lookahead.apps, or None
 	next       int32 // in its queue, or None
+	line       int32 // index into deviceRules.lines
 	resource   uint8
 	done       bool
 }
@@ -75,14 +79,9 @@ type queue struct{ head, tail int32 }
 
 var emptyQueue = queue{None, None}
 
-// tally counts running tasks against a concurrency limit.
-type tally struct{ running, limit int }
-
-func (t tally) full() bool { return t.limit > 0 && t.running >= t.limit }
-
 // holding is what a project has, played or not.
 type holding struct {
-	tally
+	place.Project
 	firstApp  int32     // its apps' place in lookahead.apps
 	limited   bool      // it or one of its apps has a concurrency limit
 	tasks     int       // all
@@ -112,7 +111,7 @@ type lookahead struct {
 	clock    float64 // seconds from now
 	jobs     []job
 	projects []holding
-	apps     []tally
+	apps     []place.Limit
 	running  []int32
 	ends     []float64 // of the running jobs
 }
@@ -129,9 +128,11 @@ func newLookahead(s *Snapshot, cards CardSet) *lookahead {
 	}
 	for i := range s.Projects {
 		p := &s.Projects[i]
-		h := holding{tally: tally{limit: p.MaxConcurrent}, firstApp: int32(len(l.apps)), limited: p.MaxConcurrent > 0}
+		h := holding{firstApp: int32(len(l.apps)), limited: p.MaxConcurrent > 0}
+		h.Most, h.Share = p.MaxConcurrent, p.Share
+		h.Serve(p.RecentWork)
 		for _, a := range p.Apps {
-			l.apps = append(l.apps, tally{limit: a.MaxConcurrent})
+			l.apps = append(l.apps, place.Limit{Most: a.MaxConcurrent})
 			h.limited = h.limited || a.MaxConcurrent > 0
 		}
 		l.projects = append(l.projects, h)
@@ -191,13 +192,13 @@ func (l *lookahead) push(q *queue, i int32) {
 
 // atLimit reports whether a concurrency limit over the job has been reached.
 func (l *lookahead) atLimit(j *job) bool {
-	return l.projects[j.project].full() || j.app != None && l.apps[j.app].full()
+	return l.projects[j.project].Left() <= 0 || j.app != None && l.apps[j.app].Left() <= 0
 }
 
 func (l *lookahead) count(j *job, n int) {
-	l.projects[j.project].running += n
+	l.projects[j.project].Running += n
 	if j.app != None {
-		l.apps[j.app].running += n
+		l.apps[j.app].Running += n
 	}
 }
 
@@ -211,7 +212,7 @@ func (l *lookahead) start(i int32) {
 func (l *lookahead) preempt() {
 	for k, i := range l.running {
 		j := &l.jobs[i]
-		j.left = l.ends[k] - l.clock
+		j.left = max(l.ends[k]-l.clock, 0)
 		l.count(j, -1)
 	}
 	l.running, l.ends = l.running[:0], l.ends[:0]
@@ -221,12 +222,8 @@ func (l *lookahead) preempt() {
 // case the last dispatch has left every device idle.
 func (l *lookahead) play(r rules) {
 	for r.dispatch(); len(l.running) > 0 && !r.settled(); r.dispatch() {
-		first, end := 0, l.ends[0]
-		for k, e := range l.ends {
-			if e < end {
-				first, end = k, e
-			}
-		}
+		first := soonest(l.ends)
+		end := l.ends[first]
 		if l.clock = r.step(end); l.clock < end {
 			continue
 		}
@@ -237,6 +234,16 @@ func (l *lookahead) play(r rules) {
 		j.done = true
 		r.finished(j)
 	}
+}
+
+// soonest returns the index of the first of the least of some times. They are not
+// negative, so their bits are in the same order, and those compare without a branch to mispredict.
+func soonest(times []float64) int {
+	least := uint64(math.MaxUint64)
+	for _, t := range times {
+		least = min(least, math.Float64bits(t))
+	}
+	return slices.Index(times, math.Float64frombits(least))
 }
 
 // uploadLimit is how many tasks a project may have waiting to upload and still be asked.

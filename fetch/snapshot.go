@@ -28,6 +28,7 @@ type Snapshot struct {
 	CPUs      int     // that tasks may use
 	CPUFLOPS  float64 // of one CPU
 	CPUPaused bool
+	Memory    float64 // bytes that running tasks may take; 0 is no limit
 	Cards     []Card
 	// Classes holds each vendor's classes, best first. A card in none is not
 	// used. [Stock] looks only at a vendor's first class.
@@ -93,6 +94,8 @@ type Card struct {
 	Name     string // only for wording reasons
 	Resource wire.Resource
 	Paused   bool
+	Memory   int64 // usable bytes; 0 if unknown
+	Tasks    int   // that run on it at once; 0 leaves it to their usage
 }
 
 // Class is a description under which some cards of one vendor are reported.
@@ -237,6 +240,9 @@ type Task struct {
 	// Remaining is the running time left, and FLOPS the speed at which it was estimated.
 	Remaining, FLOPS   float64
 	Received, Deadline float64
+	// Memory and VideoMemory are the bytes that it takes while it runs.
+	Memory      float64
+	VideoMemory int64
 	// Cards are those that it may run on; exclusions need not be taken out.
 	// On are those that it is running on.
 	Cards, On CardSet

@@ -40,17 +40,18 @@ func (u *Load) FreeCPUs() float64 { return float64(u.host.CPUs) - u.cpus }
 // FreePart returns the part of a card that no task takes.
 func (u *Load) FreePart(card int) float64 { return 1 - u.portion[card] }
 
-// Full reports whether every device is wholly taken.
-func (u *Load) Full() bool { return u.vacant == 0 && u.FreeCPUs() <= Tolerance }
+// Full reports that nothing more can start, not even an urgent task.
+func (u *Load) Full() bool { return u.vacant == 0 && u.FreeCPUs() <= Tolerance && u.cpuTasks > 0 }
 
-// Next returns the lane whose first task should start now, and on which cards. It is nil if none can.
-func (u *Load) Next() (first *Lane, on CardSet) {
-	for _, l := range u.host.Lanes {
-		if !l.Waiting || l.GPUs > 0 && l.Cards&u.vacant == 0 || first != nil && !u.host.Before(l, first) || l.Places() <= 0 {
+// Next returns the index of the lane whose first task should start now, or -1, and its cards.
+func (u *Load) Next() (first int, on CardSet) {
+	first, h := -1, u.host
+	for i, l := range h.Lanes {
+		if !l.Waiting || l.GPUs > 0 && l.Cards&u.vacant == 0 || first >= 0 && !h.Before(l, h.Lanes[first]) || l.Places() <= 0 {
 			continue
 		}
 		if cards, ok := u.Fit(l); ok {
-			first, on = l, cards
+			first, on = i, cards
 		}
 	}
 	return first, on
@@ -59,12 +60,12 @@ func (u *Load) Next() (first *Lane, on CardSet) {
 // Fit reports whether there are devices and memory for a lane's first task, and on
 // which cards. It does not look at [Lane.Places].
 func (u *Load) Fit(l *Lane) (on CardSet, ok bool) {
-	if u.MemoryFor(l.Next.Memory) < 1 {
+	if !u.hasMemory(l.Next.Memory) {
 		return 0, false
 	}
 	if l.GPUs == 0 {
 		// GPU tasks that take every CPU must not make a CPU task late.
-		return 0, l.CPUs == 0 || u.CPUsFor(l.CPUs) >= 1 || l.Urgent && u.cpuTasks == 0
+		return 0, l.CPUs == 0 || u.hasCPUs(l.CPUs) || l.Urgent && u.cpuTasks == 0
 	}
 	for range l.Width() {
 		best := -1
@@ -81,25 +82,34 @@ func (u *Load) Fit(l *Lane) (on CardSet, ok bool) {
 	return on, true
 }
 
-// MemoryFor returns how many more tasks of a size the memory holds. One that is too large may still run alone.
-func (u *Load) MemoryFor(size float64) float64 {
-	if size <= 0 && u.memory <= u.host.Memory || u.host.Memory == 0 {
-		return Unlimited
-	}
-	tasks := math.Floor((u.host.Memory - u.memory) / size)
-	if u.memory <= 1 {
-		return max(tasks, 1)
-	}
-	return tasks
+// hasMemory lets a task that is too large for the limit run alone.
+func (u *Load) hasMemory(size float64) bool {
+	return u.memory <= 1 || u.memory+size <= u.host.Memory || u.host.Memory == 0
 }
 
-// CPUsFor returns how many more tasks of so many CPUs can start. The CPUs may be
-// overfilled by less than one, so that a GPU task's fraction does not idle a whole one.
-func (u *Load) CPUsFor(cpus float64) float64 {
+// MemoryFor returns how many more tasks of a size the memory holds.
+func (u *Load) MemoryFor(size float64) float64 {
+	switch {
+	case !u.hasMemory(size):
+		return 0
+	case size <= 0 || u.host.Memory == 0:
+		return Unlimited
+	}
+	return max(math.Floor((u.host.Memory-u.memory)/size), 1)
+}
+
+// hasCPUs lets them be overfilled by less than one, so that a GPU task's fraction does not idle a whole CPU.
+func (u *Load) hasCPUs(cpus float64) bool {
 	free := u.FreeCPUs() - Tolerance
-	if free <= 0 {
+	return free > 0 && cpus < free+1
+}
+
+// CPUsFor returns how many more tasks of so many CPUs can start.
+func (u *Load) CPUsFor(cpus float64) float64 {
+	if !u.hasCPUs(cpus) {
 		return 0
 	}
+	free := u.FreeCPUs() - Tolerance
 	return min(math.Ceil(free/cpus), math.Ceil((free+1)/cpus)-1)
 }
 

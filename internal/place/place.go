@@ -7,7 +7,6 @@
 package place
 
 import (
-	"cmp"
 	"math"
 	"math/bits"
 )
@@ -80,14 +79,14 @@ func (l *Limit) Left() int {
 type Project struct {
 	Limit
 	Share float64
-	// Work is what it has had lately, running tasks included, in any unit that all projects share.
-	Work float64
+	// Served is how much it has had for its share, running tasks included. The least served goes first.
+	Served float64
 }
 
-// Served is how much the project has had for its share. The least served goes first.
-func (p *Project) Served() float64 {
+// Serve counts work that the project has had, in any unit that all projects share.
+func (p *Project) Serve(work float64) {
 	const backupShare = 1e-9
-	return p.Work / max(p.Share, backupShare)
+	p.Served += work / max(p.Share, backupShare)
 }
 
 // Lane is a queue of tasks with the same needs.
@@ -146,7 +145,6 @@ func (l *Lane) CompetesWith(o *Lane) bool { return l.Cards&o.Cards != 0 || l.GPU
 // deadlines at risk; then tasks that have begun; then, under one limit, the faster
 // cards; then the tasks that fewest cards can run; then the project that is owed most.
 func (h *Host) Before(a, b *Lane) bool {
-	order := 0
 	switch {
 	case (a.GPUs == 0) != (b.GPUs == 0):
 		return b.GPUs == 0
@@ -161,11 +159,8 @@ func (h *Host) Before(a, b *Lane) bool {
 		return h.fastest(a) > h.fastest(b)
 	case a.Cards.Len() != b.Cards.Len():
 		return a.Cards.Len() < b.Cards.Len()
-	default:
-		order = cmp.Compare(a.Project.Served(), b.Project.Served())
-	}
-	if order != 0 {
-		return order < 0
+	case a.Project.Served != b.Project.Served:
+		return a.Project.Served < b.Project.Served
 	}
 	return a.Next.Deadline < b.Next.Deadline || a.Next.Deadline == b.Next.Deadline && a.Next.Serial < b.Next.Serial
 }

@@ -30,14 +30,17 @@ type Queue struct {
 }
 
 // AtRisk reports whether a task would eat into its margin with so many running at once.
-func (q Queue) AtRisk(atOnce float64) bool { return q.late(atOnce, math.Inf(1)) }
+func (q Queue) AtRisk(atOnce float64) bool { return q.late(atOnce, true) }
 
-func (q Queue) late(atOnce, mostMargin float64) bool {
-	queued, pace := 0.0, atOnce*q.Availability
+func (q Queue) late(atOnce float64, withMargin bool) bool {
+	queued := 0.0
 	for t := range q.Tasks {
-		remaining := Doubt * t.Remaining
-		queued += remaining
-		if q.From+max(queued/pace, remaining/q.Availability) > t.Deadline-max(min(t.Margin, mostMargin), ReportMargin) {
+		margin := float64(ReportMargin)
+		if withMargin && t.Margin > margin {
+			margin = t.Margin
+		}
+		remaining, allowed := Doubt*t.Remaining, (t.Deadline-margin-q.From)*q.Availability
+		if queued += remaining; queued > allowed*atOnce || remaining > allowed {
 			return true
 		}
 	}
@@ -52,7 +55,7 @@ func (h *Host) Review(l *Lane, q Queue) {
 	l.Urgent = l.Waiting && q.AtRisk(h.fairPace(l, full))
 	// A lane that a limit holds to a part of the devices cannot catch up once earlier deadlines are met.
 	most := float64(min(cmp.Or(max(l.Project.Most, 0), Unlimited), cmp.Or(max(l.App.Most, 0), Unlimited)))
-	l.Critical = l.Urgent && most < full && q.late(most, 0)
+	l.Critical = l.Urgent && most < full && q.late(most, false)
 }
 
 // fullPace returns how many of a lane's tasks its devices can run at once.

@@ -44,6 +44,7 @@ type workunit struct {
 	app        string
 	versionNum int
 	flop       float64
+	memory     float64
 	retry      float64
 	usage      *wire.Usage
 }
@@ -146,6 +147,8 @@ func (p *stateParser) workunit(e *boincxml.Element) {
 			w.versionNum = whole(c)
 		case "rsc_fpops_est":
 			w.flop = max(number(c), 0)
+		case "rsc_memory_bound":
+			w.memory = max(number(c), 0)
 		case "avg_ncpus", "coproc":
 			ownUsage = true
 		}
@@ -194,7 +197,7 @@ func (p *stateParser) result(e *boincxml.Element) {
 			t.Active = parseActive(c)
 		}
 	}
-	t.App, t.FLOP, t.OwnUsage, t.versionNum = w.app, w.flop, w.usage, cmp.Or(t.versionNum, w.versionNum)
+	t.App, t.FLOP, t.Memory, t.OwnUsage, t.versionNum = w.app, w.flop, w.memory, w.usage, cmp.Or(t.versionNum, w.versionNum)
 	t.DownloadRetry = w.retry
 	if len(p.retries) > 0 {
 		t.DownloadRetry = max(w.retry, p.versionRetries[w.app])

@@ -143,6 +143,7 @@ type Task struct {
 	// OwnUsage is the workunit's, where that replaces the version's.
 	OwnUsage *wire.Usage
 	FLOP     float64
+	Memory   float64 // bytes, at most
 
 	State         TaskState
 	ExitStatus    int

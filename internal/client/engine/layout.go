@@ -116,7 +116,7 @@ func (e *Engine) arrangeCards(now float64) {
 		if e.room.Cards = append(e.room.Cards, known); e.cards[i].Paused {
 			e.room.Paused |= 1 << i
 		}
-		s.Cards = append(s.Cards, fetch.Card{ID: d.ID, Name: d.Name.Value, Resource: wire.Resource(d.Vendor)})
+		s.Cards = append(s.Cards, fetch.Card{ID: d.ID, Name: d.Name.Value, Resource: wire.Resource(d.Vendor), Memory: known.Memory, Tasks: known.Tasks})
 	}
 	modest := e.cfg.Report
 	modest.UsableMemory = true

@@ -13,7 +13,9 @@ func (e *Engine) showLanes() {
 	for _, l := range e.lanes {
 		e.room.Lanes = append(e.room.Lanes, &l.Lane)
 		// Running tasks count ahead, or one project would take every free device.
-		l.Project.Share, l.Project.Work = l.project.share, fetch.RecentWork(l.project.RecentWork, l.project.peakFLOPS*hour, 0)
+		p := l.project
+		p.placed.Share, p.placed.Served = p.share, 0
+		p.placed.Serve(fetch.RecentWork(p.RecentWork, p.peakFLOPS*hour, 0))
 		if l.Waiting = len(l.ready) > 0; l.Waiting {
 			t := l.ready[0]
 			l.Next = place.Task{Deadline: t.Deadline, Memory: t.Memory, Serial: t.Serial, Started: t.Started}

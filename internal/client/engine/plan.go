@@ -50,7 +50,7 @@ func (e *Engine) fillSnapshot(now float64) *fetch.Snapshot {
 	s := &e.snapshot
 	s.Now, s.Buffer = now, e.buffer()
 	s.Availability = fetch.Availability{CPU: e.availability(), GPU: e.gpuAvailability()}
-	s.CPUs, s.CPUFLOPS = e.room.CPUs, e.host.Benchmark.FLOPS
+	s.CPUs, s.Memory, s.CPUFLOPS = e.room.CPUs, e.room.Memory, e.host.Benchmark.FLOPS
 	s.CPUPaused = e.Resting(now) != ""
 	for i := range s.Cards {
 		s.Cards[i].Paused = s.CPUPaused || e.cards[i].Paused
@@ -68,6 +68,7 @@ func (e *Engine) fillSnapshot(now float64) *fetch.Snapshot {
 		task := fetch.Task{
 			Project: t.project.index, App: t.Version.App, Usage: t.lane.usage(), Cards: t.lane.Cards,
 			Remaining: t.Remaining(now), FLOPS: t.flops(), Received: t.ReceivedAt, Deadline: t.Deadline,
+			Memory: t.Memory, VideoMemory: t.GPURAM,
 			Suspended: t.Paused, Stalled: t.Stage == state.Received && t.project.downloadsStalled(),
 		}
 		if t.Running() {

@@ -69,7 +69,7 @@ func (t *Task) yieldsTo(l *lane) bool {
 
 func (l *lane) yieldsTo(wide *lane) bool {
 	narrower := l.GPUs < wide.GPUs || wide.GPUs == 0 && l.CPUs < wide.CPUs
-	return narrower && l.CompetesWith(&wide.Lane) && !l.Urgent && l.Project.Served() >= wide.Project.Served()
+	return narrower && l.CompetesWith(&wide.Lane) && !l.Urgent && l.Project.Served >= wide.Project.Served
 }
 
 // canWaitFor reports whether o would be in time after t. The margin keeps two tasks from taking turns.

@@ -46,6 +46,7 @@ func Snapshot(dir *stock.Dir, policy fetch.Policy, now float64) (*fetch.Snapshot
 		},
 		// A directory does not say whether the computer is in use; a client starts out taking it not to be.
 		CPUs:      prefs.UsableCPUs(cpus, false),
+		Memory:    prefs.UsableRAM(float64(dir.Host.Memory), false),
 		CPUFLOPS:  dir.Host.FLOPS,
 		CPUPaused: dir.RunMode == stock.Never,
 	}}
@@ -84,6 +85,7 @@ func (b *builder) addCards(host probe.Host) error {
 		b.devices = append(b.devices, d)
 		b.Cards = append(b.Cards, fetch.Card{
 			ID: d.ID, Name: d.Name.Value, Resource: wire.Resource(d.Vendor),
+			Memory: d.UsableMemory.Or(d.BoardMemory).Value,
 			Paused: b.CPUPaused || b.dir.GPUMode == stock.Never,
 		})
 	}
@@ -257,7 +259,7 @@ func (b *builder) addTasks() {
 			fitting[t.Version] = cards
 		}
 		b.Tasks[i] = fetch.Task{
-			Project: int(a.project), App: t.App, Usage: fetch.UsageOf(u), Cards: cards,
+			Project: int(a.project), App: t.App, Usage: fetch.UsageOf(u), Cards: cards, Memory: t.Memory, VideoMemory: t.Version.GPURAM,
 			Remaining: p.Remaining(t), FLOPS: u.FLOPS, Received: t.Received, Deadline: t.Deadline,
 			Running: t.Active != nil, Suspended: t.Suspended, NeedsNetwork: t.Version.NeedsNetwork,
 			Stalled: t.DownloadRetry > b.Now || t.State == stock.New,

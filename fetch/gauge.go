@@ -1,0 +1,126 @@
+package fetch
+
+import (
+	"math"
+	"slices"
+)
+
+// gauge measures the idle time of one pool that one project could fill.
+type gauge struct {
+	// grain is the least that one of its tasks takes of the pool, or 0 if it may not use the pool.
+	grain float64
+	// memory and videoMemory are the least that those it holds for the pool need; sized is set if it holds any.
+	memory      float64
+	videoMemory int64
+	sized       bool
+	// apps marks those of its first 64 apps that may use the pool, if all of them have a limit.
+	apps uint64
+	// reserves is set unless the project has had nothing for the pool, which is then unlikely to use its part of a limit.
+	reserves bool
+
+	dry               float64 // when there is first room for a task
+	shortfall         float64 // device-seconds, up to the top of the buffer
+	idleNow, idleSoon float64 // devices
+	idleLow           float64 // devices with less than the minimum queued
+	capped            bool    // a concurrency limit hid some of the room
+}
+
+func (d *deviceRules) gaugesOf(project int) []gauge {
+	pools := d.cpuPool + 1
+	return d.gauges[project*pools:][:pools]
+}
+
+func (d *deviceRules) setUpGauges() {
+	d.gauges = make([]gauge, len(d.projects)*(d.cpuPool+1))
+	for i := range d.gauges {
+		d.gauges[i].dry = d.horizon
+	}
+	for _, l := range d.lines {
+		for pool := range d.cpuPool + 1 {
+			switch g := &d.gaugesOf(int(l.project))[pool]; {
+			case !l.Cards.Has(pool) && (pool != d.cpuPool || l.GPUs > 0):
+			case g.sized:
+				g.memory, g.videoMemory = min(g.memory, l.leastMemory), min(g.videoMemory, l.VideoMemory)
+			default:
+				g.memory, g.videoMemory, g.sized = l.leastMemory, l.VideoMemory, true
+			}
+		}
+	}
+}
+
+// vacancy returns how many new tasks a pool has room for, how much of it each would take, and how much is free.
+func (d *deviceRules) vacancy(pool int, g *gauge) (tasks, each, free float64) {
+	if pool == d.cpuPool {
+		if tasks = d.load.CPUsFor(g.grain); tasks > 0 {
+			tasks = min(tasks, d.load.MemoryFor(g.memory))
+		}
+		return tasks, g.grain, d.load.FreeCPUs()
+	}
+	if tasks = d.load.CardFor(pool, g.grain, g.videoMemory); tasks <= 0 {
+		return 0, 0, 0
+	}
+	// A task for a card gets the memory that a CPU task leaves.
+	return min(tasks, d.gpuLoad.MemoryFor(g.memory)), d.host.Cards[pool].Portion(g.grain), d.load.FreePart(pool)
+}
+
+// measure adds the room that there is until end to a project's gauges.
+func (d *deviceRules) measure(project int, end float64) {
+	h, gauges := &d.projects[project], d.gaugesOf(project)
+	taken := 0.0 // places under the project's limits that new tasks on faster pools would take
+	for k, pool := range d.bySpeed {
+		g := &gauges[pool]
+		if g.grain == 0 {
+			continue
+		}
+		tasks, each, free := d.vacancy(pool, g)
+		if tasks <= 0 {
+			continue
+		}
+		if h.limited {
+			if places := d.places(project, k, taken); places < tasks {
+				tasks, g.capped = places, g.capped || d.clock < d.high
+			}
+			if g.reserves {
+				taken += tasks
+			}
+		}
+		if tasks <= 0 {
+			continue
+		}
+		room := min(free, tasks*each)
+		g.dry = min(g.dry, d.clock)
+		g.shortfall += room * max(min(end, d.high)-d.clock, 0)
+		if d.clock == 0 {
+			g.idleNow = room
+		}
+		if d.clock <= d.low {
+			g.idleLow = max(g.idleLow, room)
+		}
+		if d.clock <= d.lastCall {
+			g.idleSoon = max(g.idleSoon, room)
+		}
+	}
+}
+
+// places returns how many more of a project's tasks its limits let run on the kth fastest pool.
+func (d *deviceRules) places(project, k int, taken float64) float64 {
+	h, gauges, pool := &d.projects[project], d.gaugesOf(project), d.bySpeed[k]
+	places := math.Inf(1)
+	if h.Most > 0 {
+		places = float64(h.Left()) - taken
+		if pool != d.cpuPool {
+			places += float64(d.onCPU[project]) // a GPU task goes ahead of these
+		}
+	}
+	if apps := gauges[pool].apps; apps != 0 {
+		sum := 0.0
+		for i := range CardSet(apps).All {
+			sum += float64(d.apps[int(h.firstApp)+i].Left())
+		}
+		if slices.ContainsFunc(d.bySpeed[:k], func(faster int) bool { return gauges[faster].apps&apps != 0 }) {
+			sum -= taken
+		}
+		places = min(places, sum)
+	}
+	return places
+}
