@@ -3,19 +3,28 @@ package fetch_test
 import (
 	"testing"
 
+	"math"
+
+	"github.com/fetchagent/fetchagent/appconfig"
 	"github.com/fetchagent/fetchagent/fetch"
 	"github.com/fetchagent/fetchagent/fetch/selection"
+	"github.com/fetchagent/fetchagent/internal/lab/sim"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
+// firstReply is time for one request, and not for a second.
+const firstReply = 4
+
 // batch offers a number of tasks to an idle host whose backoffs have run out,
 // and returns the minutes that they take.
-func (r *rig) batch(app string, n int) float64 {
-	r.Now += 2 * day
-	began := r.Now
+func (r *volunteer) batch(app string, n int) float64 {
+	r.allow("", false)
+	r.run(2 * day)
+	r.allow("", true)
+	began := r.Clock()
 	r.addJobs(app, n)
 	r.run(12 * hour)
-	if left := r.server.Unsent(app) + len(r.Tasks); left > 0 {
+	if left := r.server.Unsent(app) + r.project.Held(); left > 0 {
 		r.t.Fatalf("%d tasks are left", left)
 	}
 	return (r.lastEnd - began) / minute
@@ -24,17 +33,17 @@ func (r *rig) batch(app string, n int) float64 {
 func TestScarceTasksAreSplitToEndSoonest(t *testing.T) {
 	for _, c := range []struct {
 		name      string
-		policy    fetch.Policy
+		policy    sim.Policy
 		first, n  int
 		wantAbout float64
 	}{
-		{"stock", fetch.Stock, 4, 4, 80},
-		{"the CPU's speed is unknown", fetch.Device, 4, 4, 60},
-		{"both speeds are known", fetch.Device, 7, 4, 60},
-		{"two tasks are best left to the GPU", fetch.Device, 7, 2, 40},
+		{"stock", sim.Stock, 4, 4, 80},
+		{"the CPU's speed is unknown", sim.Device, 4, 4, 60},
+		{"both speeds are known", sim.Device, 7, 4, 60},
+		{"two tasks are best left to the GPU", sim.Device, 7, 2, 40},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			r := newRig(t, c.policy, "gtx460", 1, project(version{"app", "", 60}, version{"app", "opencl_nvidia", 20}))
+			r := newVolunteer(t, c.policy, "gtx460", 1, project(version{"app", "", 60}, version{"app", "opencl_nvidia", 20}))
 			r.batch("app", c.first)
 			got := r.batch("app", c.n)
 			if t.Logf("%.1f minutes", got); got < c.wantAbout-1 || got > c.wantAbout+2 {
@@ -55,22 +64,22 @@ func TestSharedLimitLeavesNoVendorIdle(t *testing.T) {
 		"in one reply":     func(c *selection.Config) { c.TasksPerReply = 5 },
 	} {
 		t.Run(name, func(t *testing.T) {
-			play := func(policy fetch.Policy) (r *rig, worst float64) {
+			play := func(policy sim.Policy) (r *volunteer, worst float64) {
 				p := threeVendors()
 				limit(&p.Config)
-				r = newRig(t, policy, "three-vendors", 2, p)
-				r.Buffer.Min = day
+				r = newVolunteer(t, policy, "three-vendors", 2, p)
+				r.SetBuffer(fetch.Buffer{Min: day, Extra: hour})
 				r.addJobs("app", 1e5)
 				r.run(3 * hour)
-				clear(r.idle)
+				before := r.idle()
 				r.run(2 * day)
-				for _, idle := range r.idle {
-					worst = max(worst, idle/(2*day))
+				for i, idle := range r.idle() {
+					worst = max(worst, (idle-before[i])/(2*day))
 				}
 				return r, worst
 			}
-			ours, idle := play(fetch.Device)
-			stock, stockIdle := play(fetch.Stock)
+			ours, idle := play(sim.Device)
+			stock, stockIdle := play(sim.Stock)
 			t.Logf("worst card idle %.1f%% in %d requests; stock %.1f%% in %d", 100*idle, ours.sent, 100*stockIdle, stock.sent)
 			if idle > 0.01 {
 				t.Errorf("a card was idle %.1f%% of the time", 100*idle)
@@ -85,11 +94,11 @@ func TestSharedLimitLeavesNoVendorIdle(t *testing.T) {
 func TestPerGPULimitKeepsEveryClassWorking(t *testing.T) {
 	p := project(version{"app", "opencl_nvidia", 30}, version{"app", "opencl_nvidia_6gb", 20})
 	p.Config.Limits.GPU = selection.Limit{Tasks: 5, PerProcessor: true}
-	r := newRig(t, fetch.Device, "gtx1660s-gtx1650", 2, p)
-	r.Buffer.Min = day
+	r := newVolunteer(t, sim.Device, "gtx1660s-gtx1650", 2, p)
+	r.SetBuffer(fetch.Buffer{Min: day, Extra: hour})
 	r.addJobs("app", 1e5)
 	r.run(2 * day)
-	for i, idle := range r.idle {
+	for i, idle := range r.idle() {
 		if idle > 10*minute {
 			t.Errorf("card %d was idle for %.0f s", i, idle)
 		}
@@ -117,20 +126,20 @@ func TestLostTasksComeBackForTheSameDevice(t *testing.T) {
 			t.Run(c.name, func(t *testing.T) {
 				p := project(c.versions...)
 				p.Config.ResendLost, p.Config.TasksPerReply = true, perReply
-				r := newRig(t, fetch.Device, c.host, 4, p)
+				r := newVolunteer(t, sim.Device, c.host, 4, p)
 				for _, app := range p.Apps {
 					r.addJobs(app.Name, 1000)
 				}
 				r.lose = c.lose
-				r.run(1)
+				r.run(firstReply)
 				lost := r.server.Tasks()
-				if len(lost) < 10 || len(r.Tasks) > 0 {
-					t.Fatalf("%d tasks were sent and %d arrived", len(lost), len(r.Tasks))
+				if len(lost) < 10 || r.project.Held() > 0 {
+					t.Fatalf("%d tasks were sent and %d arrived", len(lost), r.project.Held())
 				}
 				r.run(9 * minute)
 				// The server picks the fastest GPU first, so like tasks of one app may swap vendors.
 				r.checkResent(lost, c.host == "three-vendors")
-				if h := r.Projects[0].History; len(h.Unanswered) > 0 {
+				if h := r.project.History; len(h.Unanswered) > 0 {
 					t.Errorf("still recovering: %+v", h.Unanswered)
 				}
 			})
@@ -138,7 +147,7 @@ func TestLostTasksComeBackForTheSameDevice(t *testing.T) {
 	}
 }
 
-func (r *rig) checkResent(lost []selection.Task, maySwap bool) {
+func (r *volunteer) checkResent(lost []selection.Task, maySwap bool) {
 	balance := map[wire.VersionID]int{}
 	for _, was := range lost {
 		now, _ := r.server.Task(was.Name)
@@ -157,17 +166,18 @@ func (r *rig) checkResent(lost []selection.Task, maySwap bool) {
 
 // CPU tasks are lost, and by the next request it is the GPU that wants work.
 func TestLostCPUTasksAreNotExpiredByAGPURequest(t *testing.T) {
-	expired := func(policy fetch.Policy) (n int) {
+	expired := func(policy sim.Policy) (n int) {
 		p := project(version{"cpu", "", 30}, version{"gpu", "opencl_nvidia", 10})
 		p.Config.ResendLost = true
-		r := newRig(t, policy, "gtx460", 1, p)
+		r := newVolunteer(t, policy, "gtx460", 1, p)
 		r.addJobs("cpu", 100)
 		r.addJobs("gpu", 100)
-		r.Projects[0].Refused, r.lose = []wire.Resource{wire.NVIDIA}, 1
-		r.run(1)
+		r.allow(wire.NVIDIA, false)
+		r.lose = 1
+		r.run(firstReply)
 		lost := r.server.Tasks()
-		r.Projects[0].Refused = nil
-		r.Buffer = fetch.Buffer{Min: 10 * minute}
+		r.allow(wire.NVIDIA, true)
+		r.SetBuffer(fetch.Buffer{Min: 10 * minute})
 		r.run(5 * minute)
 		for _, was := range lost {
 			if now, _ := r.server.Task(was.Name); now.Resends == 0 {
@@ -176,40 +186,43 @@ func TestLostCPUTasksAreNotExpiredByAGPURequest(t *testing.T) {
 		}
 		return n
 	}
-	if ours, stock := expired(fetch.Device), expired(fetch.Stock); ours != 0 || stock == 0 {
+	if ours, stock := expired(sim.Device), expired(sim.Stock); ours != 0 || stock == 0 {
 		t.Errorf("%d tasks expired, and %d under the stock policy; want none, and some", ours, stock)
 	}
 }
 
 func TestRepeatedRequestsLevelOff(t *testing.T) {
-	limited := func(n int) []fetch.App { return []fetch.App{{Name: "app", MaxConcurrent: n}} }
+	limited := func(n int) []appconfig.App { return []appconfig.App{{Name: "app", MaxConcurrent: n}} }
 	for _, c := range []struct {
 		name    string
-		set     func(*fetch.Project)
+		set     func(*sim.Project)
 		buffers float64 // the most device-buffers that may be queued
 		running int
 	}{
-		{"plain", func(*fetch.Project) {}, 8, 8},
-		{"max_concurrent 1", func(p *fetch.Project) { p.Apps = limited(1) }, 1, 1},
-		{"project_max_concurrent 3", func(p *fetch.Project) { p.MaxConcurrent = 3 }, 3, 3},
-		{"share 0", func(p *fetch.Project) { p.Share = 0 }, 0.1, 8},
-		{"share 0 and max_concurrent 1", func(p *fetch.Project) { p.Share, p.Apps = 0, limited(1) }, 0.1, 1},
-		{"the app without a limit never comes", func(p *fetch.Project) { p.Apps = append(limited(1), fetch.App{Name: "other"}) }, 6, 1},
+		{"plain", func(*sim.Project) {}, 8, 8},
+		{"max_concurrent 1", func(p *sim.Project) { p.AppConfig.Apps = limited(1) }, 1, 1},
+		{"project_max_concurrent 3", func(p *sim.Project) { p.AppConfig.ProjectMaxConcurrent = 3 }, 3, 3},
+		{"share 0", func(p *sim.Project) { p.Share = 0 }, 0.1, 8},
+		{"share 0 and max_concurrent 1", func(p *sim.Project) { p.Share, p.AppConfig.Apps = 0, limited(1) }, 0.1, 1},
+		{"the app without a limit never comes again", func(p *sim.Project) {
+			p.AppConfig.Apps, p.Model, p.Refill = limited(1), project(version{"app", "", 30}, version{"other", "", 30}), math.Inf(1)
+			p.Model.Jobs = []selection.Jobs{{App: "other", Count: 1}}
+		}, 6, 1},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			r := newRig(t, fetch.Device, "cpu-only", 8, project(version{"app", "", 30}))
-			r.Buffer = fetch.Buffer{Min: 12 * hour, Extra: 6 * hour}
+			r := newVolunteer(t, sim.Device, "cpu-only", 8, project(version{"app", "", 30}), c.set)
+			buffer := fetch.Buffer{Min: 12 * hour, Extra: 6 * hour}
+			r.SetBuffer(buffer)
 			r.addJobs("app", 1e5)
-			c.set(&r.Projects[0])
 			most := 0.0
 			for range 4 * 24 {
 				r.run(hour)
 				most = max(most, r.queued())
 			}
-			if limit := c.buffers*r.Buffer.High() + float64(c.running)*30*minute; most > limit {
+			if limit := c.buffers*buffer.High() + float64(c.running)*30*minute; most > limit {
 				t.Errorf("%.1f hours were queued, want at most %.1f", most/hour, limit/hour)
 			}
-			done, want := len(r.server.Tasks())-len(r.Tasks), 4*48*c.running
+			done, want := r.finished, 4*48*c.running
 			if t.Logf("%d requests, %.0f hours queued at most", r.sent, most/hour); float64(done) < 0.98*float64(want) {
 				t.Errorf("%d tasks were done, want %d", done, want)
 			}
@@ -218,8 +231,8 @@ func TestRepeatedRequestsLevelOff(t *testing.T) {
 }
 
 func TestNothingIsFetchedThatWouldBeLate(t *testing.T) {
-	r := newRig(t, fetch.Device, "cpu-only", 4, project(version{"app", "", 120}))
-	r.Buffer = fetch.Buffer{Min: 5 * day, Extra: 5 * day}
+	r := newVolunteer(t, sim.Device, "cpu-only", 4, project(version{"app", "", 120}))
+	r.SetBuffer(fetch.Buffer{Min: 5 * day, Extra: 5 * day})
 	if err := r.server.AddJobs(selection.Jobs{App: "app", Count: 1e5, Job: selection.Job{DelaySeconds: 2 * day}}); err != nil {
 		t.Fatal(err)
 	}
@@ -229,25 +242,26 @@ func TestNothingIsFetchedThatWouldBeLate(t *testing.T) {
 			t.Fatalf("%.1f hours are queued against deadlines of 48", queued/hour)
 		}
 	}
-	if r.sent > 7*6 {
-		t.Errorf("%d requests in a week", r.sent)
+	// The others only report results, which wait for an hour at most.
+	if r.asked > 7*6 {
+		t.Errorf("%d requests for work in a week", r.asked)
 	}
 }
 
 func TestBackoffOfAnEmptyCard(t *testing.T) {
 	for _, c := range []struct {
 		name, class string
-		policy      fetch.Policy
+		policy      sim.Policy
 		least, most int // requests in the third and fourth days
 	}{
-		{"stops growing at an hour", "opencl_nvidia", fetch.Device, 47, 49},
-		{"grows for the stock client", "opencl_nvidia", fetch.Stock, 1, 4},
-		{"grows when the project has no app", "opencl_ati", fetch.Device, 1, 4},
-		{"grows when no app fits the card", "opencl_nvidia_6gb", fetch.Device, 1, 4},
+		{"stops growing at an hour", "opencl_nvidia", sim.Device, 47, 49},
+		{"grows for the stock client", "opencl_nvidia", sim.Stock, 1, 4},
+		{"grows when the project has no app", "opencl_ati", sim.Device, 1, 4},
+		{"grows when no app fits the card", "opencl_nvidia_6gb", sim.Device, 1, 4},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			r := newRig(t, c.policy, "gtx460", 1, project(version{"app", c.class, 10}, version{"app", "", 10}))
-			if r.Projects[0].Refused = []wire.Resource{wire.CPU}; c.class != "opencl_nvidia" {
+			r := newVolunteer(t, c.policy, "gtx460", 1, project(version{"app", c.class, 10}, version{"app", "", 10}))
+			if r.allow(wire.CPU, false); c.class != "opencl_nvidia" {
 				r.addJobs("app", 10)
 			}
 			r.run(2 * day)

@@ -36,7 +36,7 @@ It shows what each got, and what the audit found. No GPU or network is needed.`,
 			}
 			var played []*faults.Reproduction
 			for _, f := range chosen {
-				r, err := f.Reproduce()
+				r, err := f.Reproduce(cmd.Context())
 				if err != nil {
 					return err
 				}

@@ -6,10 +6,12 @@ package faults
 import (
 	"slices"
 
-	"github.com/fetchagent/fetchagent/fetch"
+	"context"
+
 	"github.com/fetchagent/fetchagent/fetch/audit"
 	"github.com/fetchagent/fetchagent/fetch/selection"
 	"github.com/fetchagent/fetchagent/finding"
+	"github.com/fetchagent/fetchagent/internal/lab/sim"
 	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
@@ -101,7 +103,7 @@ func (r *Reproduction) Verdict() Verdict {
 }
 
 // Reproduce plays a fault. The result is the same each time.
-func (f Fault) Reproduce() (*Reproduction, error) {
+func (f Fault) Reproduce(ctx context.Context) (*Reproduction, error) {
 	host, err := probe.Builtin(f.Host)
 	if err != nil {
 		return nil, err
@@ -116,8 +118,8 @@ func (f Fault) Reproduce() (*Reproduction, error) {
 	}
 	var runs []Run
 	for _, project := range servers {
-		for _, policy := range [...]fetch.Policy{fetch.Stock, fetch.Device} {
-			run, err := f.play(host, project, policy)
+		for _, policy := range [...]sim.Policy{sim.StockAllGPUs, sim.Device} {
+			run, err := f.stage(ctx, host, project, policy)
 			if err != nil {
 				return nil, err
 			}

@@ -3,10 +3,19 @@ package faults
 import (
 	"slices"
 
+	"cmp"
+	"context"
+	"math"
+
+	"github.com/fetchagent/fetchagent/fetch"
 	"github.com/fetchagent/fetchagent/fetch/audit"
 	"github.com/fetchagent/fetchagent/fetch/selection"
 	"github.com/fetchagent/fetchagent/finding"
+	"github.com/fetchagent/fetchagent/internal/client/engine"
+	"github.com/fetchagent/fetchagent/internal/client/state"
 	"github.com/fetchagent/fetchagent/internal/diagnose/rules"
+	"github.com/fetchagent/fetchagent/internal/lab/sim"
+	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
@@ -38,8 +47,89 @@ type Sighting struct {
 	At float64
 }
 
+// olderVersion is what an older server says that it is.
+const olderVersion = 701
+
+// staging is a fault on the virtual host. The fault's project is the first of the scenario.
+type staging struct {
+	Fault
+	world      *sim.World
+	model      *selection.Project
+	ours       bool
+	history    audit.History
+	run        Run
+	finishedAt map[string]float64 // by task
+	// batchAt is when the first task of the latest batch was sent; 0 until then.
+	batchAt float64
+}
+
+func (f Fault) scenario(host probe.Host, model *selection.Project) *sim.Scenario {
+	s := &sim.Scenario{Host: host, Seconds: f.Seconds, Buffer: fetch.Buffer{Min: f.bufferDays * day, Extra: f.bufferDays * day / 10}}
+	attach := func(model *selection.Project, second bool) {
+		p := sim.Project{Model: model, Share: 100, Refill: math.Inf(1), KnowsHost: true}
+		if second {
+			p.AttachAt = 10
+		}
+		s.Projects = append(s.Projects, p)
+	}
+	if attach(model, f.rivalFirst); f.rival != nil {
+		attach(f.rival(host.System.Platform), !f.rivalFirst)
+	}
+	return s
+}
+
+func (f Fault) stage(ctx context.Context, host probe.Host, model *selection.Project, policy sim.Policy) (Run, error) {
+	w, err := sim.NewWorld(f.scenario(host, model), policy)
+	if err != nil {
+		return Run{}, err
+	}
+	p := &staging{
+		Fault: f, world: w, model: model, ours: policy == sim.Device, finishedAt: map[string]float64{},
+		history: audit.History{Speeds: map[wire.VersionID]float64{}, Lost: map[string]wire.Resource{}},
+	}
+	w.Script = sim.Script{Serve: p.serve, Fate: p.fate, Ran: p.ran}
+	err = w.Run(ctx, f.Seconds)
+	p.sumUp()
+	return p.run, err
+}
+
+func (p *staging) fate(t *engine.Task) (flops float64, crashes bool) {
+	class := t.Version.PlanClass
+	return p.speeds[class], p.crashes != nil && p.crashes(class, t.Cards()[0])
+}
+
+// serve audits each exchange with the fault's project.
+func (p *staging) serve(project int, call *engine.Call) (reply *wire.Reply, arrives bool) {
+	w, req := p.world, call.Request
+	if project > 0 {
+		return w.Handle(project, call), true
+	}
+	if p.batches > 0 && w.Server(0).Unsent("") == 0 && len(req.Held.Tasks) == 0 {
+		p.batches, p.batchAt = p.batches-1, 0
+		_ = w.Server(0).AddJobs(p.model.Jobs[0]) // the server was made with these jobs
+	}
+	x := audit.Exchange{Request: req, Reply: w.Handle(0, call), Host: &w.Host, Ours: p.ours, History: p.history}
+	if p.model.Config.Older != (selection.Older{}) {
+		x.Reply.SchedulerVersion = olderVersion
+	}
+	// The project's description holds until the first reply has changed its database.
+	if p.run.Requests++; p.run.Requests == 1 {
+		x.Project = p.model
+	}
+	result := audit.Check(x)
+	if p.loses != nil && p.loses(req, result.Tasks) {
+		p.loses, p.run.Lost = nil, len(result.Tasks)
+		for _, t := range result.Tasks {
+			p.history.Lost[t.Result.Name] = t.Resource()
+		}
+		return x.Reply, false
+	}
+	p.note(result)
+	return x.Reply, true
+}
+
 // note takes account of a reply that arrived.
-func (p *player) note(result audit.Result) {
+func (p *staging) note(result audit.Result) {
 	r := &p.run
 	for _, t := range result.Tasks {
 		i := slices.IndexFunc(r.Received, func(got Received) bool { return got.Version == t.Version.VersionID })
@@ -48,7 +138,7 @@ func (p *player) note(result audit.Result) {
 		}
 		r.Received[i].Tasks++
 		if p.batchAt == 0 {
-			p.batchAt = p.now
+			p.batchAt = p.world.Clock()
 		}
 	}
 	for _, f := range rules.OfExchange(result) {
@@ -59,41 +149,42 @@ func (p *player) note(result audit.Result) {
 			r.Harms[SilentRefusals]++
 		}
 		if (f.Severity != finding.Info || f.Code == p.Code) && !slices.ContainsFunc(r.Findings, func(s Sighting) bool { return s.Code == f.Code }) {
-			r.Findings = append(r.Findings, Sighting{f, p.now - epoch})
+			r.Findings = append(r.Findings, Sighting{f, p.world.Clock() - sim.Epoch})
 		}
 	}
 }
 
-func (p *player) noteEnd(x execution) {
-	if x.crashes {
+func (p *staging) ran(run state.Run) {
+	switch {
+	case run.Project != sim.URL(0):
+	case run.Outcome == state.Failed:
 		p.run.Harms[Failed]++
-		return
-	}
-	p.run.Finished++
-	p.inTime[x.task.Name] = p.now <= x.task.Deadline
-	p.history.Speeds[x.task.Version] = x.task.FLOP / x.task.ElapsedAt(p.now)
-	if p.Harm == Overrun {
-		p.run.BatchSeconds = p.now - p.batchAt
+	case run.Outcome == state.Finished:
+		p.run.Finished++
+		p.finishedAt[run.Name], p.history.Speeds[run.Version] = run.End, p.speeds[run.Version.PlanClass]
+		if p.Harm == Overrun {
+			p.run.BatchSeconds = run.End - p.batchAt
+		}
 	}
 }
 
 // sumUp adds the harms that show only at the end.
-func (p *player) sumUp() {
-	r, server := &p.run, p.servers[projectURL]
-	for len(p.running) > 0 {
-		p.stop(0)
+func (p *staging) sumUp() {
+	r := &p.run
+	r.Busy = map[string]float64{}
+	for _, track := range p.world.Result().Devices[1:] {
+		for _, seconds := range track.Busy {
+			r.Busy[track.Card.ID] += seconds
+		}
+		r.Harms[IdleGPU] += p.Seconds - r.Busy[track.Card.ID]
 	}
-	server.Advance(p.now)
-	for _, t := range server.Tasks() {
+	for _, t := range p.world.Server(0).Tasks() {
 		switch {
 		case t.State == selection.Expired:
 			r.Harms[Expired]++
-		case t.Deadline < p.now && !p.inTime[t.Name]:
+		case t.Deadline < cmp.Or(p.finishedAt[t.Name], p.world.Clock()):
 			r.Harms[Late]++
 		}
-	}
-	for _, card := range p.host.Devices {
-		r.Harms[IdleGPU] += p.Seconds - r.Busy[card.ID]
 	}
 	total, fastest := 0.0, 0.0
 	for _, flops := range p.speeds {

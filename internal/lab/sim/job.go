@@ -31,7 +31,7 @@ type job struct {
 	checkpointed bool
 }
 
-func (w *world) receive(s *site, t *engine.Task) {
+func (w *World) receive(s *site, t *engine.Task) {
 	j := &job{task: t, site: s, version: s.version(t.Version), reportedAt: never}
 	w.jobs = append(w.jobs, j)
 	if t.End == nil {
@@ -55,7 +55,7 @@ func (j *job) setWaiting(waiting bool) {
 func (j *job) portion() float64 { return min(j.usage.GPUs, 1) }
 
 // start runs a task where the engine has put it, and finds out whether it can run there.
-func (w *world) start(j *job) {
+func (w *World) start(j *job) {
 	abilities := j.site.versions[j.version].on
 	j.usage = fetch.UsageOf(j.task.Occupies(""))
 	j.since, j.flops, j.on, j.unfit, j.checkpointed = w.now, abilities[cpus].flops, j.on[:0], false, false
@@ -64,6 +64,10 @@ func (w *world) start(j *job) {
 		j.on, j.flops = append(j.on, d), j.flops+abilities[d].flops*j.portion()
 		shared := w.loads[d].memory > 0
 		j.unfit = j.unfit || !abilities[d].runs || shared && !fitsBoard(w.loads[d].memory+j.task.GPURAM, card)
+	}
+	if w.Fate != nil {
+		flops, crashes := w.Fate(j.task)
+		j.size, j.flops, j.unfit = j.task.FLOP, flops, j.unfit || crashes
 	}
 	seconds := (j.size - j.done) / j.flops
 	if j.unfit {
@@ -85,7 +89,7 @@ func (w *world) start(j *job) {
 func (j *job) doneAt(now float64) float64 { return min(j.done+j.flops*(now-j.since), j.size) }
 
 // halt takes a task off its devices, if it is on any. It keeps its progress.
-func (w *world) halt(j *job) {
+func (w *World) halt(j *job) {
 	if i := slices.Index(w.running, j); i >= 0 {
 		w.running = slices.Delete(w.running, i, i+1)
 		w.occupy(j, -1)
@@ -95,7 +99,7 @@ func (w *world) halt(j *job) {
 	}
 }
 
-func (w *world) finish(j *job) {
+func (w *World) finish(j *job) {
 	w.halt(j)
 	j.setWaiting(false)
 	exit := engine.Exit{Outcome: state.Finished, End: state.End{Outputs: outputs}}
@@ -104,31 +108,31 @@ func (w *world) finish(j *job) {
 	} else {
 		j.done = j.size
 	}
-	w.engine.Exited(j.task, exit, w.clock())
+	w.Engine.Exited(j.task, exit, w.Clock())
 }
 
 // outputs gives each task something to upload, which an outage then holds up.
 var outputs = []wire.File{{Name: "out"}}
 
-func (w *world) reportProgress() {
+func (w *World) reportProgress() {
 	w.progressAt = w.now + progressSeconds
 	for _, j := range w.running {
 		// Only the first checkpoint changes what the engine does.
 		first := !j.checkpointed && !j.unfit && w.now-j.since >= progressSeconds
 		j.checkpointed = j.checkpointed || first
-		w.engine.Progressed(j.task, engine.Progress{Fraction: j.doneAt(w.now) / j.size, Checkpointed: first}, w.clock())
+		w.Engine.Progressed(j.task, engine.Progress{Fraction: j.doneAt(w.now) / j.size, Checkpointed: first}, w.Clock())
 	}
 }
 
-// result judges every task. One that is still held counts for the work done on
+// Result judges every task. One that is still held counts for the work done on
 // it, unless it has missed its deadline or could no longer meet it.
-func (w *world) result() Result {
+func (w *World) Result() Result {
 	r := Result{Counts: w.counts, Devices: w.tracks(), ProjectFLOP: make([]float64, len(w.sites))}
 	for _, j := range w.running {
-		j.done = j.doneAt(w.now)
+		j.done, j.since = j.doneAt(w.now), w.now
 	}
 	for _, j := range w.jobs[1:] {
-		deadline, end := j.task.Deadline-epoch, j.task.End
+		deadline, end := j.task.Deadline-Epoch, j.task.End
 		switch {
 		case j.crashed:
 			r.Failed++
@@ -145,13 +149,13 @@ func (w *world) result() Result {
 		}
 	}
 	for _, s := range w.sites {
-		r.Expired += s.expired(w.clock())
+		r.Expired += s.expired(w.Clock())
 	}
 	r.ShareDistance = w.shareDistance(&r)
 	return r
 }
 
-func (w *world) shareDistance(r *Result) (distance float64) {
+func (w *World) shareDistance(r *Result) (distance float64) {
 	shares := 0.0
 	for _, p := range w.Projects {
 		shares += p.Share

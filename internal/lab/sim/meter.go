@@ -3,6 +3,8 @@ package sim
 import (
 	"math"
 
+	"slices"
+
 	"github.com/fetchagent/fetchagent/probe"
 )
 
@@ -96,7 +98,7 @@ func (m *meter) occupy(j *job, n int) {
 const rounding = 0.011
 
 // measure accounts for the time from now until the next event.
-func (w *world) measure(until float64) {
+func (w *World) measure(until float64) {
 	anyIdle := false
 	for d := range w.loads {
 		l := &w.loads[d]
@@ -131,7 +133,7 @@ func (w *world) measure(until float64) {
 // findWork moves from idle to starved as much as a project has work for: tasks
 // that wait on the host and, while it is up, unsent jobs. No more count than
 // could run at once under app_config.xml and the project's total limit on tasks.
-func (w *world) findWork(s *site) {
+func (w *World) findWork(s *site) {
 	places := min(room(s.AppConfig.ProjectMaxConcurrent, s.running), room(s.model.Config.Limits.Total.Tasks, s.running))
 	spares := w.spare[s.index]
 	for i, a := range s.apps {
@@ -169,11 +171,13 @@ func room(limit, running int) int {
 }
 
 func (m *meter) tracks() []Track {
-	for d := range m.records {
-		track := &m.records[d]
+	tracks := slices.Clone(m.records)
+	for d := range tracks {
+		track := &tracks[d]
+		track.Busy = slices.Clone(track.Busy)
 		for i := range track.Timeline {
 			track.add(&track.Timeline[i], 1)
 		}
 	}
-	return m.records
+	return tracks
 }

@@ -43,6 +43,10 @@ type Project struct {
 	Model     *selection.Project
 	Share     float64
 	AppConfig appconfig.AppConfig
+	// AttachAt is when it is first asked for work.
+	AttachAt float64
+	// KnowsHost keeps the model's records of the host, which otherwise is new to it.
+	KnowsHost bool
 
 	// Refill is the mean time after which the catalog's jobs are queued again.
 	// With 0 they never run out, and with infinity they are queued once.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/fetchagent/fetchagent/fetch/selection"
 	"github.com/fetchagent/fetchagent/internal/client/engine"
+	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
 // site is a project during one run.
@@ -29,7 +30,26 @@ type appTally struct {
 	unsent, received, running int
 }
 
-func (w *world) newSite(i int) (*site, error) {
+// URL returns the master URL of a scenario's project.
+func URL(project int) string { return fmt.Sprintf("http://project%d.invalid/", project+1) }
+
+// Server returns a project's server.
+func (w *World) Server(project int) *selection.Server { return w.sites[project].server }
+
+// Handle has a project's server answer a call.
+func (w *World) Handle(project int, call *engine.Call) *wire.Reply {
+	call.Request.Authenticator = accountKey
+	return w.Server(project).Handle(call.Request, w.Clock())
+}
+
+func (w *World) serve(project int, call *engine.Call) (reply *wire.Reply, arrives bool) {
+	if w.Serve != nil {
+		return w.Serve(project, call)
+	}
+	return w.Handle(project, call), !w.losesReply(project, w.now)
+}
+
+func (w *World) newSite(i int) (*site, error) {
 	p := &w.projects[i]
 	server, err := selection.NewServer(p.model, stream(w.Seed, forServer, i))
 	if err != nil {
@@ -37,7 +57,7 @@ func (w *world) newSite(i int) (*site, error) {
 	}
 	s := &site{
 		projectTruth: p, index: i, server: server,
-		url:         fmt.Sprintf("http://project%d.invalid/", i+1),
+		url:         URL(i),
 		preferences: fmt.Sprintf("<resource_share>%f</resource_share>", p.Share),
 		waiting:     make([]int, len(p.versions)), undelivered: map[string]bool{},
 	}
@@ -76,14 +96,13 @@ func (s *site) transfer() *engine.TransferFailure {
 }
 
 // answer ends a scheduler request.
-func (s *site) answer(w *world, call *engine.Call) {
+func (s *site) answer(w *World, call *engine.Call) {
 	w.counts.Requests++
 	if s.down {
-		w.engine.Failed(call, engine.CallFailure{}, w.clock())
+		w.Engine.Failed(call, engine.CallFailure{}, w.Clock())
 		return
 	}
-	call.Request.Authenticator = accountKey
-	reply := s.server.Handle(call.Request, w.clock())
+	reply, arrives := w.serve(s.index, call)
 	s.countUnsent()
 	for _, ack := range reply.Acks {
 		if t := call.Project.Task(ack.Name); t != nil {
@@ -91,17 +110,21 @@ func (s *site) answer(w *world, call *engine.Call) {
 			j.reportedAt = min(j.reportedAt, w.now)
 		}
 	}
-	if w.losesReply(s.index, w.now) {
+	if !arrives {
 		for i := range reply.Results {
 			s.undelivered[reply.Results[i].Name] = true
 		}
-		w.engine.Failed(call, engine.CallFailure{Delivered: true}, w.clock())
+		w.Engine.Failed(call, engine.CallFailure{Delivered: true}, w.Clock())
 		return
 	}
 	reply.ProjectPreferences = s.withShare(reply.ProjectPreferences)
-	for _, t := range w.engine.Replied(call, reply, w.clock()).New {
+	receipt := w.Engine.Replied(call, reply, w.Clock())
+	for _, t := range receipt.New {
 		delete(s.undelivered, t.Name)
 		w.receive(s, t)
+	}
+	if w.Replied != nil {
+		w.Replied(call, reply, receipt)
 	}
 }
 

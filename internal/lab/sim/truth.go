@@ -13,8 +13,8 @@ import (
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
-// epoch is the start on the engine's clock, in Unix seconds.
-const epoch = 1.8e9
+// Epoch is the start on the engine's clock, in Unix seconds.
+const Epoch = 1.8e9
 
 const (
 	accountKey = "simulated"
@@ -73,10 +73,12 @@ func newTruth(s *Scenario) (*truth, error) {
 	return t, nil
 }
 
-// freshModel returns the project as a host that it has never seen finds it.
+// freshModel returns the project as the host finds it.
 func (p *Project) freshModel() *selection.Project {
 	m := *p.Model
-	m.InProgress, m.Records, m.Host, m.User.Key = nil, nil, selection.Host{}, ""
+	if m.InProgress, m.User.Key = nil, ""; !p.KnowsHost {
+		m.Records, m.Host = nil, selection.Host{}
+	}
 	m.Jobs = slices.Clone(m.Jobs)
 	for i := range m.Jobs {
 		if jobs := &m.Jobs[i]; p.Refill == 0 && jobs.Count > 0 {
@@ -89,7 +91,7 @@ func (p *Project) freshModel() *selection.Project {
 // testVersions holds each version's plan class against each device by itself.
 func (t *truth) testVersions(p *projectTruth) error {
 	for d, card := range t.devices {
-		prediction, err := selection.Predict(p.model, describeAlone(t.Host, card), epoch, nil)
+		prediction, err := selection.Predict(p.model, describeAlone(t.Host, card), Epoch, nil)
 		if err != nil {
 			return err
 		}

@@ -8,8 +8,10 @@ import (
 	"slices"
 
 	"github.com/fetchagent/fetchagent/appconfig"
+	"github.com/fetchagent/fetchagent/fetch"
 	"github.com/fetchagent/fetchagent/internal/client/engine"
 	"github.com/fetchagent/fetchagent/internal/client/state"
+	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
 // How long things take.
@@ -24,10 +26,13 @@ const (
 // maxTasks bounds the memory of one run, to about a gigabyte.
 const maxTasks = 1_000_000
 
-// world is one policy's run: it carries out the engine's actions, and tells it what comes of them.
-type world struct {
+// World is the virtual host, under one policy: it carries out the engine's
+// actions, and tells it what comes of them.
+type World struct {
 	*truth
-	engine *engine.Engine
+	Script
+	Engine *engine.Engine
+	config engine.Config
 	now    float64
 	agenda agenda
 
@@ -39,41 +44,72 @@ type world struct {
 	counts Counts
 }
 
+// Script stages and watches what a scenario cannot describe. Any of it may be nil.
+type Script struct {
+	// Serve stands in for [World.Handle], and for chance in losing the reply.
+	Serve func(project int, call *engine.Call) (reply *wire.Reply, arrives bool)
+	// Replied is told what the engine made of a reply.
+	Replied func(*engine.Call, *wire.Reply, engine.Receipt)
+	// Fate gives the speed of a task that is starting, which then is just as large as
+	// its project says, and whether it crashes although its cards meet its plan class.
+	Fate func(*engine.Task) (flops float64, crashes bool)
+	// Ran is told of each run that has ended.
+	Ran func(state.Run)
+}
+
+// NewWorld returns a scenario at its start.
+func NewWorld(s *Scenario, policy Policy) (*World, error) {
+	facts, err := newTruth(s)
+	if err != nil {
+		return nil, err
+	}
+	return newWorld(facts, policy)
+}
+
 func play(ctx context.Context, facts *truth, policy Policy) (Result, error) {
 	w, err := newWorld(facts, policy)
+	if err == nil {
+		err = w.Run(ctx, w.Seconds)
+	}
 	if err != nil {
 		return Result{}, err
 	}
+	return w.Result(), nil
+}
+
+// Run lets some seconds pass.
+func (w *World) Run(ctx context.Context, seconds float64) error {
+	end := w.now + seconds
 	var actions []engine.Action
-	for steps, still := 0, 0; w.now < w.Seconds; steps++ {
+	for steps, still := 0, 0; w.now < end; steps++ {
 		switch {
 		case steps%1024 == 0 && ctx.Err() != nil:
-			return Result{}, ctx.Err()
+			return ctx.Err()
 		case len(w.jobs) > maxTasks:
-			return Result{}, fmt.Errorf("more than %d tasks; simulate fewer days or longer jobs", maxTasks)
+			return fmt.Errorf("more than %d tasks; simulate fewer days or longer jobs", maxTasks)
 		case still > maxTasks:
-			return Result{}, errors.New("the engine does not let time pass")
+			return errors.New("the engine does not let time pass")
 		}
-		pending, wake := w.engine.Step(w.clock())
+		pending, wake := w.Engine.Step(w.Clock())
 		actions = append(actions[:0], pending...)
 		w.takeChanges()
 		for i := range actions {
 			w.carryOut(&actions[i])
 		}
 		before := w.now
-		if w.advance(wake - epoch); w.now > before {
+		if w.advance(min(wake-Epoch, end)); w.now > before {
 			still = 0
 		}
 		still++
 	}
-	return w.result(), nil
+	w.takeChanges()
+	return nil
 }
 
-func newWorld(facts *truth, policy Policy) (*world, error) {
-	w := &world{truth: facts, jobs: []*job{nil}, meter: newMeter(facts)}
+func newWorld(facts *truth, policy Policy) (*World, error) {
+	w := &World{truth: facts, jobs: []*job{nil}, meter: newMeter(facts)}
 	cfg := policy.config()
 	cfg.Prefs, cfg.Setups, cfg.Random = appconfig.DefaultPreferences(), map[string]engine.Setup{}, stream(w.Seed, forAgent).Float64
-	cfg.Prefs.WorkBufMinDays, cfg.Prefs.WorkBufAdditionalDays = w.Buffer.Min/day, w.Buffer.Extra/day
 	stored := &state.State{Host: state.Host{CPID: "simulated", Name: "simulated"}}
 	for i := range w.projects {
 		s, err := w.newSite(i)
@@ -82,19 +118,33 @@ func newWorld(facts *truth, policy Policy) (*world, error) {
 		}
 		w.sites = append(w.sites, s)
 		cfg.Setups[s.url] = engine.Setup{Apps: s.AppConfig}
-		stored.Projects = append(stored.Projects, state.Project{URL: s.url, Account: state.Account{ProjectPreferences: s.preferences}})
+		record := state.Project{URL: s.url, Account: state.Account{ProjectPreferences: s.preferences}}
+		if s.KnowsHost {
+			record.HostID, record.Seqno = 1, 1
+		}
+		if s.AttachAt > 0 {
+			record.NoNewWork = true
+			w.after(s.AttachAt, func() { w.Engine.SetWork(w.Engine.Project(s.url), "", true, w.Clock()) })
+		}
+		stored.Projects = append(stored.Projects, record)
 	}
-	w.engine = engine.New(stored, w.Host, cfg, w.clock())
-	w.engine.SetConditions(engine.Conditions{DiskTotal: diskBytes, DiskFree: diskBytes})
+	w.config, w.Engine = cfg, engine.New(stored, w.Host, cfg, w.Clock())
+	w.SetBuffer(w.Buffer)
+	w.Engine.SetConditions(engine.Conditions{DiskTotal: diskBytes, DiskFree: diskBytes})
 	return w, nil
 }
 
-// clock returns the time as the engine and the servers read it.
-func (w *world) clock() float64 { return epoch + w.now }
+// SetBuffer changes the volunteer's buffer.
+func (w *World) SetBuffer(b fetch.Buffer) {
+	w.config.Prefs.WorkBufMinDays, w.config.Prefs.WorkBufAdditionalDays = b.Min/day, b.Extra/day
+	w.Engine.Configure(w.config, w.Clock())
+}
 
-// advance goes on to the next event or, if that is sooner, to when the engine wants to wake.
-func (w *world) advance(wake float64) {
-	next := min(wake, w.Seconds)
+// Clock returns the time as the engine and the servers read it.
+func (w *World) Clock() float64 { return Epoch + w.now }
+
+// advance goes on to the next event or, if that is sooner, to the time given.
+func (w *World) advance(next float64) {
 	if len(w.agenda.events) > 0 {
 		next = min(next, w.agenda.events[0].at)
 	}
@@ -110,71 +160,43 @@ func (w *world) advance(wake float64) {
 	}
 }
 
-func (w *world) carryOut(a *engine.Action) {
+func (w *World) carryOut(a *engine.Action) {
 	switch t := a.Task; a.Kind {
 	case engine.Contact:
 		call := a.Call
 		w.after(requestSeconds, func() { w.siteOf(call.Project).answer(w, call) })
 	case engine.Download:
-		w.after(transferSeconds, func() { w.engine.Downloaded(t, w.siteOf(t.Owner()).transfer(), w.clock()) })
+		w.after(transferSeconds, func() { w.Engine.Downloaded(t, w.siteOf(t.Owner()).transfer(), w.Clock()) })
 	case engine.Upload:
-		w.after(transferSeconds, func() { w.engine.Uploaded(t, w.siteOf(t.Owner()).transfer(), w.clock()) })
+		w.after(transferSeconds, func() { w.Engine.Uploaded(t, w.siteOf(t.Owner()).transfer(), w.Clock()) })
 	case engine.Start:
 		w.start(w.jobs[t.Serial])
 	case engine.Suspend:
 		w.halt(w.jobs[t.Serial])
 	case engine.Quit, engine.Abort:
 		w.halt(w.jobs[t.Serial])
-		w.after(0, func() { w.engine.Exited(t, engine.Exit{Outcome: state.Stopped}, w.clock()) })
+		w.after(0, func() { w.Engine.Exited(t, engine.Exit{Outcome: state.Stopped}, w.Clock()) })
 	case engine.Discard:
-		w.engine.Discarded(a.Project, a.Files)
+		w.Engine.Discarded(a.Project, a.Files)
 	case engine.Cancel, engine.Release, engine.Forget:
 	}
 }
 
-func (w *world) siteOf(p *engine.Project) *site {
+func (w *World) siteOf(p *engine.Project) *site {
 	return w.sites[slices.IndexFunc(w.sites, func(s *site) bool { return s.url == p.URL })]
 }
 
 // takeChanges notes the tasks that the engine has given up without running them.
-func (w *world) takeChanges() {
-	for _, t := range w.engine.Changes().Tasks {
+func (w *World) takeChanges() {
+	for _, t := range w.Engine.Changes().Tasks {
 		if t.End != nil {
 			w.jobs[t.Serial].setWaiting(false)
 		}
 	}
-	w.engine.Stored()
-}
-
-type event struct {
-	at     float64
-	order  int // events of one instant happen in the order in which they were planned
-	happen func()
-}
-
-// agenda is a heap of events, the next first.
-type agenda struct {
-	events  []*event
-	planned int
-}
-
-func (a *agenda) Len() int      { return len(a.events) }
-func (a *agenda) Swap(i, j int) { a.events[i], a.events[j] = a.events[j], a.events[i] }
-func (a *agenda) Push(e any)    { a.events = append(a.events, e.(*event)) }
-
-func (a *agenda) Less(i, j int) bool {
-	x, y := a.events[i], a.events[j]
-	return x.at < y.at || x.at == y.at && x.order < y.order
-}
-
-func (a *agenda) Pop() any {
-	last := a.events[len(a.events)-1]
-	a.events = a.events[:len(a.events)-1]
-	return last
-}
-
-func (w *world) after(seconds float64, happen func()) {
-	w.agenda.planned++
-	// Rounded as the engine's clock is, or it could be woken a hair before its time.
-	heap.Push(&w.agenda, &event{w.clock() + seconds - epoch, w.agenda.planned, happen})
+	if w.Ran != nil {
+		for _, run := range w.Engine.Changes().Runs {
+			w.Ran(run)
+		}
+	}
+	w.Engine.Stored()
 }
