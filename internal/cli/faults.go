@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fetchagent/fetchagent/internal/lab/faults"
-	"github.com/fetchagent/fetchagent/internal/render"
+	"github.com/fetchagent/fetchagent/internal/text/output"
 )
 
 func newFaults(g *globals) *cobra.Command {
@@ -43,9 +43,9 @@ It shows what each got, and what the audit found. No GPU or network is needed.`,
 				played = append(played, r)
 			}
 			if len(args) == 1 {
-				return g.print(cmd, render.NewFault(played[0]))
+				return g.print(cmd, newFaultView(played[0]))
 			}
-			return g.print(cmd, render.NewFaults(played))
+			return g.print(cmd, faultsView{output.List(played, newFaultView)})
 		},
 	}
 }

@@ -14,7 +14,6 @@ import (
 
 	"github.com/fetchagent/fetchagent/fetch"
 	"github.com/fetchagent/fetchagent/internal/lab/sim"
-	"github.com/fetchagent/fetchagent/internal/render"
 	"github.com/fetchagent/fetchagent/internal/sys/atomicfile"
 )
 
@@ -63,7 +62,7 @@ A project is a folder as for explain and serve, or "demo", followed by settings:
 			if err != nil {
 				return err
 			}
-			view := render.NewSimulation(fleet, f.recipe.Seed)
+			view := newSimulationView(fleet, f.recipe.Seed)
 			if f.page != "" {
 				if err := f.writePage(cmd.Context(), view, fleet); err != nil {
 					return err
@@ -167,7 +166,7 @@ func (f *simulateFlags) scenario(cmd *cobra.Command, g *globals) (*sim.Scenario,
 }
 
 // writePage shows the one host or, of many, those on which the device policy does best and worst.
-func (f *simulateFlags) writePage(ctx context.Context, view *render.Simulation, fleet sim.Fleet) error {
+func (f *simulateFlags) writePage(ctx context.Context, view *simulationView, fleet sim.Fleet) error {
 	shown := fleet
 	if len(fleet) > 1 {
 		shown = nil
@@ -180,7 +179,7 @@ func (f *simulateFlags) writePage(ctx context.Context, view *render.Simulation, 
 		}
 	}
 	var page bytes.Buffer
-	if err := view.WritePage(&page, shown); err != nil {
+	if err := view.page(shown).Write(&page); err != nil {
 		return err
 	}
 	return atomicfile.Write(f.page, page.Bytes(), 0o644)

@@ -17,3 +17,8 @@ func writeFindings(w io.Writer, indent string, findings []finding.Finding) {
 		}
 	}
 }
+
+// WriteFindings lists findings for a terminal.
+func WriteFindings(w io.Writer, indent string, findings []finding.Finding) {
+	writeFindings(w, indent, findings)
+}

@@ -52,7 +52,7 @@ func (p page) Seconds() float64 { return float64(p.Window.Step * activity.Column
 
 func (p page) WholeDay() bool { return p.Seconds() == activity.Day }
 
-func (page) ViewBox() string { return fmt.Sprintf("0 0 %d %d", activity.Columns, render.TrackHeight) }
+func (page) ViewBox() string { return fmt.Sprintf("0 0 %d %d", activity.Columns, TrackHeight) }
 
 func (p page) Found(s finding.Severity) (n int) {
 	for _, f := range p.Findings {
@@ -106,7 +106,7 @@ func newTrack(d render.DeviceOverview) (t track) {
 			recorded[x], used[x] = 1, *use
 		}
 	}
-	t.Recorded, t.Used = render.StepArea(recorded), render.StepArea(used)
+	t.Recorded, t.Used = StepArea(recorded), StepArea(used)
 	for x, n := range d.Failures {
 		if t.Failed += n; n > 0 {
 			t.Failures = append(t.Failures, mark{At: along(float64(x) + 0.5), Label: fmt.Sprint(n, " failed")})

@@ -1,4 +1,4 @@
-package render
+package cli
 
 import (
 	"fmt"
@@ -9,6 +9,7 @@ import (
 
 	"github.com/fetchagent/fetchagent/finding"
 	"github.com/fetchagent/fetchagent/internal/lab/faults"
+	"github.com/fetchagent/fetchagent/internal/render"
 	"github.com/fetchagent/fetchagent/internal/text/output"
 	"github.com/fetchagent/fetchagent/internal/text/words"
 	"github.com/fetchagent/fetchagent/probe"
@@ -81,8 +82,8 @@ var faultHarms = [...]struct{ key, label string }{
 	faults.Overrun:        {"overrun_seconds", "time beyond the best split"},
 }
 
-// Fault is the view of `faults NAME`.
-type Fault struct {
+// faultView is the view of `faults NAME`.
+type faultView struct {
 	Name     faults.Name `json:"name"`
 	Reported string      `json:"reported"`
 	Host     string      `json:"host"`
@@ -91,13 +92,13 @@ type Fault struct {
 	Code    finding.Code   `json:"code"`
 	Measure string         `json:"measure"`
 	Verdict faults.Verdict `json:"verdict"`
-	Runs    []FaultRun     `json:"runs"`
+	Runs    []faultRun     `json:"runs"`
 
 	played *faults.Reproduction
 }
 
-// FaultRun is how one client fared.
-type FaultRun struct {
+// faultRun is how one client fared.
+type faultRun struct {
 	Client   string             `json:"client"` // "stock" or "fetchagent"
 	Server   string             `json:"server"` // "older" or "today"
 	Requests int                `json:"requests"`
@@ -108,14 +109,14 @@ type FaultRun struct {
 	run faults.Run
 }
 
-// NewFault makes the view of a reproduction.
-func NewFault(r *faults.Reproduction) Fault {
-	view := Fault{
+// newFaultView makes the view of a reproduction.
+func newFaultView(r *faults.Reproduction) faultView {
+	view := faultView{
 		Name: r.Name, Reported: faultStories[r.Name].reported, Host: r.Host, Seconds: r.Seconds,
 		Code: r.Code, Measure: faultHarms[r.Harm].key, Verdict: r.Verdict(), played: r,
 	}
 	for i, run := range append([]faults.Run{r.Stock, r.Ours}, r.Today...) {
-		v := FaultRun{
+		v := faultRun{
 			Client: [...]string{"stock", "fetchagent"}[i%2], Server: "today", Requests: run.Requests, Finished: run.Finished,
 			Harms: map[string]float64{}, run: run,
 			Findings: output.List(run.Findings, func(s faults.Sighting) finding.Finding { return s.Finding }),
@@ -140,10 +141,10 @@ func harmAmount(harm faults.Harm, run faults.Run) string {
 	return words.Decimal(run.Harms[harm], 0)
 }
 
-func (f Fault) verdict() string { return strings.ReplaceAll(string(f.Verdict), "-", " ") }
+func (f faultView) verdict() string { return strings.ReplaceAll(string(f.Verdict), "-", " ") }
 
 // WriteText implements the view.
-func (f Fault) WriteText(w io.Writer) {
+func (f faultView) WriteText(w io.Writer) {
 	r, story := f.played, faultStories[f.Name]
 	output.Wrapped(w, "Reported: ", story.reported)
 	cards := words.And(output.List(r.Cards, func(d probe.Device) string { return d.Name.Value }))
@@ -164,7 +165,7 @@ func (f Fault) WriteText(w io.Writer) {
 			fmt.Fprintf(w, "\nThe audit finds nothing wrong in %s exchanges.\n", whose)
 		} else {
 			fmt.Fprintf(w, "\nThe audit of %s exchanges (the first finding of each kind):\n", whose)
-			writeFindings(w, "  ", run.Findings)
+			render.WriteFindings(w, "  ", run.Findings)
 		}
 	}
 	fmt.Fprintln(w)
@@ -172,9 +173,9 @@ func (f Fault) WriteText(w io.Writer) {
 		harmAmount(r.Harm, r.Ours), harmAmount(r.Harm, r.Stock), r.Ours.Finished, r.Stock.Finished, story.remedy))
 }
 
-func (f Fault) rows() (rows [][]string) {
+func (f faultView) rows() (rows [][]string) {
 	row := func(label string, cell func(faults.Run) string) {
-		rows = append(rows, append([]string{label}, output.List(f.Runs, func(r FaultRun) string { return cell(r.run) })...))
+		rows = append(rows, append([]string{label}, output.List(f.Runs, func(r faultRun) string { return cell(r.run) })...))
 	}
 	row("requests", func(r faults.Run) string { return strconv.Itoa(r.Requests) })
 	var versions []wire.VersionID
@@ -202,28 +203,25 @@ func (f Fault) rows() (rows [][]string) {
 	}
 	for i, words := range faultHarms {
 		harm := faults.Harm(i)
-		if harm == f.played.Harm || harm < faults.IdleGPU && slices.ContainsFunc(f.Runs, func(r FaultRun) bool { return r.run.Harms[harm] > 0 }) {
+		if harm == f.played.Harm || harm < faults.IdleGPU && slices.ContainsFunc(f.Runs, func(r faultRun) bool { return r.run.Harms[harm] > 0 }) {
 			row(words.label, func(r faults.Run) string { return harmAmount(harm, r) })
 		}
 	}
 	return rows
 }
 
-// Faults is the view of `faults`.
-type Faults struct {
-	Faults []Fault `json:"faults"`
+// faultsView is the view of `faults`.
+type faultsView struct {
+	Faults []faultView `json:"faults"`
 }
 
-// NewFaults makes the list of faults.
-func NewFaults(played []*faults.Reproduction) Faults { return Faults{output.List(played, NewFault)} }
-
 // WriteText implements the view.
-func (l Faults) WriteText(w io.Writer) {
+func (l faultsView) WriteText(w io.Writer) {
 	for _, f := range l.Faults {
 		output.Wrapped(w, fmt.Sprintf("%-19s", f.Name), f.Reported)
 	}
 	fmt.Fprintln(w)
-	output.Table(w, "", []string{"Fault", "Measure", "Stock", "fetchagent", "Outcome"}, output.List(l.Faults, func(f Fault) []string {
+	output.Table(w, "", []string{"Fault", "Measure", "Stock", "fetchagent", "Outcome"}, output.List(l.Faults, func(f faultView) []string {
 		r := f.played
 		return []string{string(f.Name), faultHarms[r.Harm].label, harmAmount(r.Harm, r.Stock), harmAmount(r.Harm, r.Ours), f.verdict()}
 	}))

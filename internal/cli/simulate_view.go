@@ -1,4 +1,4 @@
-package render
+package cli
 
 import (
 	"fmt"
@@ -12,15 +12,15 @@ import (
 	"github.com/fetchagent/fetchagent/internal/text/words"
 )
 
-// Simulation is the view of the policies compared on one host or on many.
-type Simulation struct {
+// simulationView is the view of the policies compared on one host or on many.
+type simulationView struct {
 	Hosts      int                        `json:"hosts"`
 	MixedHosts int                        `json:"mixed_hosts"`
 	Days       float64                    `json:"days"`
 	Seed       uint64                     `json:"seed"`
-	Policies   map[string]SimulatedPolicy `json:"policies"`
+	Policies   map[string]simulatedPolicy `json:"policies"`
 	// Behind lists the hosts on which the device policy did over 2% less useful work, the worst first.
-	Behind []HostBehind `json:"hosts_behind"`
+	Behind []hostBehind `json:"hosts_behind"`
 	// Page is the file that the timelines were written to.
 	Page *string `json:"page"`
 
@@ -29,8 +29,8 @@ type Simulation struct {
 	summary sim.Summary
 }
 
-// SimulatedPolicy holds one policy's measures, added up over the hosts.
-type SimulatedPolicy struct {
+// simulatedPolicy holds one policy's measures, added up over the hosts.
+type simulatedPolicy struct {
 	UnfitStarts    int     `json:"unfit_starts"`
 	Requests       int     `json:"requests"`
 	RequestsPerDay float64 `json:"requests_per_host_day"`
@@ -44,11 +44,11 @@ type SimulatedPolicy struct {
 	Expired        int     `json:"expired_tasks"`
 	ShareDistance  float64 `json:"share_distance"`
 	// Devices is empty unless there is one host.
-	Devices []SimulatedDevice `json:"devices"`
+	Devices []simulatedDevice `json:"devices"`
 }
 
-// SimulatedDevice is the time of a card, or of all the CPUs, in device-seconds.
-type SimulatedDevice struct {
+// simulatedDevice is the time of a card, or of all the CPUs, in device-seconds.
+type simulatedDevice struct {
 	Name       string  `json:"name"`
 	PCIAddress *string `json:"pci_address"`
 	Count      int     `json:"count"`
@@ -56,17 +56,17 @@ type SimulatedDevice struct {
 	Lost       float64 `json:"lost_seconds"`
 }
 
-// HostBehind is a host on which the device policy lost.
-type HostBehind struct {
+// hostBehind is a host on which the device policy lost.
+type hostBehind struct {
 	Name string `json:"name"`
 	// Ratio is its useful work over that of the better stock setting.
 	Ratio float64 `json:"useful_work_ratio"`
 }
 
-// NewSimulation returns the view of at least one comparison.
-func NewSimulation(fleet sim.Fleet, seed uint64) *Simulation {
-	v := &Simulation{
-		Hosts: len(fleet), Days: fleet[0].Seconds / 86400, Seed: seed, Policies: map[string]SimulatedPolicy{},
+// newSimulationView returns the view of at least one comparison.
+func newSimulationView(fleet sim.Fleet, seed uint64) *simulationView {
+	v := &simulationView{
+		Hosts: len(fleet), Days: fleet[0].Seconds / secondsPerDay, Seed: seed, Policies: map[string]simulatedPolicy{},
 		fleet: fleet, summary: fleet.Summary(),
 	}
 	for _, c := range fleet {
@@ -74,14 +74,14 @@ func NewSimulation(fleet sim.Fleet, seed uint64) *Simulation {
 			v.MixedHosts++
 		}
 	}
-	v.Behind = output.List(v.summary.Behind, func(c *sim.Comparison) HostBehind { return HostBehind{c.Name, 1 + c.Gain()} })
+	v.Behind = output.List(v.summary.Behind, func(c *sim.Comparison) hostBehind { return hostBehind{c.Name, 1 + c.Gain()} })
 	for p := range sim.Policies {
 		t := fleet.Totals(p)
 		var tracks []sim.Track
 		if v.Hosts == 1 {
 			tracks = fleet[0].Results[p].Devices
 		}
-		v.totals[p], v.Policies[p.String()] = t, SimulatedPolicy{
+		v.totals[p], v.Policies[p.String()] = t, simulatedPolicy{
 			UnfitStarts: t.UnfitStarts, Requests: t.Requests, RequestsPerDay: v.perHostDay(t.Requests), UsefulFLOP: t.UsefulFLOP,
 			MixedLost: t.MixedLost, Lost: t.CPU.Lost + t.GPU.Lost, Idle: t.CPU.Idle + t.GPU.Idle,
 			Finished: t.Finished, Failed: t.Failed, Late: t.Late, Expired: t.Expired, ShareDistance: t.ShareDistance,
@@ -91,20 +91,20 @@ func NewSimulation(fleet sim.Fleet, seed uint64) *Simulation {
 	return v
 }
 
-func newSimulatedDevice(t sim.Track) SimulatedDevice {
-	d := SimulatedDevice{Name: "CPU", Count: t.Count, Idle: t.Idle + t.Starved, Lost: t.Lost()}
+func newSimulatedDevice(t sim.Track) simulatedDevice {
+	d := simulatedDevice{Name: "CPU", Count: t.Count, Idle: t.Idle + t.Starved, Lost: t.Lost()}
 	if t.Card != nil {
 		d.Name, d.PCIAddress = t.Card.Name.Value, t.Card.PCIAddress.Ptr()
 	}
 	return d
 }
 
-func (v *Simulation) perHostDay(n int) float64 { return float64(n) / float64(v.Hosts) / v.Days }
+func (v *simulationView) perHostDay(n int) float64 { return float64(n) / float64(v.Hosts) / v.Days }
 
 var policyTitles = [sim.Policies]string{"device", "stock", "stock, all GPUs"}
 
 // WriteText writes the view for a terminal.
-func (v *Simulation) WriteText(w io.Writer) {
+func (v *simulationView) WriteText(w io.Writer) {
 	output.Wrapped(w, "", v.heading())
 	if v.Hosts == 1 {
 		for i := range v.fleet[0].Projects {
@@ -133,7 +133,7 @@ func (v *Simulation) WriteText(w io.Writer) {
 
 const lostTimeWords = "Time is lost when a device is idle while some project has work that it could run, or is running a task that fails."
 
-func (v *Simulation) heading() string {
+func (v *simulationView) heading() string {
 	if v.Hosts == 1 {
 		return fmt.Sprintf("Simulated %s for %s, seed %d: %s.", v.fleet[0].Name, words.Span(v.fleet[0].Seconds), v.Seed, simulatedHostWords(v.fleet[0]))
 	}
@@ -182,10 +182,12 @@ func operations(flop float64) string {
 	return words.Decimal(flop/1e15, 2) + " PFLOP"
 }
 
-func deviceDays(seconds float64) string { return words.Decimal(seconds/86400, 1) + " device-days" }
+func deviceDays(seconds float64) string {
+	return words.Decimal(seconds/secondsPerDay, 1) + " device-days"
+}
 
 // measures returns a row for each measure, with a cell for each policy after its name.
-func (v *Simulation) measures() (rows [][]string) {
+func (v *simulationView) measures() (rows [][]string) {
 	add := func(name string, cell func(sim.Policy, sim.Totals) string) {
 		row := []string{name}
 		for p := range sim.Policies {
@@ -232,7 +234,7 @@ func trackName(t *sim.Track) string {
 	return t.Card.Name.Value
 }
 
-func (v *Simulation) verdicts() [][]string {
+func (v *simulationView) verdicts() [][]string {
 	s := &v.summary
 	return [][]string{
 		{"Device time lost on mixed hosts", changeWords(s.MixedLost)},
@@ -255,9 +257,9 @@ func changeWords(p sim.Pair) string {
 	return percentOf(p.Device-p.Stock, p.Stock) + " more"
 }
 
-func (v *Simulation) behindWords() string {
+func (v *simulationView) behindWords() string {
 	const most = 10
-	hosts := output.List(v.Behind[:min(len(v.Behind), most)], func(h HostBehind) string {
+	hosts := output.List(v.Behind[:min(len(v.Behind), most)], func(h hostBehind) string {
 		return fmt.Sprintf("%s (by %s)", h.Name, percentOf(1-h.Ratio, 1))
 	})
 	if rest := len(v.Behind) - most; rest > 0 {
