@@ -48,7 +48,11 @@ func (d *devicePlanner) backlog(p *Project, l *lane) backlog {
 		if r == cpu {
 			return j.cpus
 		}
-		return j.gpus * float64((j.cards & l.cards).Len()) / float64(max((j.cards&d.active).Len(), 1))
+		parts := 0.0
+		for i := range (j.cards & l.cards).All {
+			parts += d.host.Cards[i].Portion(j.gpus)
+		}
+		return parts * max(j.gpus, 1) / float64(max((j.cards&d.active).Len(), 1))
 	}
 	for i := range d.jobs {
 		j := &d.jobs[i]

@@ -76,6 +76,38 @@ func checkPlans(t *testing.T, policy fetch.Policy, cases []planCase) {
 	}
 }
 
+// The look-ahead must foresee what the engine will do, or it asks for work that would only wait.
+func TestForecastFollowsPlacement(t *testing.T) {
+	const gb = 1 << 30
+	cpu, gpu := wire.CPU, wire.NVIDIA
+	sized := func(h *host, memory float64, video int64) {
+		h.Memory, h.Cards[0].Memory, h.Cards[1].Memory = 8*gb, 6*gb, 6*gb
+		for i := range h.Tasks {
+			h.Tasks[i].Memory, h.Tasks[i].VideoMemory = memory, video
+		}
+	}
+	// A long task has all the CPUs, and a short one waits.
+	pressed := func(h *host, due float64) {
+		h.add(0, 1, fetch.Usage{Resource: cpu, CPUs: 4}, 30)
+		h.add(0, 1, oneCPU, 5).Deadline = start + due
+		h.Tasks[0].Running = true
+	}
+	checkPlans(t, fetch.Device, []planCase{
+		{"memory holds two tasks at a time", func(h *host) { h.add(0, 4, oneCPU, 4); sized(h, 3*gb, 0) }, 0, cpu, asked{24, 0, fetch.BufferLow}},
+		{"so a few fill the buffer", func(h *host) { h.add(0, 4, oneCPU, 11); sized(h, 3*gb, 0) }, 0, cpu, asked{0, 0, fetch.BufferFull}},
+		{"and another project may have smaller ones", func(h *host) { h.add(0, 4, oneCPU, 11); sized(h, 3*gb, 0) }, 1, cpu, asked{40, 2, fetch.BufferLow}},
+		{"CPU tasks do not keep memory from a card", func(h *host) {
+			h.add(0, 9, oneCPU, 30)
+			h.add(0, 1, oneGPU, 5)
+			sized(h, 4*gb, 0)
+		}, 0, gpu, asked{35, 1, fetch.BufferLow}},
+		{"video memory holds one half-card task", func(h *host) { h.add(0, 4, fetch.Usage{Resource: gpu, GPUs: 0.5}, 11); sized(h, 0, 4*gb) }, 0, gpu, asked{0, 0, fetch.BufferFull}},
+		{"a card runs as many as it is set to", func(h *host) { h.add(0, 2, oneGPU, 30); h.Cards[0].Tasks = 2 }, 0, gpu, asked{10, 0.5, fetch.BufferLow}},
+		{"a task in no hurry waits", func(h *host) { pressed(h, 30*day) }, 1, cpu, asked{0, 0, fetch.BufferFull}},
+		{"an urgent one goes first, and leaves CPUs free", func(h *host) { pressed(h, 7*hour) }, 1, cpu, asked{15, 3, fetch.BufferLow}},
+	})
+}
+
 func backedOff(r wire.Resource, since float64) fetch.History {
 	return fetch.History{Lanes: []fetch.Lane{{Resource: r, Backoff: fetch.Backoff{Since: since, Until: start + 20*hour, Interval: day}}}}
 }

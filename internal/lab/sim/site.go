@@ -118,13 +118,13 @@ func (s *site) answer(w *World, call *engine.Call) {
 		return
 	}
 	reply.ProjectPreferences = s.withShare(reply.ProjectPreferences)
-	receipt := w.Engine.Replied(call, reply, w.Clock())
-	for _, t := range receipt.New {
+	replied := w.Engine.Replied
+	if w.Replied != nil {
+		replied = w.Replied
+	}
+	for _, t := range replied(call, reply, w.Clock()).New {
 		delete(s.undelivered, t.Name)
 		w.receive(s, t)
-	}
-	if w.Replied != nil {
-		w.Replied(call, reply, receipt)
 	}
 }
 

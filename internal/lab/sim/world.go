@@ -48,8 +48,8 @@ type World struct {
 type Script struct {
 	// Serve stands in for [World.Handle], and for chance in losing the reply.
 	Serve func(project int, call *engine.Call) (reply *wire.Reply, arrives bool)
-	// Replied is told what the engine made of a reply.
-	Replied func(*engine.Call, *wire.Reply, engine.Receipt)
+	// Replied stands in for [engine.Engine.Replied], which it must call.
+	Replied func(*engine.Call, *wire.Reply, float64) engine.Receipt
 	// Fate gives the speed of a task that is starting, which then is just as large as
 	// its project says, and whether it crashes although its cards meet its plan class.
 	Fate func(*engine.Task) (flops float64, crashes bool)

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"encoding/binary"
+
 	"github.com/fetchagent/fetchagent/fetch"
 	"github.com/fetchagent/fetchagent/internal/stock"
 	"github.com/fetchagent/fetchagent/probe"
@@ -209,8 +211,8 @@ type arrival struct {
 	project, task int32
 }
 
-// arrivals lists the tasks that are still to be computed, in the client's order:
-// those of one reply go by the MD5 of their names.
+// arrivals lists the tasks that are still to be computed, in order of arrival.
+// The stock client has those of one reply go by the MD5 of their names.
 func (b *builder) arrivals() []arrival {
 	total := 0
 	for _, p := range b.dir.Projects {
@@ -224,7 +226,13 @@ func (b *builder) arrivals() []arrival {
 			case t.State == stock.Uploading:
 				b.Projects[i].Uploading++
 			case !t.Computed() && !besideOthers(p, t):
-				order = append(order, arrival{t.Received, md5.Sum([]byte(t.Name)), int32(i), int32(k)})
+				a := arrival{received: t.Received, project: int32(i), task: int32(k)}
+				if b.policy == fetch.Stock {
+					a.tiebreak = md5.Sum([]byte(t.Name))
+				} else {
+					binary.BigEndian.PutUint64(a.tiebreak[:], uint64(len(order)))
+				}
+				order = append(order, a)
 			}
 		}
 	}
