@@ -3,12 +3,13 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/fetchagent/fetchagent/internal/client/agent"
+	"github.com/fetchagent/fetchagent/internal/client/api"
+	"github.com/fetchagent/fetchagent/internal/text/output"
 	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/probe/coproc"
 )
@@ -67,22 +68,24 @@ func (f *agentFlags) ownOptions(g *globals, cmd *cobra.Command) (o agent.Options
 	return o, err
 }
 
-// order has the running agent, or else this process, carry out an order, and prints the result.
-func (f *agentFlags) order(g *globals, cmd *cobra.Command, order agent.Order) error {
-	o, err := f.ownOptions(g, cmd)
+// order has the running agent, or else this process, carry out an order, and
+// prints the view of its result. Only a fetch has one along with an error.
+func order[O, R any](f *agentFlags, g *globals, cmd *cobra.Command, method func(api.Agent, context.Context, O) (R, error), o O, view func(R) output.View) error {
+	options, err := f.ownOptions(g, cmd)
 	if err != nil {
 		return err
 	}
-	out, err := agent.Do(cmd.Context(), o, order)
-	if g.json {
-		fmt.Fprint(cmd.OutOrStdout(), out.JSON)
-	} else {
-		fmt.Fprint(cmd.OutOrStdout(), out.Text)
+	a, done, err := agent.Reach(cmd.Context(), options)
+	if err != nil {
+		return err
 	}
-	if err == nil && out.Error != "" {
-		return errors.New(out.Error)
+	result, err := method(a, cmd.Context(), o)
+	// The directory is let go first, as whoever reads the output may take long.
+	closed := done()
+	if fetched, _ := any(result).(*api.Fetched); err == nil || fetched != nil {
+		err = errors.Join(err, g.print(cmd, view(result)))
 	}
-	return err
+	return errors.Join(err, closed)
 }
 
 // optional returns the one argument, or "".

@@ -15,7 +15,8 @@ import (
 	"golang.org/x/term"
 
 	"github.com/fetchagent/fetchagent/internal/boinc/boincxml"
-	"github.com/fetchagent/fetchagent/internal/client/agent"
+	"github.com/fetchagent/fetchagent/internal/client/api"
+	"github.com/fetchagent/fetchagent/internal/text/output"
 	"github.com/fetchagent/fetchagent/internal/text/textfile"
 	"github.com/fetchagent/fetchagent/schedclient"
 )
@@ -24,7 +25,7 @@ const keyVariable = "FETCHAGENT_KEY"
 
 func newAttach(g *globals) *cobra.Command {
 	var f agentFlags
-	var order agent.Attach
+	var o api.Attach
 	var keyFile string
 	cmd := &cobra.Command{
 		Use:   "attach URL",
@@ -39,26 +40,26 @@ The project sees fetchagent as a computer of its own, apart from the stock clien
   fetchagent attach https://project.example/ --key-file key.txt`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			if order.URL, err = schedclient.MasterURL(args[0]); err != nil {
+			if o.URL, err = schedclient.MasterURL(args[0]); err != nil {
 				return usageError{err}
 			}
-			if order.Email != "" {
-				order.Password, err = askPassword(cmd, order.Email)
+			if o.Email != "" {
+				o.Password, err = askPassword(cmd, o.Email)
 			} else {
-				order.Key, err = accountKey(cmd, order.Key, keyFile)
+				o.Key, err = accountKey(cmd, o.Key, keyFile)
 			}
 			if err != nil {
 				return err
 			}
-			return f.order(g, cmd, agent.Order{Attach: &order})
+			return order(&f, g, cmd, api.Agent.Attach, o, func(r api.Attached) output.View { return attached(r) })
 		},
 	}
 	f.acceptHost(cmd)
 	f.addTimeout(cmd)
 	flags := cmd.Flags()
-	flags.StringVar(&order.Key, "key", "", "the account `KEY`")
+	flags.StringVar(&o.Key, "key", "", "the account `KEY`")
 	flags.StringVar(&keyFile, "key-file", "", "read the key from `FILE`, which may be the stock client's account file, or - for standard input")
-	flags.StringVar(&order.Email, "email", "", "look the key up for this `ADDRESS`; the password is asked for, or read from standard input")
+	flags.StringVar(&o.Email, "email", "", "look the key up for this `ADDRESS`; the password is asked for, or read from standard input")
 	cmd.MarkFlagsMutuallyExclusive("key", "key-file", "email")
 	return cmd
 }
@@ -113,7 +114,7 @@ func askPassword(cmd *cobra.Command, email string) (string, error) {
 
 func newDetach(g *globals) *cobra.Command {
 	var f agentFlags
-	var order agent.Detach
+	var o api.Detach
 	cmd := &cobra.Command{
 		Use:   "detach URL",
 		Short: "Give a project its tasks back, and leave it",
@@ -122,12 +123,12 @@ someone else at once. When the project has acknowledged them, its key and files 
 		Example: "  fetchagent detach https://project.example/",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			order.Project = args[0]
-			return f.order(g, cmd, agent.Order{Detach: &order})
+			o.Project = args[0]
+			return order(&f, g, cmd, api.Agent.Detach, o, func(r api.Detached) output.View { return detached(r) })
 		},
 	}
 	f.addRequests(cmd)
-	cmd.Flags().BoolVar(&order.Abandon, "abandon", false, "leave without telling the project, as when it no longer answers")
-	cmd.Flags().DurationVar(&order.Wait, "wait", 2*time.Minute, "wait up to this long for the project to allow a request")
+	cmd.Flags().BoolVar(&o.Abandon, "abandon", false, "leave without telling the project, as when it no longer answers")
+	cmd.Flags().DurationVar(&o.Wait, "wait", 2*time.Minute, "wait up to this long for the project to allow a request")
 	return cmd
 }

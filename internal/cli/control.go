@@ -1,12 +1,15 @@
 package cli
 
 import (
+	"context"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/fetchagent/fetchagent/internal/client/agent"
+	"github.com/fetchagent/fetchagent/internal/client/api"
+	"github.com/fetchagent/fetchagent/internal/render"
+	"github.com/fetchagent/fetchagent/internal/text/output"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
@@ -18,7 +21,8 @@ func newStatus(g *globals) *cobra.Command {
 		Long:  "Status shows each project's last exchange, what each card is doing, and the tasks that are held.\nWith --verbose it lists every task.",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return f.order(g, cmd, agent.Order{Status: &agent.Status{EveryTask: g.verbose}})
+			snapshot := func(a api.Agent, ctx context.Context, _ struct{}) (*api.Snapshot, error) { return a.Snapshot(ctx) }
+			return order(&f, g, cmd, snapshot, struct{}{}, func(s *api.Snapshot) output.View { return render.NewStatus(s, g.verbose) })
 		},
 	}
 	f.addHost(cmd)
@@ -29,53 +33,87 @@ const cardUsage = "`CARD`, by PCI address or a part of its name"
 
 func newHistory(g *globals) *cobra.Command {
 	var f agentFlags
-	var order agent.History
+	var o api.History
 	cmd := &cobra.Command{
 		Use:     "history",
 		Short:   "Show which card ran what, and how that ended",
 		Example: "  fetchagent history --card 1650",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if order.Last < 1 {
+			if o.Last < 1 {
 				return usagef("--last must be at least 1")
 			}
-			return f.order(g, cmd, agent.Order{History: &order})
+			return order(&f, g, cmd, api.Agent.History, o, func(p api.Past) output.View { return newHistoryView(p) })
 		},
 	}
 	f.addHost(cmd)
-	cmd.Flags().StringVar(&order.Card, "card", "", "show only this "+cardUsage)
-	cmd.Flags().IntVar(&order.Last, "last", 50, "show the last `N` runs; 10,000 are kept")
+	cmd.Flags().StringVar(&o.Card, "card", "", "show only this "+cardUsage)
+	cmd.Flags().IntVar(&o.Last, "last", 50, "show the last `N` runs; 10,000 are kept")
 	return cmd
 }
 
 func newPause(g *globals, paused bool) *cobra.Command {
 	var f agentFlags
-	order := agent.Pause{Paused: paused}
+	var gpus, network, always bool
+	o, mode := api.Pause{Paused: paused}, api.SetMode{Activity: api.Computing, Mode: api.Auto}
 	verb, short := "resume", "Undo a pause"
 	if paused {
-		verb, short = "pause", "Stop running and fetching on one card, for one project, or altogether"
+		verb, short, mode.Mode = "pause", "Stop running and fetching on one card, for one project or task, or altogether", api.Never
 	}
 	cmd := &cobra.Command{
-		Use:     verb + " [--card CARD | --project URL]",
+		Use:     verb + " [--card CARD | --project URL | --task TASK | --gpus | --network]",
 		Short:   short,
-		Long:    short + ". A pause lasts across restarts.\nFinished results are still uploaded and reported.",
-		Example: "  fetchagent " + verb + " --card 01:00.0",
+		Long:    short + ". A pause lasts across restarts.\nFinished results are still uploaded and reported, unless the network is paused.",
+		Example: "  fetchagent " + verb + " --card 01:00.0\n  fetchagent " + verb + " --gpus --for 2h",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return f.order(g, cmd, agent.Order{Pause: &order})
+			switch timed := cmd.Flags().Changed("for"); {
+			case timed && mode.For <= 0:
+				return usagef("--for must be a time above 0, such as 2h")
+			case gpus:
+				mode.Activity = api.GPUs
+			case network:
+				mode.Activity = api.Network
+			case !timed && !always:
+				return order(&f, g, cmd, api.Agent.Pause, o, func(c api.Changed) output.View { return pauseSet(o, c) })
+			}
+			if always {
+				mode.Mode = api.Always
+			}
+			return order(&f, g, cmd, api.Agent.SetMode, mode, func(c api.Changed) output.View {
+				s := c.Modes[mode.Activity]
+				return done{render.ModeWords(mode.Activity, s, s.Until-mode.For.Seconds())}
+			})
 		},
 	}
 	f.addHost(cmd)
-	cmd.Flags().StringVar(&order.Card, "card", "", "only this "+cardUsage)
-	cmd.Flags().StringVar(&order.Project, "project", "", "only this project, by `URL` or name")
+	flags := cmd.Flags()
+	flags.StringVar(&o.Card, "card", "", "only this "+cardUsage)
+	flags.StringVar(&o.Project, "project", "", "only this project, by `URL` or name; with --task, the task's")
+	flags.StringVar(&o.Task, "task", "", "only this `TASK`")
+	flags.BoolVar(&gpus, "gpus", false, "only the work on GPUs")
+	flags.BoolVar(&network, "network", false, "only requests and transfers")
+	flags.DurationVar(&mode.For, "for", 0, "only for this long; not for a card, project or task")
+	ofModes := []string{"gpus", "network", "for"}
+	if !paused {
+		flags.BoolVar(&always, "always", false, "go on whatever the preferences say of hours and batteries, until the next resume or pause")
+		ofModes = append(ofModes, "always")
+	}
+	for _, single := range []string{"card", "project", "task"} {
+		for _, name := range ofModes {
+			cmd.MarkFlagsMutuallyExclusive(single, name)
+		}
+	}
 	cmd.MarkFlagsMutuallyExclusive("card", "project")
+	cmd.MarkFlagsMutuallyExclusive("card", "task")
+	cmd.MarkFlagsMutuallyExclusive("gpus", "network")
 	return cmd
 }
 
 func newCard(g *globals) *cobra.Command {
 	const mostTasks = 64
 	var f agentFlags
-	var order agent.Share
+	var o api.Share
 	cmd := &cobra.Command{
 		Use:     "card CARD --tasks N",
 		Short:   "Set how many tasks a card runs at once",
@@ -83,14 +121,14 @@ func newCard(g *globals) *cobra.Command {
 		Example: "  fetchagent card 1660 --tasks 2",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if order.Card = args[0]; order.Tasks < 0 || order.Tasks > mostTasks {
+			if o.Card = args[0]; o.Tasks < 0 || o.Tasks > mostTasks {
 				return usagef("--tasks must be from 0 to %d", mostTasks)
 			}
-			return f.order(g, cmd, agent.Order{Share: &order})
+			return order(&f, g, cmd, api.Agent.Share, o, func(c api.Changed) output.View { return shared(o, c) })
 		},
 	}
 	f.addHost(cmd)
-	cmd.Flags().IntVar(&order.Tasks, "tasks", 0, "run up to `N` tasks at once")
+	cmd.Flags().IntVar(&o.Tasks, "tasks", 0, "run up to `N` tasks at once")
 	_ = cmd.MarkFlagRequired("tasks")
 	return cmd
 }
@@ -108,14 +146,14 @@ that are held go on. Allowing also lifts what fetchagent has barred after failur
 		ValidArgs: []string{"stop", "allow"},
 		Args:      cobra.RangeArgs(1, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			order := agent.Work{Allowed: args[0] == "allow", Project: optional(args[1:]), Resource: wire.Resource(strings.ToLower(resource))}
+			o := api.Work{Allowed: args[0] == "allow", Project: optional(args[1:]), Resource: wire.Resource(strings.ToLower(resource))}
 			if !slices.Contains(cmd.ValidArgs, args[0]) {
 				return usagef("say stop or allow, not %q", args[0])
 			}
-			if all := wire.Resources(); resource != "" && !slices.Contains(all[:], order.Resource) {
+			if all := wire.Resources(); resource != "" && !slices.Contains(all[:], o.Resource) {
 				return usagef("--resource is one of %v, not %q", all, resource)
 			}
-			return f.order(g, cmd, agent.Order{Work: &order})
+			return order(&f, g, cmd, api.Agent.Work, o, func(c api.Changed) output.View { return workSet(o, c) })
 		},
 	}
 	f.acceptHost(cmd)
@@ -125,18 +163,20 @@ that are held go on. Allowing also lifts what fetchagent has barred after failur
 
 func newAbort(g *globals) *cobra.Command {
 	var f agentFlags
-	var order agent.Abort
+	var o api.Abort
 	cmd := &cobra.Command{
 		Use:   "abort TASK",
 		Short: "End a task and give it back to its project",
 		Long:  "Abort ends a task and reports it as aborted, which lowers this host's daily quota a little.",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			order.Task = args[0]
-			return f.order(g, cmd, agent.Order{Abort: &order})
+			o.Task = args[0]
+			return order(&f, g, cmd, api.Agent.Abort, o, func(api.Changed) output.View {
+				return done{"Aborted " + o.Task + ". The project is told with the next request."}
+			})
 		},
 	}
 	f.acceptHost(cmd)
-	cmd.Flags().StringVar(&order.Project, "project", "", "the task's project, by `URL` or name, if several have one of that name")
+	cmd.Flags().StringVar(&o.Project, "project", "", "the task's project, by `URL` or name, if several have one of that name")
 	return cmd
 }

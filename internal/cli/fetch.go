@@ -8,15 +8,18 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fetchagent/fetchagent/internal/client/agent"
-	"github.com/fetchagent/fetchagent/internal/lab/sim"
+	"github.com/fetchagent/fetchagent/internal/client/api"
+	"github.com/fetchagent/fetchagent/internal/lab/demo"
+	"github.com/fetchagent/fetchagent/internal/render"
+	"github.com/fetchagent/fetchagent/internal/text/output"
 	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/probe/detect"
 )
 
 func newFetch(g *globals) *cobra.Command {
 	var f agentFlags
-	var order agent.Fetch
-	var demo bool
+	var o api.Fetch
+	var inDemo bool
 	cmd := &cobra.Command{
 		Use:   "fetch [URL]",
 		Short: "Ask for work that each card can run, and check the reply",
@@ -30,26 +33,28 @@ would ask for, unless run is active or you add --take-work.`,
   fetchagent fetch https://project.example/ --force`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if order.Project = optional(args); !demo {
-				return f.order(g, cmd, agent.Order{Fetch: &order})
+			if o.Project = optional(args); !inDemo {
+				return order(&f, g, cmd, api.Agent.Fetch, o, func(r *api.Fetched) output.View { return render.NewFetch(r) })
 			}
-			if order.Project != "" {
+			if o.Project != "" {
 				return usagef("--demo has a project of its own, and takes no URL")
 			}
-			view, err := agent.FetchDemo(cmd.Context(), f.demoOptions(g, cmd), sim.StockRules{})
+			ours, stock, err := demo.Fetch(cmd.Context(), f.demoOptions(g, cmd))
 			if err != nil {
 				return err
 			}
+			view := render.NewFetch(ours)
+			view.CompareWithStock(stock)
 			return g.print(cmd, view)
 		},
 	}
 	f.addRequests(cmd)
 	flags := cmd.Flags()
-	flags.BoolVar(&demo, "demo", false, "fetch for a built-in host from a built-in project; needs no GPU, account or network")
-	flags.BoolVar(&order.Force, "force", false, "make exactly one request now to the project, or to each, whatever the waits")
-	flags.BoolVar(&order.DryRun, "dry-run", false, "show what would be asked for, and contact nothing")
-	flags.BoolVar(&order.TakeWork, "take-work", false, "take tasks from beyond loopback although run is not active")
-	flags.DurationVar(&order.Wait, "wait", 30*time.Second, "wait up to this long for a project to allow the request for a further kind of card")
+	flags.BoolVar(&inDemo, "demo", false, "fetch for a built-in host from a built-in project; needs no GPU, account or network")
+	flags.BoolVar(&o.Force, "force", false, "make exactly one request now to the project, or to each, whatever the waits")
+	flags.BoolVar(&o.DryRun, "dry-run", false, "show what would be asked for, and contact nothing")
+	flags.BoolVar(&o.TakeWork, "take-work", false, "take tasks from beyond loopback although run is not active")
+	flags.DurationVar(&o.Wait, "wait", 30*time.Second, "wait up to this long for a project to allow the request for a further kind of card")
 	cmd.MarkFlagsMutuallyExclusive("demo", "force")
 	cmd.MarkFlagsMutuallyExclusive("demo", "dry-run")
 	return cmd

@@ -3,18 +3,21 @@ package cli
 import (
 	"bufio"
 	"context"
-	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
 	"github.com/fetchagent/fetchagent/internal/client/agent"
+	"github.com/fetchagent/fetchagent/internal/client/api"
 	"github.com/fetchagent/fetchagent/internal/client/transfer"
+	"github.com/fetchagent/fetchagent/internal/lab/demo"
 	"github.com/fetchagent/fetchagent/internal/render"
 	"github.com/fetchagent/fetchagent/internal/sys/service"
+	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/probe/detect"
 )
 
@@ -64,11 +67,11 @@ resume, work, card, abort and history.`,
 func (f *runFlags) runDemo(g *globals, cmd *cobra.Command) error {
 	o := f.demoOptions(g, cmd)
 	o.OnRun = f.page.serveAgent
-	view, err := agent.RunDemo(cmd.Context(), o)
+	r, err := demo.Run(cmd.Context(), o)
 	if err != nil {
 		return err
 	}
-	return g.print(cmd, view)
+	return g.print(cmd, demoView{newHistoryView(r.Past), r.Sent, r.Valid})
 }
 
 func (f *runFlags) run(g *globals, cmd *cobra.Command) error {
@@ -107,13 +110,22 @@ func (f *runFlags) run(g *globals, cmd *cobra.Command) error {
 	if err := a.Run(ctx); err != nil || !g.json {
 		return err
 	}
-	fmt.Fprint(cmd.OutOrStdout(), a.Do(context.WithoutCancel(ctx), agent.Order{Status: &agent.Status{}}).JSON)
-	return nil
+	s, err := a.Snapshot(ctx)
+	if err != nil {
+		return err
+	}
+	return g.print(cmd, render.NewStatus(s, false))
 }
 
 // divideCards warns of a stock client, and on a terminal offers to leave it its cards.
 func divideCards(ctx context.Context, a *agent.Agent) error {
-	offer := render.DivideCards(a.Cards())
+	s, err := a.Snapshot(ctx)
+	if err != nil {
+		return err
+	}
+	offer := proposeDivision(s.Host.Keep(func(d *probe.Device) bool {
+		return d.Usable() && !slices.ContainsFunc(s.Devices, func(o api.Device) bool { return o.ID == d.ID && o.Paused })
+	}))
 	a.Log.Warn("a stock BOINC client is running on this machine, and neither knows what the other runs", "fix", offer.Advice)
 	if len(offer.Leave) == 0 || !term.IsTerminal(int(os.Stdin.Fd())) {
 		return nil
@@ -133,8 +145,8 @@ func divideCards(ctx context.Context, a *agent.Agent) error {
 		}
 	}
 	for _, id := range offer.Leave {
-		if out := a.Do(ctx, agent.Order{Pause: &agent.Pause{Card: id, Paused: true}}); out.Error != "" {
-			return errors.New(out.Error)
+		if _, err := a.Pause(ctx, api.Pause{Card: id, Paused: true}); err != nil {
+			return err
 		}
 	}
 	return nil

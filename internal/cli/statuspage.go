@@ -44,7 +44,7 @@ func (p *statusPage) serve(log *slog.Logger, source web.Source) {
 	}
 }
 
-func (p *statusPage) serveAgent(a *agent.Agent) { p.serve(a.Log, a.Overview) }
+func (p *statusPage) serveAgent(a *agent.Agent) { p.serve(a.Options.Log, web.OfAgent(a)) }
 
 func (p *statusPage) close() {
 	if p.server != nil {

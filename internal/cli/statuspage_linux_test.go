@@ -14,10 +14,10 @@ import (
 	"time"
 
 	"github.com/fetchagent/fetchagent/fetch/selection"
-	"github.com/fetchagent/fetchagent/internal/render"
 	"github.com/fetchagent/fetchagent/internal/testkit/sharedtest"
 	"github.com/fetchagent/fetchagent/internal/testproject"
 	"github.com/fetchagent/fetchagent/internal/testproject/demoapp"
+	"github.com/fetchagent/fetchagent/internal/web"
 )
 
 // servedPage is the status page of a command that runs until the test ends.
@@ -63,7 +63,7 @@ func (p servedPage) get(path string) string {
 	return string(body)
 }
 
-func (p servedPage) await(happened func(*render.Overview) bool) (v *render.Overview) {
+func (p servedPage) await(happened func(*web.Overview) bool) (v *web.Overview) {
 	p.Helper()
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(100 * time.Millisecond) {
 		text := p.get("status.json")
@@ -95,7 +95,7 @@ func TestStatusPageOfRun(t *testing.T) {
 	page.shows("", key, "No project is attached", "GTX 1650")
 
 	alongside(t, dir, "attach", project.URL, "--key", key)
-	v := page.await(func(v *render.Overview) bool { return len(v.Projects) == 1 && v.Projects[0].Totals.Finished == 2 })
+	v := page.await(func(v *web.Overview) bool { return len(v.Projects) == 1 && v.Projects[0].Totals.Finished == 2 })
 	if card, cpu := v.Devices[0], v.Devices[3]; card.Totals.Idle == 0 || card.Totals.Busy > 0 || cpu.Totals.Busy == 0 || *card.MeanUse > 0 || len(card.Why) == 0 {
 		t.Errorf("card %+v, %v; CPU %+v", card.Totals, card.Why, cpu.Totals)
 	}
@@ -121,7 +121,7 @@ func TestStatusPageOfWatch(t *testing.T) {
 
 	putFile(t, filepath.Join(dir, reply), strings.Replace(sharedtest.Read(t, dir, reply),
 		"</scheduler_reply>", `<message priority="low">1 &lt; 2, and your key is `+key+"</message>\n</scheduler_reply>", 1))
-	page.await(func(v *render.Overview) bool { n := v.Projects[0].Totals; return n.Served+n.Empty+n.Reports == 1 })
+	page.await(func(v *web.Overview) bool { n := v.Projects[0].Totals; return n.Served+n.Empty+n.Reports == 1 })
 	page.shows("", key, "1 &lt; 2, and your key is [redacted]")
 	page.shows("status.json", key, "your key is [redacted]")
 	page.shows("metrics", key, `command="watch"`, `fetchagent_findings_by_code{code="task-unfit-for-device"}`)

@@ -8,10 +8,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/fetchagent/fetchagent/internal/render"
 	"github.com/fetchagent/fetchagent/internal/stock"
 	"github.com/fetchagent/fetchagent/internal/testkit/peertest"
 	"github.com/fetchagent/fetchagent/internal/testproject"
+	"github.com/fetchagent/fetchagent/internal/web"
 )
 
 func TestPeerStatusPageOfTheClient(t *testing.T) {
@@ -22,9 +22,9 @@ func TestPeerStatusPageOfTheClient(t *testing.T) {
 	c := startFaultyClient(t)
 	c.await("the state file", func() bool { _, err := stock.Read(c.dir); return err == nil })
 	page := servePage(t, "fetchagent", "watch", "--boinc-dir", c.dir, "--data-dir", c.dataDir, "--host", unlikeHost, "--interval", "2s")
-	page.await(func(v *render.Overview) bool {
+	page.await(func(v *web.Overview) bool {
 		large, small, n := v.Devices[0], v.Devices[1], v.Projects[0].Totals
-		return large.Totals.Busy > 0 && small.State == render.DeviceFailing && slices.Max(small.Failures) > 0 && n.Finished > 0 && n.Failed > 0
+		return large.Totals.Busy > 0 && small.State == web.DeviceFailing && slices.Max(small.Failures) > 0 && n.Finished > 0 && n.Failed > 0
 	})
 	key := string(testproject.AnyKey)
 	page.shows("", key, "Tasks are failing on 1 device", "fold 1.00 (cuda_5gb)", "task-unfit-for-device")
@@ -32,7 +32,7 @@ func TestPeerStatusPageOfTheClient(t *testing.T) {
 	page.shows("metrics", key, `fetchagent_requests_total{outcome="failed",project="`+c.project.URL+`"} 0`)
 
 	c.Stop()
-	page.await(func(v *render.Overview) bool { return v.Notice != nil && len(v.Devices[0].Running) == 0 })
+	page.await(func(v *web.Overview) bool { return v.Notice != nil && len(v.Devices[0].Running) == 0 })
 }
 
 // BenchmarkPeerWatchPage measures watch beside a busy client: the processor time

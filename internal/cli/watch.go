@@ -99,7 +99,10 @@ func (f *watchFlags) run(g *globals, cmd *cobra.Command, options watch.Options) 
 		return err
 	}
 	defer f.page.close()
-	f.page.serve(log, web.OfWatcher(w))
+	f.page.serve(log, func(ctx context.Context) (v *web.Overview, err error) {
+		err = w.Look(ctx, func(s watch.Sight) { v = render.WatchOverview(s) })
+		return v, err
+	})
 	var stopAttending func()
 	w.Calls, stopAttending = service.Attend(ctx, log, func() error {
 		return g.reloadSettings(cmd, func() error {

@@ -136,7 +136,7 @@ func (a Audit) WriteText(w io.Writer) {
 		fmt.Fprintln(w)
 		writeFetchedTasks(w, "", a.Tasks)
 	}
-	if said := telling(a.Messages); len(said) > 0 {
+	if said := words.Telling(a.Messages); len(said) > 0 {
 		fmt.Fprintln(w)
 		for _, m := range said {
 			output.Wrapped(w, "server: ", m)

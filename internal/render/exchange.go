@@ -2,21 +2,15 @@ package render
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
-	"log/slog"
-	"slices"
-	"strings"
 
 	"github.com/fetchagent/fetchagent/fetch"
-	"github.com/fetchagent/fetchagent/fetch/audit"
 	"github.com/fetchagent/fetchagent/finding"
-	"github.com/fetchagent/fetchagent/internal/client/engine"
-	"github.com/fetchagent/fetchagent/internal/client/state"
-	"github.com/fetchagent/fetchagent/internal/diagnose/rules"
+	"github.com/fetchagent/fetchagent/internal/client/api"
 	"github.com/fetchagent/fetchagent/internal/text/output"
 	"github.com/fetchagent/fetchagent/internal/text/words"
+	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
@@ -32,121 +26,26 @@ type Exchange struct {
 	// Error is set when no usable reply came.
 	Error *string `json:"error"`
 
-	name    string
-	refusal string
+	name string
 }
 
-func sentExchange(call *engine.Call) Exchange {
-	p := call.Project
+func newExchange(x api.Exchange, host probe.Host) Exchange {
 	return Exchange{
-		Project: p.URL, HostID: output.OrNull(p.HostID), Asked: wantedAsks(&call.Snapshot, call.Plan.Asks), Reported: len(call.Request.Reports),
-		Tasks: []FetchedTask{}, Messages: []string{}, Findings: []finding.Finding{}, name: cmp.Or(p.Name, p.URL),
-	}
-}
-
-func wantedAsks(s *fetch.Snapshot, asks []fetch.Ask) []PlannedAsk {
-	wanted := slices.DeleteFunc(slices.Clone(asks), func(a fetch.Ask) bool { return a.Seconds == 0 })
-	return output.List(wanted, func(a fetch.Ask) PlannedAsk { return plannedAsk(s, a) })
-}
-
-// FailedExchange words a request that got no usable reply.
-func FailedExchange(call *engine.Call, err error) Exchange {
-	x := sentExchange(call)
-	x.Error = new(err.Error())
-	return x
-}
-
-// NewExchange words a request, its reply and the audit of both.
-func NewExchange(e *engine.Engine, call *engine.Call, reply *wire.Reply, result audit.Result, receipt engine.Receipt) Exchange {
-	x := sentExchange(call)
-	// The engine knows of exclusions and bars, and the audit does not.
-	for i, sent := range result.Tasks {
-		if t := call.Project.Task(sent.Result.Name); t != nil && sent.Damage == nil {
-			result.Tasks[i].Devices = e.Candidates(t)
-		}
-	}
-	x.Tasks, x.Findings = FetchedTasks(result.Tasks), rules.OfExchange(result)
-	x.Messages = output.List(reply.Messages, func(m wire.Message) string { return strings.TrimSpace(m.Text()) })
-	for _, f := range x.Findings {
-		if f.Code == rules.Refused && f.Severity == finding.Error {
-			x.refusal = f.Message
-		}
-	}
-	x.Findings = append(x.Findings, receiptFindings(x.Findings, receipt)...)
-	return x
-}
-
-func receiptFindings(told []finding.Finding, receipt engine.Receipt) (findings []finding.Finding) {
-	if receipt.KeyError != nil {
-		findings = append(findings, finding.Finding{
-			Code: "signing-key-refused", Severity: finding.Error,
-			Message: fmt.Sprintf("The project offered another code-signing key, which was refused: %v. Programs signed with it will not be run.", receipt.KeyError),
-			Fix:     "Check on the project's site that it has changed its key. If so, detach and attach again.",
-		})
-	}
-	returned := map[string]int{}
-	var causes []string
-	for _, t := range receipt.New {
-		audited := func(f finding.Finding) bool { return f.Code == rules.TaskDamaged && slices.Contains(f.Tasks, t.Name) }
-		if t.End == nil || slices.ContainsFunc(told, audited) {
-			continue
-		}
-		if returned[t.End.Message]++; returned[t.End.Message] == 1 {
-			causes = append(causes, t.End.Message)
-		}
-	}
-	for _, cause := range causes {
-		findings = append(findings, finding.Finding{
-			Code: "task-given-back", Severity: finding.Warning, Message: fmt.Sprintf("%s will be given back with the next request: %s.", words.Count(returned[cause], "task"), cause),
-			Fix: "Deselect the app in your preferences on the project's site, then run `fetchagent work allow`.",
-		})
-	}
-	return findings
-}
-
-// Failure returns why the exchange did not do its job: no reply, or a refusal of the account or the host.
-func (x *Exchange) Failure() error {
-	switch {
-	case x.Error != nil:
-		return errors.New(*x.Error)
-	case x.refusal != "":
-		return fmt.Errorf("%s: %s", x.Project, x.refusal)
-	}
-	return nil
-}
-
-// Summary returns what is kept of the exchange for `status`.
-func (x *Exchange) Summary(now float64) *state.Summary {
-	s := &state.Summary{At: now, Tasks: len(x.Tasks), Messages: telling(x.Messages)}
-	s.Reported, s.Came = x.Reported, batches(x.Tasks)
-	s.Asked = output.List(x.Asked, func(a PlannedAsk) state.Ask {
-		return state.Ask{Devices: words.ShortName(a.label), Seconds: a.Seconds, Reason: a.Reason}
-	})
-	s.Findings = x.Findings
-	if x.Error != nil {
-		s.Error = *x.Error
-	}
-	return s
-}
-
-// telling drops the messages about lost tasks. They come one a task, and tables and findings cover them.
-func telling(messages []string) []string {
-	return slices.Compact(slices.DeleteFunc(slices.Clone(messages), func(m string) bool { return strings.Contains(m, " lost task ") }))
-}
-
-// Log writes the exchange as log records.
-func (x *Exchange) Log(log *slog.Logger) {
-	asked := cmp.Or(strings.Join(output.List(x.Asked, func(a PlannedAsk) string { return words.ShortName(a.label) + ": " + words.Span(a.Seconds) }), "; "), "nothing")
-	if x.Error != nil {
-		log.Warn("request failed", "project", x.name, "error", *x.Error)
-		return
-	}
-	log.Info("request", "project", x.name, "asked", asked, "reported", x.Reported, "received", len(x.Tasks))
-	for _, m := range telling(x.Messages) {
-		log.Info("message", "project", x.name, "text", m)
-	}
-	for _, f := range x.Findings {
-		logFinding(log, f)
+		Project: x.Project, HostID: output.OrNull(x.HostID), Reported: x.Reported, Error: output.OrNull(x.Error), name: cmp.Or(x.ProjectName, x.Project),
+		Messages: append([]string{}, x.Messages...), Findings: append([]finding.Finding{}, x.Findings...),
+		Asked: output.List(x.Plan.Asks, func(a fetch.Ask) PlannedAsk { return plannedAsk(&x.Plan.Basis, a) }),
+		Tasks: output.List(x.Tasks, func(t api.Arrival) FetchedTask {
+			out := FetchedTask{
+				Name: t.Name, App: t.Version.App, VersionNum: t.Version.VersionNum, PlanClass: t.Version.PlanClass, Resource: t.Resource, Devices: []string{},
+				GPURAM: output.OrNull(t.GPURAM), Deadline: output.OrNull(int64(t.Deadline)), Resent: t.Resent, Damaged: t.Damaged, seconds: t.Seconds,
+			}
+			for _, id := range t.Cards {
+				if d := host.Device(id); d != nil {
+					out.Devices, out.cards = append(out.Devices, cmp.Or(d.PCIAddress.Value, id)), append(out.cards, words.Card(d))
+				}
+			}
+			return out
+		}),
 	}
 }
 
@@ -167,7 +66,7 @@ func (x *Exchange) writeText(w io.Writer, number int) {
 	case x.Reported == 0:
 		fmt.Fprintln(w, "  No work was asked for.")
 	}
-	for _, m := range telling(x.Messages) {
+	for _, m := range words.Telling(x.Messages) {
 		output.Wrapped(w, "  server: ", m)
 	}
 	writeFindings(w, "  ", x.Findings)

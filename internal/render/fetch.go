@@ -7,7 +7,7 @@ import (
 
 	"github.com/fetchagent/fetchagent/fetch"
 	"github.com/fetchagent/fetchagent/finding"
-	"github.com/fetchagent/fetchagent/internal/client/engine"
+	"github.com/fetchagent/fetchagent/internal/client/api"
 	"github.com/fetchagent/fetchagent/internal/diagnose/rules"
 	"github.com/fetchagent/fetchagent/internal/text/output"
 	"github.com/fetchagent/fetchagent/internal/text/words"
@@ -29,7 +29,6 @@ type Fetch struct {
 	Stock *StockOutcome `json:"stock,omitempty"`
 
 	host  probe.Host
-	plan  []PlannedRequest
 	names map[string]string
 }
 
@@ -39,13 +38,14 @@ type NotAsked struct {
 	PlannedAsk
 }
 
-// NewFetch starts the view from the plan for some projects.
-func NewFetch(e *engine.Engine, projects []*engine.Project, s *fetch.Snapshot, d fetch.Decision, dryRun bool, now float64) *Fetch {
-	plan := NewPlan(fetch.Device, s, d)
+// NewFetch makes the view.
+func NewFetch(f *api.Fetched) *Fetch {
+	plan := NewPlan(fetch.Device, &f.Plan.Basis, f.Plan.Decision)
 	v := &Fetch{
-		GPUs: output.List(e.Host().Devices, func(d probe.Device) GPU { return newGPU(&d) }), host: e.Host(), plan: plan.Requests,
-		Exchanges: []Exchange{}, Planned: []PlannedRequest{}, NotAsked: []NotAsked{}, Notes: []string{}, names: map[string]string{},
-		Findings: probe.Rules.Check(e.Host()),
+		GPUs: output.List(f.Host.Devices, func(d probe.Device) GPU { return newGPU(&d) }), host: f.Host, Findings: f.Findings,
+		Exchanges: output.List(f.Exchanges, func(x api.Exchange) Exchange { return newExchange(x, f.Host) }),
+		Planned:   slices.DeleteFunc(plan.Requests, func(r PlannedRequest) bool { return !f.DryRun && !slices.Contains(f.Withheld, *r.Project) }),
+		NotAsked:  []NotAsked{}, names: map[string]string{},
 	}
 	for _, p := range plan.Projects {
 		v.names[p.URL] = p.name
@@ -55,39 +55,22 @@ func NewFetch(e *engine.Engine, projects []*engine.Project, s *fetch.Snapshot, d
 			}
 		}
 	}
-	for _, p := range projects {
-		v.Findings = append(v.Findings, StandingFindings(e, p, now)...)
+	for _, x := range v.Exchanges {
+		v.names[x.Project] = x.name
+		v.NotAsked = slices.DeleteFunc(v.NotAsked, func(n NotAsked) bool {
+			return n.Project == x.Project && slices.ContainsFunc(x.Asked, func(a PlannedAsk) bool {
+				return a.Resource == n.Resource && slices.Equal(a.Devices, n.Devices)
+			})
+		})
 	}
-	if dryRun {
-		v.Planned = plan.Requests
+	v.Notes = output.List(f.Withheld, func(url string) string {
+		return url + " was not contacted, as tasks that nothing runs harm a project. " +
+			"Start `fetchagent run`, which fetches and runs them; or add --take-work to hold them until you do."
+	})
+	if f.Postponed != "" {
+		v.Notes = append(v.Notes, fmt.Sprintf("A further request is wanted, and %s allows none for %s. Fetch again then, or raise --wait.", v.names[f.Postponed], words.Span(f.PostponedFor)))
 	}
 	return v
-}
-
-// Add appends a request that was made.
-func (v *Fetch) Add(x Exchange) {
-	v.Exchanges, v.names[x.Project] = append(v.Exchanges, x), x.name
-	v.NotAsked = slices.DeleteFunc(v.NotAsked, func(n NotAsked) bool {
-		return n.Project == x.Project && slices.ContainsFunc(x.Asked, func(a PlannedAsk) bool {
-			return a.Resource == n.Resource && slices.Equal(a.Devices, n.Devices)
-		})
-	})
-}
-
-// Withhold notes a project that is not contacted because nothing would run its tasks.
-func (v *Fetch) Withhold(url string) {
-	for _, r := range v.plan {
-		if *r.Project == url {
-			v.Planned = append(v.Planned, r)
-		}
-	}
-	v.Notes = append(v.Notes, url+" was not contacted, as tasks that nothing runs harm a project. "+
-		"Start `fetchagent run`, which fetches and runs them; or add --take-work to hold them until you do.")
-}
-
-// Postpone notes a request that must wait too long.
-func (v *Fetch) Postpone(url string, seconds float64) {
-	v.Notes = append(v.Notes, fmt.Sprintf("A further request is wanted, and %s allows none for %s. Fetch again then, or raise --wait.", v.names[url], words.Span(seconds)))
 }
 
 // WriteText implements the view.
@@ -134,8 +117,8 @@ type StockOutcome struct {
 }
 
 // CompareWithStock adds the exchanges that the same host had under the stock policy.
-func (v *Fetch) CompareWithStock(exchanges []Exchange) {
-	o := &StockOutcome{Exchanges: exchanges, Unused: []string{}}
+func (v *Fetch) CompareWithStock(exchanges []api.Exchange) {
+	o := &StockOutcome{Exchanges: output.List(exchanges, func(x api.Exchange) Exchange { return newExchange(x, v.host) }), Unused: []string{}}
 	for _, r := range wire.GPUs() {
 		best, used := coproc.StockChoice(v.host, r, false)
 		cards := v.host.Usable(probe.Vendor(r))

@@ -11,29 +11,30 @@ import (
 	"github.com/fetchagent/fetchagent/fetch/audit"
 	"github.com/fetchagent/fetchagent/finding"
 	"github.com/fetchagent/fetchagent/internal/boinc/eventlog"
-	"github.com/fetchagent/fetchagent/internal/client/state"
+	"github.com/fetchagent/fetchagent/internal/client/api"
 	"github.com/fetchagent/fetchagent/internal/diagnose"
 	"github.com/fetchagent/fetchagent/internal/diagnose/watch"
 	"github.com/fetchagent/fetchagent/internal/stock"
 	"github.com/fetchagent/fetchagent/internal/sys/activity"
 	"github.com/fetchagent/fetchagent/internal/text/output"
 	"github.com/fetchagent/fetchagent/internal/text/words"
+	"github.com/fetchagent/fetchagent/internal/web"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
 // WatchOverview describes the stock client.
-func WatchOverview(s watch.Sight) *Overview {
+func WatchOverview(s watch.Sight) *web.Overview {
 	w, now := diagnosed{s.Evidence, s.Diagnosis}, float64(time.Now().UnixMilli())/1000
-	v := &Overview{Command: "watch", Time: int64(now), Window: activity.WindowFor(s.History.Stretches, now)}
+	v := &web.Overview{Command: "watch", Time: int64(now), Window: activity.WindowFor(s.History.Stretches, now)}
 	v.Findings = output.List(s.Findings, func(f diagnose.Finding) finding.Finding { return w.finding(f).Finding })
 	for i, f := range s.Findings {
 		if f.Code == diagnose.NotRunning || f.Code == diagnose.NoProjects || f.Code == diagnose.Suspended {
 			v.Notice = new(v.Findings[i].Message)
 		}
 	}
-	v.Devices = output.List(s.Cards, func(c *diagnose.Card) DeviceOverview { return w.cardOverview(c, s.Work[c]) })
+	v.Devices = output.List(s.Cards, func(c *diagnose.Card) web.DeviceOverview { return w.cardOverview(c, s.Work[c]) })
 	host := &s.Dir.Host
-	cpu := cpuOverview(host.CPUModel, s.Dir.Preferences.Stock.UsableCPUs(host.CPUs, true), host.Memory)
+	cpu := web.CPUOverview(host.CPUModel, s.Dir.Preferences.Stock.UsableCPUs(host.CPUs, true), host.Memory)
 	v.Devices = append(v.Devices, w.withWork(cpu, s.Work[nil]))
 
 	logged := map[string]eventlog.Exchange{}
@@ -43,27 +44,27 @@ func WatchOverview(s watch.Sight) *Overview {
 		}
 	}
 	var keys []wire.Secret
-	v.Projects = output.List(s.Dir.Projects, func(p *stock.Project) ProjectOverview {
+	v.Projects = output.List(s.Dir.Projects, func(p *stock.Project) web.ProjectOverview {
 		if x := s.Exchanges[p.URL]; x != nil {
 			keys = append(keys, x.Key)
 		}
-		return ProjectOverview{
-			URL: p.URL, Name: stockProjectName(p), Tasks: len(p.Tasks), Notes: projectNotes(p.Suspended, p.NoNewWork, p.NotBefore-now),
-			Last: exchangeOverview(w.lastExchange(p, logged[stockProjectName(p)])),
+		return web.ProjectOverview{
+			URL: p.URL, Name: stockProjectName(p), Tasks: len(p.Tasks), Notes: web.ProjectNotes(p.Suspended, p.NoNewWork, p.NotBefore-now),
+			Last: w.lastExchange(p, logged[stockProjectName(p)]),
 		}
 	})
 	for _, run := range s.Runs {
 		if i := slices.IndexFunc(s.Cards, func(c *diagnose.Card) bool { return c.Key == run.Card }); run.Failed && run.Card != "" && i >= 0 {
-			v.failed(s.Cards[i].ID, cmp.Or(run.Ended, now))
+			v.Failed(s.Cards[i].ID, cmp.Or(run.Ended, now))
 		}
 	}
-	return v.finish(s.History.Stretches, s.Totals, keys)
+	return v.Finish(s.History.Stretches, s.Totals, keys...)
 }
 
-func (w diagnosed) withWork(d DeviceOverview, work *diagnose.Work) DeviceOverview {
+func (w diagnosed) withWork(d web.DeviceOverview, work *diagnose.Work) web.DeviceOverview {
 	d.Queued, d.QueuedSeconds = work.Queued, math.Round(work.QueuedSeconds)
-	d.Running = output.List(work.Running, func(s diagnose.Started) RunningTask {
-		t := RunningTask{Name: s.Name, Project: stockProjectName(s.Project), Version: s.PlanClass, Fraction: min(max(s.Active.FractionDone, 0), 1)}
+	d.Running = output.List(work.Running, func(s diagnose.Started) web.RunningTask {
+		t := web.RunningTask{Name: s.Name, Project: stockProjectName(s.Project), Version: s.PlanClass, Fraction: min(max(s.Active.FractionDone, 0), 1)}
 		if s.Held != nil {
 			// The state file has only the last checkpoint.
 			held := *s.Held
@@ -75,25 +76,25 @@ func (w diagnosed) withWork(d DeviceOverview, work *diagnose.Work) DeviceOvervie
 	})
 	switch stopped := w.e.Local && !w.e.Running; {
 	case len(d.Running) > 0:
-		d.State = DeviceWorking
+		d.State = web.DeviceWorking
 	case w.e.Live == nil && !stopped:
-		d.State = DeviceUnknown
+		d.State = web.DeviceUnknown
 	case w.e.Live != nil && w.e.Live.Status.Tasks != 0:
-		d.State = DevicePaused
+		d.State = web.DevicePaused
 	}
 	return d
 }
 
-func (w diagnosed) cardOverview(c *diagnose.Card, work *diagnose.Work) DeviceOverview {
-	d := w.withWork(cardOverview(c.Device), work)
+func (w diagnosed) cardOverview(c *diagnose.Card, work *diagnose.Work) web.DeviceOverview {
+	d := w.withWork(web.CardOverview(c.Device), work)
 	switch {
 	case c.Unused != "":
-		d.State, d.Why = DeviceUnused, []string{idleReasons[c.Unused]}
+		d.State, d.Why = web.DeviceUnused, []string{idleReasons[c.Unused]}
 		return d
 	case c.State == diagnose.StateFailing:
-		d.State = DeviceFailing
+		d.State = web.DeviceFailing
 	case slices.ContainsFunc(c.Uses, func(u diagnose.Use) bool { return u.Reason == diagnose.Paused }):
-		d.State = DevicePaused
+		d.State = web.DevicePaused
 	}
 	for _, u := range c.Uses {
 		why := stockProjectName(u.Project) + ": " + w.why(c, u)
@@ -105,30 +106,33 @@ func (w diagnosed) cardOverview(c *diagnose.Card, work *diagnose.Work) DeviceOve
 }
 
 // lastExchange goes by the files, and by the log for a request that failed and so left none.
-func (w diagnosed) lastExchange(p *stock.Project, logged eventlog.Exchange) *state.Summary {
+func (w diagnosed) lastExchange(p *stock.Project, logged eventlog.Exchange) *api.Summary {
 	x := w.e.Exchanges[p.URL]
-	var s state.Summary
+	s := api.Summary{Messages: []string{}, Asked: []api.Ask{}, Came: []api.Batch{}}
 	switch {
 	case logged.Failure != "":
-		s.At, s.Error = float64(logged.Time.Unix()), logged.Failure
+		s.Time, s.Error = logged.Time.Unix(), &logged.Failure
 	case x != nil && x.Paired:
 		tasks := FetchedTasks(audit.Check(audit.Exchange{Request: x.Request, Reply: x.Reply, Host: w.d.Host()}).Tasks)
-		s.At, s.Tasks, s.Came = float64(x.Answered.Unix()), len(tasks), batches(tasks)
-		s.Messages = telling(output.List(x.Reply.Messages, func(m wire.Message) string { return strings.TrimSpace(m.Text()) }))
+		for _, t := range tasks {
+			s.Count(words.Version(wire.VersionID{App: t.App, VersionNum: t.VersionNum, PlanClass: t.PlanClass}), t.place())
+		}
+		s.Time = x.Answered.Unix()
+		s.Messages = words.Telling(output.List(x.Reply.Messages, func(m wire.Message) string { return strings.TrimSpace(m.Text()) }))
 	default:
 		return nil
 	}
 	if x != nil && x.Request != nil {
-		s.Reported, s.Asked = len(x.Request.Reports), stockAsks(x.Request)
+		s.Reported, s.Asked = len(x.Request.Reports), append(s.Asked, stockAsks(x.Request)...)
 	}
 	return &s
 }
 
 // stockAsks gives the reasons that a request's numbers show, as the client states none.
-func stockAsks(r *wire.Request) (asks []state.Ask) {
+func stockAsks(r *wire.Request) (asks []api.Ask) {
 	for _, resource := range wire.Resources() {
 		d := r.Demand(resource)
-		ask := state.Ask{Devices: words.Resource(resource), Seconds: d.Seconds, Reason: "the client's buffer had room for that much"}
+		ask := api.Ask{Devices: words.Resource(resource), Seconds: d.Seconds, Reason: "the client's buffer had room for that much"}
 		if d.Seconds == 1 {
 			ask.Reason = "a token request, as the client makes of a new project"
 		} else if d.Instances > 0 {

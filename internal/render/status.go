@@ -10,10 +10,10 @@ import (
 	"strings"
 
 	"github.com/fetchagent/fetchagent/finding"
-	"github.com/fetchagent/fetchagent/internal/client/engine"
-	"github.com/fetchagent/fetchagent/internal/client/state"
+	"github.com/fetchagent/fetchagent/internal/client/api"
 	"github.com/fetchagent/fetchagent/internal/text/output"
 	"github.com/fetchagent/fetchagent/internal/text/words"
+	"github.com/fetchagent/fetchagent/internal/web"
 	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
@@ -22,11 +22,12 @@ import (
 type Status struct {
 	Running bool `json:"running"`
 	// Resting is why no task may run: paused, battery or hours.
-	Resting  *engine.Rest      `json:"resting"`
-	Projects []ProjectStatus   `json:"projects"`
-	GPUs     []CardStatus      `json:"gpus"`
-	Tasks    []TaskStatus      `json:"tasks"`
-	Findings []finding.Finding `json:"findings"`
+	Resting  *api.Rest                   `json:"resting"`
+	Modes    map[api.Activity]api.Switch `json:"modes"`
+	Projects []ProjectStatus             `json:"projects"`
+	GPUs     []CardStatus                `json:"gpus"`
+	Tasks    []TaskStatus                `json:"tasks"`
+	Findings []finding.Finding           `json:"findings"`
 
 	now       float64
 	everyTask bool
@@ -46,6 +47,10 @@ type ProjectStatus struct {
 	NoWorkFor   []wire.Resource `json:"no_work_for"`
 	Detaching   bool            `json:"detaching"`
 	Last        *LastExchange   `json:"last_exchange"`
+	UserName    *string         `json:"user_name"`
+	TeamName    *string         `json:"team_name"`
+	UserCredit  api.Credit      `json:"user_credit"`
+	HostCredit  api.Credit      `json:"host_credit"`
 }
 
 // LastExchange is the outcome of a project's last request.
@@ -72,7 +77,7 @@ type CardStatus struct {
 type TaskStatus struct {
 	Name      string        `json:"name"`
 	Project   string        `json:"project"`
-	State     string        `json:"state"`
+	State     api.TaskState `json:"state"`
 	App       string        `json:"app"`
 	PlanClass string        `json:"plan_class"`
 	Resource  wire.Resource `json:"resource"`
@@ -88,129 +93,102 @@ type TaskStatus struct {
 	version, place string
 }
 
-// NewStatus makes the view. last holds each project's last exchange, by URL.
-func NewStatus(e *engine.Engine, last map[string]*state.Summary, running, everyTask bool, now float64) Status {
-	v := Status{Running: running, Resting: output.OrNull(e.Resting(now)), Findings: statusFindings(e, last, now), now: now, everyTask: everyTask}
-	v.Tasks = output.List(e.Tasks(), func(t *engine.Task) TaskStatus { return taskStatus(e, t, now) })
-	v.GPUs = output.List(e.Host().Devices, func(d probe.Device) CardStatus { return cardStatus(e, &d, v.Tasks) })
-	v.Projects = output.List(e.Projects(), func(p *engine.Project) ProjectStatus {
-		s := ProjectStatus{
-			URL: p.URL, Name: output.OrNull(p.Name), HostID: output.OrNull(p.HostID), Share: p.Share(), Tasks: p.Held(),
-			NextRequest: max(int64(math.Ceil(p.NextRequest())), int64(now)),
+// NewStatus makes the view.
+func NewStatus(s *api.Snapshot, everyTask bool) Status {
+	v := Status{Running: s.Began > 0, Resting: output.OrNull(s.Rest), Modes: s.Modes, GPUs: []CardStatus{}, Findings: s.Findings, now: s.Now, everyTask: everyTask}
+	v.Tasks = output.List(s.Tasks, func(t api.Task) TaskStatus { return taskStatus(s.Host, &t) })
+	for i := range s.Host.Devices {
+		v.GPUs = append(v.GPUs, cardStatus(s, &s.Host.Devices[i], &s.Devices[i]))
+	}
+	v.Projects = output.List(s.Projects, func(p api.Project) ProjectStatus {
+		out := ProjectStatus{
+			URL: p.URL, Name: output.OrNull(p.Name), HostID: output.OrNull(p.HostID), Share: p.Share, Tasks: p.Tasks,
+			NextRequest: max(int64(math.Ceil(p.NextRequest)), int64(s.Now)),
 			Paused:      p.Paused, NoNewWork: p.NoNewWork, NoWorkFor: append([]wire.Resource{}, p.NoWorkFor...), Detaching: p.Detaching,
+			UserName: output.OrNull(p.Account.UserName), TeamName: output.OrNull(p.Account.TeamName), UserCredit: p.Account.UserCredit, HostCredit: p.Account.HostCredit,
 		}
-		if x := last[p.URL]; x != nil {
-			s.Last = lastExchange(x)
+		if x := p.Last; x != nil {
+			out.Last = &LastExchange{x.Time, x.Tasks, x.Messages, x.Error}
 		}
-		return s
+		return out
 	})
 	return v
 }
 
-func lastExchange(x *state.Summary) *LastExchange {
-	return &LastExchange{int64(x.At), x.Tasks, append([]string{}, x.Messages...), output.OrNull(x.Error)}
-}
-
-// statusFindings returns those of the probe, the engine and the last exchanges, the gravest first.
-func statusFindings(e *engine.Engine, last map[string]*state.Summary, now float64) []finding.Finding {
-	findings := probe.Rules.Check(e.Host())
-	for _, p := range e.Projects() {
-		findings = append(findings, StandingFindings(e, p, now)...)
-		if x := last[p.URL]; x != nil {
-			findings = append(findings, x.Findings...)
-		}
-	}
-	slices.SortStableFunc(findings, func(a, b finding.Finding) int { return cmp.Compare(a.Severity.Rank(), b.Severity.Rank()) })
-	return findings
-}
-
-func taskStatus(e *engine.Engine, t *engine.Task, now float64) TaskStatus {
-	cards := e.Candidates(t)
+func taskStatus(host probe.Host, t *api.Task) TaskStatus {
 	s := TaskStatus{
-		Name: t.Name, Project: t.Project, State: taskState(t, now), App: t.Version.App, PlanClass: t.Version.PlanClass,
-		Resource: t.Usage.Resource, Devices: cardIDs(cards), RunningOn: cardIDs(t.Cards()),
-		Fraction: t.Fraction, Remaining: math.Round(t.Remaining(now)), Deadline: output.OrNull(int64(t.Deadline)), version: words.Version(t.Version),
+		Name: t.Name, Project: t.Project, State: t.State, App: t.Version.App, PlanClass: t.Version.PlanClass,
+		Resource: t.Resource, Devices: t.Cards, RunningOn: []string{},
+		Fraction: t.Fraction, Remaining: math.Round(t.Remaining), Deadline: output.OrNull(int64(t.Deadline)), version: words.Version(t.Version),
 	}
-	if t.Running() {
-		cards = t.Cards()
+	cards := t.Cards
+	if t.Running != nil {
+		cards, s.RunningOn = t.Running.Cards, t.Running.Cards
 	}
-	if s.place = words.Place(cards); len(cards) == 0 && t.Usage.Resource != wire.CPU {
+	if s.place = words.Cards(host, t.Resource, cards...); len(cards) == 0 && t.Resource != wire.CPU {
 		s.place = "-"
 	}
 	if t.End != nil {
-		s.ExitStatus, s.Message = new(t.End.ExitStatus), output.OrNull(t.End.Message)
+		s.ExitStatus, s.Message = &t.End.ExitStatus, output.OrNull(t.End.Message)
 	}
 	return s
 }
 
-func taskState(t *engine.Task, now float64) string {
-	switch {
-	case t.Running():
-		return "running"
-	case t.Suspended():
-		return "suspended"
-	case t.WaitsForCard():
-		return "waiting-for-card"
-	case t.Stage == state.Ready && t.NotBefore > now:
-		return "postponed"
-	case t.Stage != state.Done:
-		return string(t.Stage)
-	case t.End.State == wire.Uploaded:
-		return "finished"
-	case t.End.State == wire.Aborted:
-		return "aborted"
-	}
-	return "failed"
-}
-
-func cardStatus(e *engine.Engine, d *probe.Device, tasks []TaskStatus) CardStatus {
-	settings := e.Settings().Cards[d.ID]
-	s := CardStatus{GPU: newGPU(d), Paused: settings.Paused, TasksPerCard: output.OrNull(settings.Tasks), Running: []string{}, name: words.Card(d)}
-	for i := range tasks {
-		if t := &tasks[i]; slices.Contains(t.RunningOn, d.ID) {
+func cardStatus(all *api.Snapshot, card *probe.Device, d *api.Device) CardStatus {
+	s := CardStatus{GPU: newGPU(card), Paused: d.Paused, TasksPerCard: output.OrNull(d.TasksAtOnce), Running: []string{}, name: words.Card(card)}
+	for i := range all.Tasks {
+		if t := &all.Tasks[i]; t.Running != nil && slices.Contains(t.Running.Cards, d.ID) {
 			s.Running = append(s.Running, t.Name)
-		} else if len(t.RunningOn) == 0 && slices.Contains(t.Devices, d.ID) {
+		} else if t.Queued() && slices.Contains(t.Cards, d.ID) {
 			s.Queued++
 		}
 	}
 	switch {
 	case len(s.Running) > 0:
 		s.doing = "running " + words.Count(len(s.Running), "task")
-	case !d.Usable():
+	case !card.Usable():
 		s.doing = "unusable"
-	case !slices.ContainsFunc(e.Cards(), func(c *probe.Device) bool { return c.ID == d.ID }):
+	case d.Ignored:
 		s.doing = "ignored by cc_config.xml"
-	case s.Paused:
+	case d.Paused || all.Modes[api.GPUs].Mode == api.Never:
 		s.doing = "paused"
 	default:
 		s.doing = "idle"
 	}
-	if settings.Tasks > 0 {
-		s.doing += fmt.Sprintf(" (takes %d)", settings.Tasks)
+	if d.TasksAtOnce > 0 {
+		s.doing += fmt.Sprintf(" (takes %d)", d.TasksAtOnce)
 	}
 	return s
 }
 
-const noProjectWords = "No project is attached. Start with `fetchagent attach URL`."
-
-var restWords = map[engine.Rest]string{
-	engine.RestPaused:  "Everything is paused; `fetchagent resume` goes on.",
-	engine.RestBattery: "No task runs while the machine is on its battery.",
-	engine.RestHours:   "No task runs at this hour, by your preferences.",
+// ModeWords is a sentence on an activity's mode.
+func ModeWords(a api.Activity, s api.Switch, now float64) string {
+	text := map[api.Activity]string{api.Computing: "Computing", api.GPUs: "Work on GPUs", api.Network: "Use of the network"}[a] +
+		map[api.Mode]string{api.Always: " goes on whatever your preferences", api.Auto: " follows your preferences", api.Never: " is paused"}[s.Mode]
+	if s.Until > now {
+		text += " for the next " + words.Span(math.Ceil(s.Until-now))
+	}
+	return text + "."
 }
 
 // WriteText implements the view.
 func (v Status) WriteText(w io.Writer) {
 	switch {
 	case len(v.Projects) == 0:
-		fmt.Fprintln(w, noProjectWords)
+		fmt.Fprintln(w, web.NoProjectWords)
 	case !v.Running:
 		fmt.Fprintln(w, "No task is being run: `fetchagent run` is not active.")
 	case v.Resting == nil:
 		fmt.Fprintln(w, "`fetchagent run` is active.")
 	}
 	if v.Resting != nil {
-		fmt.Fprintln(w, restWords[*v.Resting])
+		fmt.Fprintln(w, web.RestWords[*v.Resting])
+	}
+	for _, name := range []api.Activity{api.Computing, api.GPUs, api.Network} {
+		// A lasting pause of everything has been told.
+		if s := v.Modes[name]; s.Until > 0 || s.Mode != api.Auto && (name != api.Computing || s.Mode != api.Never) {
+			fmt.Fprintln(w, ModeWords(name, s, v.now))
+		}
 	}
 	section := func(header []string, rows [][]string) {
 		if len(rows) > 0 {
@@ -220,6 +198,10 @@ func (v Status) WriteText(w io.Writer) {
 	}
 	section([]string{"Project", "Host", "Tasks", "Last request", "Next"}, output.List(v.Projects, v.projectRow))
 	for _, p := range v.Projects {
+		if p.UserName != nil && p.UserCredit.Total > 0 {
+			output.Wrapped(w, "  "+*cmp.Or(p.Name, &p.URL)+" credit: ", fmt.Sprintf("%s has %.0f (%.0f a day), and this host %.0f (%.0f a day)",
+				*p.UserName, p.UserCredit.Total, p.UserCredit.Average, p.HostCredit.Total, p.HostCredit.Average))
+		}
 		if p.Last != nil && p.Last.Error != nil {
 			output.Wrapped(w, "  failed: ", *p.Last.Error)
 		} else if p.Last != nil && len(p.Last.Messages) > 0 {
@@ -279,11 +261,11 @@ func (v Status) taskRows() [][]string {
 	var order []kind
 	groups := map[kind]*group{}
 	for _, t := range v.Tasks {
-		k := kind{"", t.version, t.State, t.place}
-		if v.everyTask || t.State == "running" {
+		k := kind{"", t.version, string(t.State), t.place}
+		if v.everyTask || t.State == api.TaskRunning {
 			k.name = t.Name
 		}
-		if t.State == "running" {
+		if t.State == api.TaskRunning {
 			k.state += fmt.Sprintf(" %.0f%%", 100*t.Fraction)
 		} else if t.Message != nil {
 			k.place = *t.Message

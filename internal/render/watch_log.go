@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/fetchagent/fetchagent/internal/diagnose/watch"
+	"github.com/fetchagent/fetchagent/internal/sys/logging"
 	"github.com/fetchagent/fetchagent/internal/text/words"
 )
 
@@ -39,6 +40,6 @@ func (v *Watch) Log(log *slog.Logger, e watch.Event) {
 		log.Warn("changed the client's configuration", "change", strings.Join(strings.Fields(change.String()), " "))
 	}
 	for _, f := range told {
-		logFinding(log, f)
+		logging.Finding(log, f)
 	}
 }

@@ -15,8 +15,6 @@ import (
 	"syscall"
 	"testing"
 	"time"
-
-	"github.com/fetchagent/fetchagent/internal/render"
 )
 
 var screenshots = flag.String("screenshots", "", "write pictures of the page into this directory")
@@ -158,7 +156,7 @@ func TestPeerChromium(t *testing.T) {
 
 	m := aDay(t)
 	var mu sync.Mutex
-	server := b.open(func(ctx context.Context) (*render.Overview, error) {
+	server := b.open(func(ctx context.Context) (*Overview, error) {
 		mu.Lock()
 		defer mu.Unlock()
 		return m.overview(ctx)

@@ -2,6 +2,7 @@ package web
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -10,13 +11,13 @@ import (
 	"time"
 
 	"github.com/fetchagent/fetchagent/appconfig"
-	"github.com/fetchagent/fetchagent/fetch/audit"
 	"github.com/fetchagent/fetchagent/fetch/selection"
+	"github.com/fetchagent/fetchagent/internal/client/agent"
 	"github.com/fetchagent/fetchagent/internal/client/engine"
 	"github.com/fetchagent/fetchagent/internal/client/state"
-	"github.com/fetchagent/fetchagent/internal/render"
 	"github.com/fetchagent/fetchagent/internal/sys/activity"
 	"github.com/fetchagent/fetchagent/internal/testproject"
+	"github.com/fetchagent/fetchagent/internal/text/output"
 	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
@@ -31,7 +32,9 @@ const (
 // machine is the real engine on the demo host, against the server's model and on a clock of its own.
 type machine struct {
 	*engine.Engine
-	render.Records
+	Began  float64
+	Runs   []state.Run
+	Last   map[string]*state.Summary
 	now    float64
 	server *selection.Server
 	meter  activity.Meter
@@ -52,7 +55,7 @@ func demoMachine(tb testing.TB) *machine {
 	if m.server, err = selection.NewServer(project, nil); err != nil {
 		tb.Fatal(err)
 	}
-	m.Records = render.Records{Began: m.now, Last: map[string]*state.Summary{}, Keys: []wire.Secret{accountKey}}
+	m.Began, m.Last = m.now, map[string]*state.Summary{}
 	m.load(&state.State{Host: state.Host{CPID: "c", Name: "n"}}, host)
 	m.Attach(projectURL, m.now)
 	return m
@@ -118,9 +121,8 @@ func (m *machine) carryOut(a engine.Action) {
 		m.now++ // a request takes time
 		reply := m.server.Handle(&request, m.now)
 		m.tamper(reply)
-		result := audit.Check(audit.Exchange{Request: &request, Reply: reply, Host: &host, Ours: true, Now: time.Unix(int64(m.now), 0)})
-		x := render.NewExchange(m.Engine, a.Call, reply, result, m.Replied(a.Call, reply, m.now))
-		m.Last[projectURL] = x.Summary(m.now)
+		x, _ := agent.Receive(m.Engine, a.Call, reply, m.now)
+		m.Last[projectURL] = agent.Summarize(x, host, m.now)
 		m.meter.Answered(projectURL, request.WantsWork(), len(x.Tasks))
 	case engine.Download:
 		m.Downloaded(t, nil, m.now)
@@ -137,9 +139,22 @@ func (m *machine) carryOut(a engine.Action) {
 	}
 }
 
-func (m *machine) overview(context.Context) (*render.Overview, error) {
-	m.Totals = m.meter.Read(time.Now())
-	return render.RunOverview(m.Engine, m.Records, m.now), nil
+func (m *machine) overview(context.Context) (*Overview, error) {
+	s := agent.Describe(m.Engine, m.now, nil)
+	s.Began, s.Totals = m.Began, m.meter.Read(time.Now())
+	if err := agent.Complete(s, m); err != nil {
+		return nil, err
+	}
+	return runOverview(s, output.List(m.Runs, agent.DescribeRun)), nil
+}
+
+func (m *machine) Key(string) (wire.Secret, error) { return accountKey, nil }
+
+// Summary returns a copy, as a database does.
+func (m *machine) Summary(url string) (s *state.Summary, err error) {
+	stored, _ := json.Marshal(m.Last[url])
+	err = json.Unmarshal(stored, &s)
+	return s, err
 }
 
 // BenchmarkPage takes an overview of 10,000 tasks and as many runs, and writes the page.

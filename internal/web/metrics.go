@@ -7,11 +7,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/fetchagent/fetchagent/finding"
-	"github.com/fetchagent/fetchagent/internal/render"
 	"github.com/fetchagent/fetchagent/internal/version"
 )
 
-func serveMetrics(w http.ResponseWriter, r *http.Request, v *render.Overview) {
+func serveMetrics(w http.ResponseWriter, r *http.Request, v *Overview) {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(prometheus.CollectorFunc(func(out chan<- prometheus.Metric) { collect(out, v) }))
 	// Compression would cost a megabyte of memory, to save nothing on loopback.
@@ -20,7 +19,7 @@ func serveMetrics(w http.ResponseWriter, r *http.Request, v *render.Overview) {
 
 // collect labels by device, attached project and finding code. No task, app or
 // other name that a server chooses is a label, so the series are bounded.
-func collect(out chan<- prometheus.Metric, v *render.Overview) {
+func collect(out chan<- prometheus.Metric, v *Overview) {
 	family := func(kind prometheus.ValueType, name, help string, labels ...string) func(float64, ...string) {
 		desc := prometheus.NewDesc("fetchagent_"+name, help, labels, nil)
 		return func(value float64, labels ...string) {

@@ -13,8 +13,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/fetchagent/fetchagent/finding"
-	"github.com/fetchagent/fetchagent/internal/render"
 	"github.com/fetchagent/fetchagent/internal/sys/activity"
+	"github.com/fetchagent/fetchagent/internal/text/words"
 	"github.com/fetchagent/fetchagent/internal/version"
 )
 
@@ -23,13 +23,16 @@ var markup string
 
 // pageTemplate is parsed for the first reader, if one ever comes.
 var pageTemplate = sync.OnceValue(func() *template.Template {
-	return template.Must(template.New("").Funcs(render.PageWords()).Funcs(template.FuncMap{
+	return template.Must(template.New("").Funcs(template.FuncMap{
+		"span":     words.Span,
+		"size":     words.Size[int64],
+		"count":    words.Count,
 		"percent":  func(x float64) string { return fmt.Sprintf("%.0f%%", math.Floor(100*x+1e-9)) },
 		"capital":  capital,
 		"quoted":   quoted,
 		"shortID":  func(id string) string { return strings.TrimPrefix(id, "0000:") },
-		"someOf":   func(tasks []render.RunningTask) []render.RunningTask { return tasks[:min(len(tasks), tasksShown)] },
-		"others":   func(tasks []render.RunningTask) int { return max(len(tasks)-tasksShown, 0) },
+		"someOf":   func(tasks []RunningTask) []RunningTask { return tasks[:min(len(tasks), tasksShown)] },
+		"others":   func(tasks []RunningTask) int { return max(len(tasks)-tasksShown, 0) },
 		"trackFor": newTrack,
 	}).Parse(markup))
 })
@@ -37,10 +40,10 @@ var pageTemplate = sync.OnceValue(func() *template.Template {
 // tasksShown keeps a host with many CPUs to a screenful.
 const tasksShown = 4
 
-func writePage(w io.Writer, v *render.Overview) error { return pageTemplate().Execute(w, page{v}) }
+func writePage(w io.Writer, v *Overview) error { return pageTemplate().Execute(w, page{v}) }
 
 // page gives the template what it cannot work out.
-type page struct{ *render.Overview }
+type page struct{ *Overview }
 
 func (page) Version() string { return version.String() }
 
@@ -99,7 +102,7 @@ type track struct {
 	Failed         int
 }
 
-func newTrack(d render.DeviceOverview) (t track) {
+func newTrack(d DeviceOverview) (t track) {
 	recorded, used := make([]float64, len(d.Use)), make([]float64, len(d.Use))
 	for x, use := range d.Use {
 		if use != nil {

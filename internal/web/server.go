@@ -12,22 +12,12 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/fetchagent/fetchagent/internal/diagnose/watch"
-	"github.com/fetchagent/fetchagent/internal/render"
 	"github.com/fetchagent/fetchagent/internal/sys/loopback"
 	"github.com/fetchagent/fetchagent/internal/text/output"
 )
 
 // Source takes an overview.
-type Source func(context.Context) (*render.Overview, error)
-
-// OfWatcher returns the source for a stock client.
-func OfWatcher(w *watch.Watcher) Source {
-	return func(ctx context.Context) (v *render.Overview, err error) {
-		err = w.Look(ctx, func(s watch.Sight) { v = render.WatchOverview(s) })
-		return v, err
-	}
-}
+type Source func(context.Context) (*Overview, error)
 
 // Server listens from the start, so that a bad address is refused before any work begins.
 type Server struct {
@@ -91,10 +81,10 @@ func handler(source Source, shelfLife time.Duration) http.Handler {
 	})
 }
 
-type view func(http.ResponseWriter, *http.Request, *render.Overview)
+type view func(http.ResponseWriter, *http.Request, *Overview)
 
-func document(contentType string, write func(io.Writer, *render.Overview) error) view {
-	return func(w http.ResponseWriter, _ *http.Request, v *render.Overview) {
+func document(contentType string, write func(io.Writer, *Overview) error) view {
+	return func(w http.ResponseWriter, _ *http.Request, v *Overview) {
 		var body bytes.Buffer
 		if err := write(&body, v); err != nil {
 			http.Error(w, err.Error(), http.StatusInternalServerError)
@@ -119,12 +109,12 @@ type cache struct {
 	shelfLife time.Duration
 
 	turn    chan struct{} // a lock that a reader can stop waiting for
-	latest  *render.Overview
+	latest  *Overview
 	err     error
 	expires time.Time
 }
 
-func (c *cache) get(ctx context.Context) (*render.Overview, error) {
+func (c *cache) get(ctx context.Context) (*Overview, error) {
 	select {
 	case c.turn <- struct{}{}:
 		defer func() { <-c.turn }()

@@ -15,9 +15,11 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
 
+	"github.com/fetchagent/fetchagent/appconfig"
 	"github.com/fetchagent/fetchagent/finding"
-	"github.com/fetchagent/fetchagent/internal/render"
+	"github.com/fetchagent/fetchagent/internal/client/engine"
 	"github.com/fetchagent/fetchagent/internal/sys/activity"
+	"github.com/fetchagent/fetchagent/internal/text/output"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
@@ -65,7 +67,7 @@ func hostile(tb testing.TB) *machine {
 
 func TestADay(t *testing.T) {
 	m := aDay(t)
-	var v render.Overview
+	var v Overview
 	if err := json.Unmarshal([]byte(get(t, m.overview, "/status.json")), &v); err != nil {
 		t.Fatal(err)
 	}
@@ -75,7 +77,7 @@ func TestADay(t *testing.T) {
 	paused, _ := v.Window.Column(m.Began + 7*hour)
 	for _, d := range v.Devices {
 		failures := slices.Max(d.Failures) > 0
-		if *d.Use[paused] != 0 || *d.Use[paused-20] != 1 || failures != (d.ID == smallCard) || (d.State == render.DeviceWorking) == failures {
+		if *d.Use[paused] != 0 || *d.Use[paused-20] != 1 || failures != (d.ID == smallCard) || (d.State == DeviceWorking) == failures {
 			t.Errorf("%s is %s, with %v in the pause and %v before, and failures %v", d.ID, d.State, *d.Use[paused], *d.Use[paused-20], d.Failures)
 		}
 		if want := 21.5 / 24; !failures && (math.Abs(*d.MeanUse-want) > 0.01 || d.Queued == 0 || d.QueuedSeconds == 0) {
@@ -158,7 +160,7 @@ func TestMetrics(t *testing.T) {
 
 func TestReadersShareAnOverview(t *testing.T) {
 	m, taken := demoMachine(t), 0
-	h := handler(func(ctx context.Context) (*render.Overview, error) {
+	h := handler(func(ctx context.Context) (*Overview, error) {
 		taken++
 		return m.overview(ctx)
 	}, time.Hour)
@@ -175,10 +177,34 @@ func TestReadersShareAnOverview(t *testing.T) {
 }
 
 func TestASourceThatFails(t *testing.T) {
-	h := handler(func(context.Context) (*render.Overview, error) { return nil, errors.New("the disk has gone") }, 0)
+	h := handler(func(context.Context) (*Overview, error) { return nil, errors.New("the disk has gone") }, 0)
 	for _, path := range dataPaths {
 		if w := ask(h, "GET", "localhost", path); w.Code != http.StatusServiceUnavailable || !strings.Contains(w.Body.String(), "the disk has gone") {
 			t.Errorf("%s: %d %s", path, w.Code, w.Body)
+		}
+	}
+}
+
+func TestIdleDeviceIsToldWhatPlacementFound(t *testing.T) {
+	limited := appconfig.AppConfig{ProjectMaxConcurrent: 1}
+	tight := appconfig.DefaultPreferences()
+	tight.RAMMaxUsedBusyPct, tight.RAMMaxUsedIdlePct = 0.01, 0.01
+	for want, cfg := range map[string]engine.Config{
+		"max_concurrent":  {Prefs: appconfig.DefaultPreferences(), Setups: map[string]engine.Setup{projectURL: {Apps: limited}}},
+		"wait for memory": {Prefs: tight},
+	} {
+		m := demoMachine(t)
+		m.pass(hour)
+		cfg.Random = func() float64 { return 0.5 }
+		m.Configure(cfg, m.now)
+		m.SetPaused(true) // so that all is placed anew
+		m.pass(60)
+		m.SetPaused(false)
+		m.pass(60)
+		v, _ := m.overview(t.Context())
+		idle := slices.DeleteFunc(v.Devices, func(d DeviceOverview) bool { return d.State == DeviceWorking })
+		if len(idle) == 0 || slices.ContainsFunc(idle, func(d DeviceOverview) bool { return len(d.Why) != 1 || !strings.Contains(d.Why[0], want) }) {
+			t.Errorf("%s: idle are %+v", want, output.List(idle, func(d DeviceOverview) []string { return d.Why }))
 		}
 	}
 }

@@ -6,6 +6,8 @@ package agent
 import (
 	"context"
 	"errors"
+	"fmt"
+	"io/fs"
 	"log/slog"
 	"net/http"
 	"sync"
@@ -13,6 +15,7 @@ import (
 	"time"
 
 	"github.com/fetchagent/fetchagent/fetch"
+	"github.com/fetchagent/fetchagent/internal/client/api"
 	"github.com/fetchagent/fetchagent/internal/client/engine"
 	"github.com/fetchagent/fetchagent/internal/client/runner"
 	"github.com/fetchagent/fetchagent/internal/client/state"
@@ -25,6 +28,7 @@ import (
 	"github.com/fetchagent/fetchagent/probe/coproc"
 	"github.com/fetchagent/fetchagent/probe/detect"
 	"github.com/fetchagent/fetchagent/schedclient"
+	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
 // Options say where and how an agent works. Dir and Log are required.
@@ -56,11 +60,15 @@ type Options struct {
 // Agent has a data directory to itself until it is closed.
 type Agent struct {
 	Options
+	// Log also makes events.
+	Log       *slog.Logger
+	events    api.Ring
 	db        *statedb.DB
 	files     *store.Store
 	runner    *runner.Runner
 	fileLocks fileLocks
 	work      sync.WaitGroup
+	removing  sync.WaitGroup
 	probing   sync.Mutex   // so that no probe overtakes a later one
 	stall     atomic.Int64 // Stall, as a reload has left it
 
@@ -77,7 +85,8 @@ type Agent struct {
 	changed   chan struct{} // closed and replaced at every update
 	processes map[*engine.Task]*process
 	transfers map[*engine.Task]context.CancelFunc
-	failures  map[string]error // of each project's last request, by URL
+	failures  map[string]error         // of each project's last request, by URL
+	removals  map[string]chan struct{} // by URL; closed when the last that was begun has ended
 	updated   time.Time
 	woke      chan struct{} // the machine has slept
 	meter     activity.Meter
@@ -89,9 +98,10 @@ func Open(ctx context.Context, o Options) (_ *Agent, err error) {
 	a := &Agent{
 		Options: o, changed: make(chan struct{}), woke: make(chan struct{}, 1), updated: time.Now(),
 		processes: map[*engine.Task]*process{}, transfers: map[*engine.Task]context.CancelFunc{},
-		failures:  map[string]error{},
+		failures: map[string]error{}, removals: map[string]chan struct{}{},
 		fileLocks: fileLocks{held: map[fileID]chan struct{}{}},
 	}
+	a.Log = a.logOf("")
 	a.stall.Store(int64(o.Stall))
 	if err := notTheStockClients(o.Dir); err != nil {
 		return nil, err
@@ -132,8 +142,29 @@ func Open(ctx context.Context, o Options) (_ *Agent, err error) {
 	return a, nil
 }
 
+// Reach returns the agent that is running in the data directory or, if none is,
+// opens one for orders. The caller must call done.
+func Reach(ctx context.Context, o Options) (_ api.Agent, done func() error, err error) {
+	client, err := api.Dial(o.Dir)
+	if errors.Is(err, fs.ErrPermission) {
+		return nil, nil, fmt.Errorf("only the owner of %s may use it: %w", o.Dir, err)
+	}
+	if err != nil {
+		a, openErr := Open(ctx, o)
+		if openErr == nil {
+			return a, a.Close, nil
+		}
+		// An agent may have started meanwhile.
+		if client, err = api.Dial(o.Dir); err != nil {
+			return nil, nil, openErr
+		}
+	}
+	return client, func() error { return nil }, nil
+}
+
 // Close releases the data directory.
 func (a *Agent) Close() error {
+	a.removing.Wait()
 	var err error
 	if a.files != nil {
 		err = a.files.Close()
@@ -236,7 +267,6 @@ func (a *Agent) await(ctx context.Context, done func() bool) error {
 
 // carryOut is called under the lock.
 func (a *Agent) carryOut(action engine.Action) {
-	var err error
 	switch p, t := action.Project, action.Task; action.Kind {
 	case engine.Contact:
 		a.contact(action.Call)
@@ -258,27 +288,30 @@ func (a *Agent) carryOut(action engine.Action) {
 		status, message := t.End.ExitStatus, t.End.Message
 		a.tell(t, func(p *runner.Process) { p.Abort(status, message) })
 	case engine.Release:
-		err = a.files.FreeSlot(store.Owner{Project: p.URL, Task: t.Name})
+		owner := store.Owner{Project: p.URL, Task: t.Name}
+		a.remove(p.URL, func() error { return a.files.FreeSlot(owner) }, nil)
 	case engine.Discard:
-		err = a.discard(p.URL, action.Files)
-		a.engine.Discarded(p, action.Files)
+		a.remove(p.URL, func() error { return a.discard(p.URL, action.Files) }, func() { a.engine.Discarded(p, action.Files) })
 	case engine.Forget:
-		err = a.files.RemoveProject(p.URL)
-	}
-	if err != nil {
-		a.Log.Warn("cannot clean up", "project", action.Project.URL, "error", err)
+		a.remove(p.URL, func() error { return a.files.RemoveProject(p.URL) }, nil)
 	}
 }
 
-func (a *Agent) discard(url string, names []string) error {
-	dir, err := a.files.Project(url)
-	if err != nil {
-		return err
+// loads counts the tasks on each device. It is called under the lock.
+func (a *Agent) loads() activity.Loads {
+	loads := activity.Loads{activity.CPU: 0}
+	for _, card := range a.engine.Cards() {
+		loads[card.ID] = 0
 	}
-	for _, name := range names {
-		err = errors.Join(err, dir.Discard(name))
+	for _, t := range a.engine.Running() {
+		if t.Usage.Resource == wire.CPU {
+			loads[activity.CPU]++
+		}
+		for _, card := range t.Cards() {
+			loads[card.ID]++
+		}
 	}
-	return err
+	return loads
 }
 
 // measure reads the disk and the battery. It walks the data directory, so it is called outside the lock.

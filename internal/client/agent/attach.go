@@ -9,36 +9,28 @@ import (
 
 	"github.com/fetchagent/fetchagent/fetch"
 	"github.com/fetchagent/fetchagent/internal/boinc"
+	"github.com/fetchagent/fetchagent/internal/client/api"
 	"github.com/fetchagent/fetchagent/internal/client/engine"
-	"github.com/fetchagent/fetchagent/internal/render"
-	"github.com/fetchagent/fetchagent/internal/text/output"
 	"github.com/fetchagent/fetchagent/schedclient"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
-// Attach joins a project, by Key or else by Email and Password. It asks the
-// scheduler nothing, so the key is first tried by the next request.
-type Attach struct {
-	URL string // as [schedclient.MasterURL] spells it
-	// These are plain strings because they cross the socket.
-	Key, Email, Password string
-}
-
-func (a *Agent) attach(ctx context.Context, o *Attach) (output.View, error) {
+// Attach implements [api.Agent].
+func (a *Agent) Attach(ctx context.Context, o api.Attach) (view api.Attached, err error) {
 	client := a.client(false)
 	schedulers, err := client.Schedulers(ctx, o.URL)
 	if err != nil {
-		return nil, err
+		return view, err
 	}
 	key := wire.Secret(o.Key)
 	if key == "" {
 		config, _ := client.Config(ctx, o.URL) // it only says where else the lookup may be
 		if key, err = client.LookupAccount(ctx, o.URL, config, o.Email, o.Password); err != nil {
-			return nil, err
+			return view, err
 		}
 	}
-	view := render.Attached{URL: o.URL, Schedulers: schedulers}
-	stored := a.update(func(now float64) {
+	view = api.Attached{URL: o.URL, Schedulers: schedulers}
+	stored := a.afterRemovals(o.URL, func(now float64) {
 		for _, other := range a.engine.Projects() {
 			if other.URL != o.URL && boinc.ProjectDirName(other.URL) == boinc.ProjectDirName(o.URL) {
 				err = fmt.Errorf("%s is attached already, under the address %s", o.URL, other.URL)
@@ -52,27 +44,15 @@ func (a *Agent) attach(ctx context.Context, o *Attach) (output.View, error) {
 			a.Log.Warn("the configuration was not read again", "error", err)
 		}
 	})
-	if err = cmp.Or(err, stored); err != nil {
-		return nil, err
-	}
-	return view, nil
+	return view, cmp.Or(err, stored)
 }
 
-// Detach gives a project's tasks back and forgets it.
-type Detach struct {
-	Project string
-	// Abandon forgets the project without telling it.
-	Abandon bool
-	// Wait is how long the project's delay is waited out.
-	Wait time.Duration
-}
-
-func (a *Agent) detach(ctx context.Context, o *Detach) (output.View, error) {
+// Detach implements [api.Agent].
+func (a *Agent) Detach(ctx context.Context, o api.Detach) (view api.Detached, err error) {
 	var p *engine.Project
-	var err error
 	var running bool
 	conditions := a.measure()
-	view := render.Detached{Abandoned: o.Abandon}
+	view.Abandoned = o.Abandon
 	stored := a.update(func(now float64) {
 		if p, err = a.findProject(o.Project); err != nil {
 			return
@@ -92,16 +72,16 @@ func (a *Agent) detach(ctx context.Context, o *Detach) (output.View, error) {
 		a.engine.Detach(p, o.Abandon, now)
 	})
 	if err = cmp.Or(err, stored); err != nil {
-		return nil, err
+		return view, err
 	}
 	if running {
 		ctx, cancel := context.WithTimeout(ctx, max(o.Wait, time.Second))
 		defer cancel()
 		view.Pending = a.await(ctx, func() bool { return a.engine.Project(p.URL) != p }) != nil
 	} else if err := a.giveBack(ctx, p, o.Wait); err != nil {
-		return nil, fmt.Errorf("%w\nThe project stays attached until it has its tasks back: run detach again, or add --abandon to leave without telling it", err)
+		return view, fmt.Errorf("%w\nThe project stays attached until it has its tasks back: run detach again, or add --abandon to leave without telling it", err)
 	}
-	return view, nil
+	return view, a.afterRemovals(p.URL, func(float64) {})
 }
 
 // giveBack reports tasks until the project has acknowledged them all.
@@ -126,8 +106,8 @@ func (a *Agent) giveBack(ctx context.Context, p *engine.Project, patience time.D
 		switch {
 		case err != nil:
 			return err
-		case x.Error != nil:
-			return errors.New(*x.Error)
+		case x.Error != "":
+			return errors.New(x.Error)
 		case p.Held() >= held:
 			return fmt.Errorf("the project did not acknowledge the tasks; it said %q", x.Messages)
 		}

@@ -3,12 +3,21 @@ package agent
 import (
 	"context"
 	"errors"
+	"slices"
+	"strings"
 	"time"
 
+	"github.com/fetchagent/fetchagent/fetch"
 	"github.com/fetchagent/fetchagent/fetch/audit"
+	"github.com/fetchagent/fetchagent/finding"
+	"github.com/fetchagent/fetchagent/internal/client/api"
 	"github.com/fetchagent/fetchagent/internal/client/engine"
+	"github.com/fetchagent/fetchagent/internal/client/health"
 	"github.com/fetchagent/fetchagent/internal/client/state"
-	"github.com/fetchagent/fetchagent/internal/render"
+	"github.com/fetchagent/fetchagent/internal/diagnose/rules"
+	"github.com/fetchagent/fetchagent/internal/text/output"
+	"github.com/fetchagent/fetchagent/internal/text/words"
+	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/schedclient"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
@@ -21,13 +30,13 @@ func (a *Agent) contact(call *engine.Call) {
 	ctx := a.running
 	a.work.Go(func() {
 		x, _ := a.exchange(ctx, call, a.client(false))
-		x.Log(a.Log)
+		a.logExchange(x)
 	})
 }
 
 // exchange sends a call whose sequence number is stored, and stores the reply.
 // The error is that of storing; a failed request is part of the result.
-func (a *Agent) exchange(stop context.Context, call *engine.Call, client *schedclient.Client) (x render.Exchange, err error) {
+func (a *Agent) exchange(stop context.Context, call *engine.Call, client *schedclient.Client) (x *api.Exchange, err error) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(stop))
 	defer cancel()
 	defer context.AfterFunc(stop, func() { time.AfterFunc(replyGrace, cancel) })()
@@ -38,24 +47,30 @@ func (a *Agent) exchange(stop context.Context, call *engine.Call, client *schedc
 	if sent.Authenticator, failure = a.db.Key(p.URL); failure == nil {
 		answer, failure = client.Call(ctx, schedclient.Project{MasterURL: p.URL, Schedulers: call.Schedulers, Stale: call.Stale}, &sent)
 	}
-	err = a.update(func(now float64) {
+	err = a.afterRemovals(p.URL, func(now float64) {
 		a.engine.SetSchedulers(p, answer.Schedulers)
 		if failure != nil {
 			a.engine.Failed(call, callFailure(ctx, failure), now)
-			x = render.FailedExchange(call, failure)
+			x = sentExchange(call)
+			x.Error = failure.Error()
 			a.meter.Unanswered(p.URL, 1)
 		} else {
-			x = a.takeReply(call, answer.Reply, now)
+			var receipt engine.Receipt
+			if x, receipt = Receive(a.engine, call, answer.Reply, now); receipt.NewPreferences {
+				if err := a.reconfigure(now); err != nil {
+					a.Log.Warn("the new preferences are not in force", "error", err)
+				}
+			}
 			a.meter.Answered(p.URL, call.Request.WantsWork(), len(x.Tasks))
 		}
 		a.failures[p.URL] = x.Failure()
 		a.engine.Changes().PutExchange(p.URL, &state.Exchange{At: now, Request: string(call.Request.Encode()), Reply: wire.Redact(answer.Text, sent.Authenticator)})
-		a.engine.Changes().PutSummary(p.URL, x.Summary(now))
+		a.engine.Changes().PutSummary(p.URL, Summarize(x, a.engine.Host(), now))
 	})
 	if failure == nil {
 		for _, trickle := range answer.Reply.Trickles {
 			if err := a.runner.TrickleDown(p.URL, trickle); err != nil {
-				a.Log.Warn("cannot pass on a message to a task", "project", p.URL, "error", err)
+				a.logOf(p.URL).Warn("cannot pass on a message to a task", "project", p.URL, "error", err)
 			}
 		}
 	}
@@ -70,21 +85,78 @@ func callFailure(ctx context.Context, err error) engine.CallFailure {
 	return engine.CallFailure{Delivered: e.Delivered, RetryAfter: e.RetryAfter.Seconds(), Ours: ctx.Err() != nil}
 }
 
-func (a *Agent) takeReply(call *engine.Call, reply *wire.Reply, now float64) render.Exchange {
-	history := audit.History{Speeds: a.engine.Speeds(call), Served: map[wire.Resource]bool{}}
+func sentExchange(call *engine.Call) *api.Exchange {
+	p := call.Project
+	plan := planOf(&call.Snapshot, fetch.Decision{Asks: call.Plan.Asks})
+	plan.Asks = slices.DeleteFunc(plan.Asks, func(a fetch.Ask) bool { return a.Seconds == 0 })
+	return &api.Exchange{Project: p.URL, ProjectName: p.Name, HostID: p.HostID, Plan: plan, Reported: len(call.Request.Reports)}
+}
+
+// Receive audits a reply, gives it to the engine, and describes what came of it.
+func Receive(e *engine.Engine, call *engine.Call, reply *wire.Reply, now float64) (*api.Exchange, engine.Receipt) {
+	history := audit.History{Speeds: e.Speeds(call), Served: map[wire.Resource]bool{}}
 	for _, v := range call.Project.Versions {
 		history.Served[v.Usage.Resource] = true
 	}
-	host := a.engine.Host()
 	result := audit.Check(audit.Exchange{
-		Request: call.Request, Reply: reply, Host: &host, Ours: call.Request.ClientBrand != "",
+		Request: call.Request, Reply: reply, Host: new(e.Host()), Ours: call.Request.ClientBrand != "",
 		Now: time.Unix(int64(now), 0), History: history,
 	})
-	receipt := a.engine.Replied(call, reply, now)
-	if receipt.NewPreferences {
-		if err := a.reconfigure(now); err != nil {
-			a.Log.Warn("the new preferences are not in force", "error", err)
+	findings := rules.OfExchange(result)
+	receipt := e.Replied(call, reply, now)
+
+	x := sentExchange(call)
+	x.Messages = output.List(reply.Messages, func(m wire.Message) string { return strings.TrimSpace(m.Text()) })
+	if receipt.KeyError != nil {
+		x.KeyRefusal = receipt.KeyError.Error()
+	}
+	givenBack := map[string]string{}
+	for _, t := range receipt.New {
+		if t.End != nil {
+			givenBack[t.Name] = t.End.Message
 		}
 	}
-	return render.NewExchange(a.engine, call, reply, result, receipt)
+	for _, sent := range result.Tasks {
+		t := api.Arrival{
+			Name: sent.Result.Name, Version: wire.VersionID{App: sent.App.Name, VersionNum: sent.Version.VersionNum, PlanClass: sent.Result.PlanClass},
+			Resource: sent.Resource(), Cards: cardIDs(sent.Devices), GPURAM: sent.Version.GPURAM, Resent: sent.Resent, Damaged: sent.Damage != nil,
+		}
+		if held := call.Project.Task(t.Name); held != nil && !t.Damaged {
+			// The engine knows of exclusions and bars, and the audit does not.
+			t.Cards, t.Deadline, t.GivenBack = cardIDs(e.Devices(held.MayRunOn())), sent.Result.Deadline, givenBack[t.Name]
+			if flops := sent.Usage().FLOPS; flops >= 1 {
+				t.Seconds = sent.Workunit.FLOP / flops
+			}
+		}
+		x.Tasks = append(x.Tasks, t)
+	}
+	for _, f := range findings {
+		if f.Code == rules.Refused && f.Severity == finding.Error {
+			x.Refusal = f.Message
+		}
+	}
+	x.Findings = append(findings, health.Received.Check(x)...)
+	return x, receipt
+}
+
+// Summarize returns what is stored of an exchange.
+func Summarize(x *api.Exchange, host probe.Host, now float64) *state.Summary {
+	var came api.Summary
+	for _, t := range x.Tasks {
+		place := "nothing: damaged"
+		if !t.Damaged {
+			place = words.Cards(host, t.Resource, t.Cards...)
+		}
+		came.Count(words.Version(t.Version), place)
+	}
+	return &state.Summary{
+		At: now, Tasks: len(x.Tasks), Messages: words.Telling(x.Messages), Error: x.Error, Findings: x.Findings, Reported: x.Reported,
+		Asked: asks(x), Came: output.List(came.Came, func(b api.Batch) state.Batch { return state.Batch(b) }),
+	}
+}
+
+func asks(x *api.Exchange) []state.Ask {
+	return output.List(x.Plan.Asks, func(a fetch.Ask) state.Ask {
+		return state.Ask{Devices: words.ShortName(words.AskedDevices(&x.Plan.Basis, a)), Seconds: a.Seconds, Reason: words.Reason(&x.Plan.Basis, a)}
+	})
 }

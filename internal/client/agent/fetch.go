@@ -9,29 +9,18 @@ import (
 	"time"
 
 	"github.com/fetchagent/fetchagent/fetch"
+	"github.com/fetchagent/fetchagent/internal/client/api"
 	"github.com/fetchagent/fetchagent/internal/client/engine"
-	"github.com/fetchagent/fetchagent/internal/render"
+	"github.com/fetchagent/fetchagent/internal/client/health"
+	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/schedclient"
 )
-
-// Fetch asks one project, or all, for the work that is wanted now: once for the
-// CPU and each class of cards, which may take several requests.
-type Fetch struct {
-	Project string
-	// Force makes exactly one request to each, whatever the waits.
-	Force  bool
-	DryRun bool
-	// TakeWork takes tasks from beyond loopback even though nothing is running them.
-	TakeWork bool
-	// Wait is how long a project's delay between two of these requests is waited out.
-	Wait time.Duration
-}
 
 // fetching is a Fetch under way.
 type fetching struct {
 	*Agent
-	*Fetch
-	view *render.Fetch
+	order  api.Fetch
+	result *api.Fetched
 	// only is the one project to plan for, or nil; open holds those that may be contacted.
 	only *engine.Project
 	open []*engine.Project
@@ -40,9 +29,9 @@ type fetching struct {
 	guarded             bool
 }
 
-// fetchWork may return a view along with an error.
-func (a *Agent) fetchWork(ctx context.Context, o *Fetch) (*render.Fetch, error) {
-	f := fetching{Agent: a, Fetch: o}
+// Fetch implements [api.Agent].
+func (a *Agent) Fetch(ctx context.Context, o api.Fetch) (*api.Fetched, error) {
+	f := fetching{Agent: a, order: o}
 	var err error
 	conditions := a.measure()
 	a.read(func(now float64) {
@@ -57,7 +46,7 @@ func (a *Agent) fetchWork(ctx context.Context, o *Fetch) (*render.Fetch, error) 
 	for len(f.open) > 0 && ctx.Err() == nil {
 		call, err := a.begin(ctx, f.next)
 		if err != nil {
-			return f.view, err
+			return f.result, err
 		}
 		if call == nil {
 			if !f.waitOutDelay(ctx) {
@@ -67,9 +56,9 @@ func (a *Agent) fetchWork(ctx context.Context, o *Fetch) (*render.Fetch, error) 
 		}
 		x, err := a.exchange(ctx, call, a.client(f.guarded))
 		if err != nil {
-			return f.view, fmt.Errorf("the reply could not be stored, and is asked for again next time: %w", err)
+			return f.result, fmt.Errorf("the reply could not be stored, and is asked for again next time: %w", err)
 		}
-		f.view.Add(x)
+		f.result.Exchanges = append(f.result.Exchanges, *x)
 		f.contacted = append(f.contacted, call.Project)
 		a.read(func(float64) { a.engine.Pass(call) })
 		if err := x.Failure(); err != nil || o.Force {
@@ -77,26 +66,30 @@ func (a *Agent) fetchWork(ctx context.Context, o *Fetch) (*render.Fetch, error) 
 			f.open = slices.DeleteFunc(f.open, func(p *engine.Project) bool { return p == call.Project })
 		}
 	}
-	return f.view, errors.Join(append(failures, ctx.Err())...)
+	return f.result, errors.Join(append(failures, ctx.Err())...)
 }
 
 func (f *fetching) prepare(now float64) error {
-	projects, err := f.findProjects(f.Project)
+	projects, err := f.findProjects(f.order.Project)
 	if err != nil {
 		return err
 	}
-	if len(projects) == 1 && (f.Project != "" || f.Force) {
+	if len(projects) == 1 && (f.order.Project != "" || f.order.Force) {
 		f.only = projects[0]
 	}
 	f.engine.ClearPasses()
 	snapshot, decision := f.engine.Plan(f.only, f.occasion(), now)
-	f.view = render.NewFetch(f.engine, projects, snapshot, decision, f.DryRun, now)
-	f.guarded = f.running == nil && !f.TakeWork
+	standing := describeProjects(f.engine, projects, now)
+	f.result = &api.Fetched{
+		Host: standing.Host, DryRun: f.order.DryRun, Plan: planOf(snapshot, decision),
+		Findings: append(probe.Rules.Check(standing.Host), health.Standing.Check(standing)...),
+	}
+	f.guarded = f.running == nil && !f.order.TakeWork
 	for _, p := range projects {
 		switch remote := !schedclient.IsLoopback(p.URL); {
-		case f.DryRun:
+		case f.order.DryRun:
 		case remote && f.guarded:
-			f.view.Withhold(p.URL)
+			f.result.Withheld = append(f.result.Withheld, p.URL)
 			f.engine.PassProject(p)
 		case remote && f.LoopbackOnly:
 			return replayedError(p.URL)
@@ -108,7 +101,7 @@ func (f *fetching) prepare(now float64) error {
 }
 
 func (f *fetching) occasion() fetch.Occasion {
-	if f.Force {
+	if f.order.Force {
 		return fetch.Forced
 	}
 	return fetch.Named
@@ -120,7 +113,7 @@ func (f *fetching) next(now float64) *fetch.Request {
 	if f.open = slices.DeleteFunc(f.open, func(p *engine.Project) bool { return f.engine.Project(p.URL) != p }); len(f.open) == 0 {
 		return nil
 	}
-	if f.Force {
+	if f.order.Force {
 		f.only = f.open[0]
 	}
 	request, p := f.wanted(now)
@@ -166,8 +159,8 @@ func (f *fetching) waitOutDelay(ctx context.Context) bool {
 	switch {
 	case soonest == nil:
 		return false
-	case wait > f.Wait:
-		f.view.Postpone(soonest.URL, wait.Seconds())
+	case wait > f.order.Wait:
+		f.result.Postponed, f.result.PostponedFor = soonest.URL, wait.Seconds()
 		return false
 	case wait > 2*time.Second:
 		f.Log.Info("waiting out the project's delay before the next request", "project", soonest.URL, "wait", wait.Round(time.Second))

@@ -14,31 +14,31 @@ import (
 	"time"
 
 	"github.com/fetchagent/fetchagent/fetch/selection"
+	"github.com/fetchagent/fetchagent/internal/client/api"
 	"github.com/fetchagent/fetchagent/internal/client/statedb"
-	"github.com/fetchagent/fetchagent/internal/render"
 	"github.com/fetchagent/fetchagent/internal/testkit/sharedtest"
 	"github.com/fetchagent/fetchagent/internal/testproject"
 )
 
 var (
-	fetchOrder = Order{Fetch: &Fetch{Wait: time.Minute}}
-	forceOrder = Order{Fetch: &Fetch{Force: true}}
+	fetchOrder = api.Fetch{Wait: time.Minute}
+	forceOrder = api.Fetch{Force: true}
 )
 
 func TestFetchAsksForEachClassAndThenRests(t *testing.T) {
 	r := newRig(t, jobs(100, 100), testproject.Options{})
 	devices := map[string][]string{}
-	for _, x := range decode[render.Fetch](t, r.must(fetchOrder)).Exchanges {
+	for _, x := range r.fetch(fetchOrder).Exchanges {
 		for _, task := range x.Tasks {
-			devices[task.PlanClass] = task.Devices
+			devices[task.Version.PlanClass] = task.Cards
 		}
 	}
 	want := map[string][]string{"": {}, "cuda_5gb": {largeCard}, "cuda_2gb": {largeCard, smallCard}}
 	if !maps.EqualFunc(devices, want, slices.Equal) {
 		t.Errorf("got %v, want %v", devices, want)
 	}
-	again := decode[render.Fetch](t, r.must(fetchOrder))
-	if len(again.Exchanges) != 0 || len(again.NotAsked) != 3 || len(r.status().Tasks) != len(r.project.Tasks()) {
+	again := r.fetch(fetchOrder)
+	if len(again.Exchanges) != 0 || len(again.Plan.Asks) != 3 || len(again.Plan.Requests) > 0 || len(r.status().Tasks) != len(r.project.Tasks()) {
 		t.Errorf("with full buffers: %+v", again)
 	}
 }
@@ -47,14 +47,14 @@ func TestDelayHoldsAcrossRestartsUnlessForced(t *testing.T) {
 	source := jobs(100, 100)
 	source.Config.MinIntervalSeconds = 600
 	r := newRig(t, source, testproject.Options{})
-	if out := r.must(fetchOrder); !strings.Contains(out.Text, "A further request is wanted") {
-		t.Errorf("no word of the second class in\n%s", out.Text)
+	if out := r.fetch(fetchOrder); out.Postponed != r.url || out.PostponedFor < 500 {
+		t.Errorf("no word of the second class in %+v", out)
 	}
 	r.must(fetchOrder)
-	if out := r.do(Order{Detach: &Detach{Project: r.url}}); !strings.Contains(out.Error, "allows no request") {
+	if out := r.do(api.Detach{Project: r.url}); !strings.Contains(out.Error, "allows no request") {
 		t.Errorf("detach: %+v", out)
 	}
-	if n, wait := len(r.project.Exchanges()), r.status().Projects[0].NextRequest-time.Now().Unix(); n != 1 || wait < 500 {
+	if n, wait := len(r.project.Exchanges()), int64(r.status().Projects[0].NextRequest)-time.Now().Unix(); n != 1 || wait < 500 {
 		t.Errorf("%d requests, and a wait of %d s", n, wait)
 	}
 	if r.must(forceOrder); len(r.project.Exchanges()) != 2 {
@@ -99,11 +99,11 @@ func TestBadReplyLosesNothing(t *testing.T) {
 		r.intercept(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) { answer(w) })
 		out := r.do(forceOrder)
 		s := r.status()
-		if p := s.Projects[0]; !strings.Contains(out.Error, cause) || len(s.Tasks) != held || *p.HostID == 9 || p.NextRequest < time.Now().Unix()+20 {
+		if p := s.Projects[0]; !strings.Contains(out.Error, cause) || len(s.Tasks) != held || p.HostID == 9 || int64(p.NextRequest) < time.Now().Unix()+20 {
 			t.Errorf("%s: error %q; %d of %d tasks; %+v", cause, out.Error, len(s.Tasks), held, p)
 		}
 	}
-	if wait := r.status().Projects[0].NextRequest - time.Now().Unix(); wait < 47*3600 || wait > 48*3600+1 {
+	if wait := int64(r.status().Projects[0].NextRequest) - time.Now().Unix(); wait < 47*3600 || wait > 48*3600+1 {
 		t.Errorf("a wait of %d s after Retry-After", wait)
 	}
 }
@@ -114,7 +114,7 @@ func TestLostReplyIsAskedForAgain(t *testing.T) {
 	if out := r.do(forceOrder); out.Error == "" {
 		t.Fatal("the lost reply went unnoticed")
 	}
-	tasks := decode[render.Fetch](t, r.must(forceOrder)).Exchanges[0].Tasks
+	tasks := r.fetch(forceOrder).Exchanges[0].Tasks
 	if len(tasks) != 6 || !tasks[0].Resent || r.project.Count(selection.Expired) > 0 {
 		t.Errorf("got %+v", tasks)
 	}
@@ -133,8 +133,8 @@ func TestDamagedTaskIsReportedAndTheOthersKept(t *testing.T) {
 	})
 	out := r.must(forceOrder)
 	for _, want := range []string{"leads out of its directory", "task-damaged", "task-repeated"} {
-		if !strings.Contains(strings.Join(strings.Fields(out.Text), " "), want) {
-			t.Errorf("no %q in\n%s", want, out.Text)
+		if !strings.Contains(out.String(), want) {
+			t.Errorf("no %q in\n%s", want, out)
 		}
 	}
 	if got := r.states(); !maps.Equal(got, map[string]int{"received": 2, "failed": 1}) {
@@ -158,7 +158,7 @@ func TestRefusedKeyIsAFailure(t *testing.T) {
 func TestDetachGivesTasksBack(t *testing.T) {
 	r := newRig(t, jobs(100, 100), testproject.Options{})
 	r.must(fetchOrder)
-	detach := Order{Detach: &Detach{Project: "demo project", Wait: time.Minute}}
+	detach := api.Detach{Project: "demo project", Wait: time.Minute}
 	r.intercept(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
 		w.WriteHeader(http.StatusServiceUnavailable)
 	})
@@ -175,7 +175,7 @@ func TestDetachGivesTasksBack(t *testing.T) {
 func TestAbandonTellsNobody(t *testing.T) {
 	r := newRig(t, jobs(2, 0), testproject.Options{})
 	r.must(forceOrder)
-	r.must(Order{Detach: &Detach{Project: r.url, Abandon: true}})
+	r.must(api.Detach{Project: r.url, Abandon: true})
 	if s := r.status(); len(s.Projects)+len(s.Tasks) > 0 || len(r.project.Exchanges()) != 1 {
 		t.Errorf("left: %+v", s)
 	}
@@ -203,7 +203,7 @@ func TestDoubtfulConfigurationIsRefused(t *testing.T) {
 		t.Error("a file with a byte-order mark was not read as meant")
 	}
 	r.write("cc_config.xml", "<cc_config><options>\n<ncpus>many</ncpus></options></cc_config>")
-	if _, err := Do(t.Context(), r.Options, forceOrder); err == nil || !strings.Contains(err.Error(), "cc_config.xml:2") {
+	if _, _, err := Reach(t.Context(), r.Options); err == nil || !strings.Contains(err.Error(), "cc_config.xml:2") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -213,7 +213,7 @@ func TestStockClientsDirectoryIsLeftAlone(t *testing.T) {
 	r.Dir = t.TempDir()
 	r.write("client_state.xml", "<client_state/>")
 	r.write("slots/0/checkpoint", "a week's work")
-	_, err := Do(t.Context(), r.Options, Order{Status: &Status{}})
+	_, _, err := Reach(t.Context(), r.Options)
 	if files, _ := filepath.Glob(filepath.Join(r.Dir, "s*", "*", "*")); err == nil || !strings.Contains(err.Error(), "stock client") || len(files) != 1 {
 		t.Errorf("got %v, and %v is left", err, files)
 	}
@@ -221,7 +221,7 @@ func TestStockClientsDirectoryIsLeftAlone(t *testing.T) {
 
 func TestEmptyNameIsNoProjects(t *testing.T) {
 	r := newRig(t, jobs(0, 0), testproject.Options{})
-	if out := r.do(Order{Detach: &Detach{}}); out.Error == "" || len(r.status().Projects) != 1 {
+	if out := r.do(api.Detach{}); out.Error == "" || len(r.status().Projects) != 1 {
 		t.Errorf("got %+v", out)
 	}
 }
@@ -237,8 +237,8 @@ func TestSchedulerThatKeepsFailingIsLookedUpAgain(t *testing.T) {
 	defer a.Close()
 	a.engine.SetSchedulers(a.engine.Project(r.url), []string{parked.URL})
 	for i := range 4 {
-		if out := a.Do(t.Context(), forceOrder); (out.Error == "") != (i == 3) {
-			t.Errorf("request %d: %q", i, out.Error)
+		if _, err := a.Fetch(t.Context(), forceOrder); (err == nil) != (i == 3) {
+			t.Errorf("request %d: %v", i, err)
 		}
 	}
 }
@@ -246,9 +246,9 @@ func TestSchedulerThatKeepsFailingIsLookedUpAgain(t *testing.T) {
 func TestForceAsksEachProjectOnce(t *testing.T) {
 	r := newRig(t, jobs(100, 100), testproject.Options{})
 	other := testproject.StartFor(t, jobs(100, 100), testproject.Options{})
-	r.must(Order{Attach: &Attach{URL: other.URL, Key: accountKey}})
+	r.must(api.Attach{URL: other.URL, Key: accountKey})
 	r.must(forceOrder)
-	r.must(Order{Fetch: &Fetch{Project: other.URL, Force: true}})
+	r.must(api.Fetch{Project: other.URL, Force: true})
 	if first, second := len(r.project.Exchanges()), len(other.Exchanges()); first != 1 || second != 2 {
 		t.Errorf("%d and %d requests", first, second)
 	}

@@ -10,200 +10,130 @@ import (
 	"strings"
 
 	"github.com/fetchagent/fetchagent/appconfig"
+	"github.com/fetchagent/fetchagent/internal/client/api"
 	"github.com/fetchagent/fetchagent/internal/client/engine"
 	"github.com/fetchagent/fetchagent/internal/client/state"
-	"github.com/fetchagent/fetchagent/internal/render"
-	"github.com/fetchagent/fetchagent/internal/text/output"
 	"github.com/fetchagent/fetchagent/internal/text/words"
 	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/schedclient"
-	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
-// Order is one command of the volunteer's: exactly one field is set. Projects
-// are named by URL or name, and cards by PCI address or a part of their name.
-type Order struct {
-	Attach  *Attach
-	Detach  *Detach
-	Fetch   *Fetch
-	Status  *Status
-	History *History
-	Pause   *Pause
-	Share   *Share
-	Work    *Work
-	Abort   *Abort
-}
-
-// Status shows projects, cards and tasks.
-type Status struct{ EveryTask bool }
-
-// History shows the last runs, on one card if it is named.
-type History struct {
-	Card string
-	Last int
-}
-
-// Pause pauses or resumes a card, a project or, with neither, everything.
-type Pause struct {
-	Card, Project string
-	Paused        bool
-}
-
-// Share sets how many tasks run on a card at once; 0 leaves it to each project.
-type Share struct {
-	Card  string
-	Tasks int
-}
-
-// Work allows or refuses new work from one project or all, for one resource or all.
-type Work struct {
-	Project  string
-	Resource wire.Resource
-	Allowed  bool
-}
-
-// Abort gives a task back.
-type Abort struct{ Task, Project string }
-
-func (a *Agent) obey(ctx context.Context, o Order) (view output.View, err error) {
-	switch {
-	case o.Attach != nil:
-		return a.attach(ctx, o.Attach)
-	case o.Detach != nil:
-		return a.detach(ctx, o.Detach)
-	case o.Fetch != nil:
-		fetched, err := a.fetchWork(ctx, o.Fetch)
-		if fetched == nil {
-			return nil, err
-		}
-		return fetched, err
-	case o.Status != nil:
-		a.read(func(now float64) { view, err = a.status(o.Status, now) })
-		return view, err
-	case o.History != nil:
-		return a.history(o.History)
-	}
-	var said string
+// change applies an order to the engine, and stores it.
+func (a *Agent) change(apply func(c *api.Changed, now float64) error) (c api.Changed, err error) {
 	stored := a.update(func(now float64) {
-		switch {
-		case o.Pause != nil:
-			said, err = a.pause(o.Pause, now)
-		case o.Share != nil:
-			said, err = a.share(o.Share, now)
-		case o.Work != nil:
-			said, err = a.setWork(o.Work, now)
-		case o.Abort != nil:
-			said, err = a.abort(o.Abort, now)
-		default:
-			err = errors.New("the order is empty")
+		err = apply(&c, now)
+		settings := a.engine.Settings()
+		c.Modes = describeModes(settings.Modes, now)
+		c.PausedCards = slices.DeleteFunc(a.engine.Cards(), func(d *probe.Device) bool { return !settings.Cards[d.ID].Paused })
+		for _, p := range a.engine.Projects() {
+			if p.Paused {
+				c.PausedProjects = append(c.PausedProjects, p.URL)
+			}
 		}
 	})
-	if err = cmp.Or(err, stored); err != nil {
-		return nil, err
-	}
-	return render.Done{Message: said}, nil
+	return c, cmp.Or(err, stored)
 }
 
-func (a *Agent) summaries() (map[string]*state.Summary, error) {
-	last := map[string]*state.Summary{}
-	for _, p := range a.engine.Projects() {
-		var err error
-		if last[p.URL], err = a.db.Summary(p.URL); err != nil {
-			return nil, err
+func (a *Agent) changeCard(name string, edit func(*state.Card)) (api.Changed, error) {
+	return a.change(func(c *api.Changed, now float64) (err error) {
+		if c.Card, err = findCard(a.engine.Host(), name); err == nil {
+			settings := a.engine.Settings().Cards[c.Card.ID]
+			edit(&settings)
+			a.engine.SetCard(c.Card.ID, settings, now)
 		}
-	}
-	return last, nil
+		return err
+	})
 }
 
-func (a *Agent) status(o *Status, now float64) (output.View, error) {
-	last, err := a.summaries()
-	if err != nil {
-		return nil, err
-	}
-	return render.NewStatus(a.engine, last, a.running != nil, o.EveryTask, now), nil
-}
-
-func (a *Agent) history(o *History) (output.View, error) {
-	runs, err := a.db.Runs()
-	if err != nil {
-		return nil, err
-	}
-	var host probe.Host
-	a.read(func(float64) { host = a.engine.Host() })
-	if o.Card != "" {
-		card, err := findCard(host, o.Card)
+func (a *Agent) changeProjects(name string, edit func(*engine.Project, float64)) (api.Changed, error) {
+	return a.change(func(c *api.Changed, now float64) error {
+		projects, err := a.findProjects(name)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		runs = slices.DeleteFunc(runs, func(r state.Run) bool { return !slices.Contains(r.Cards, card.ID) })
-	}
-	return render.NewHistory(runs[max(len(runs)-o.Last, 0):], host), nil
+		for _, p := range projects {
+			edit(p, now)
+			c.Projects = append(c.Projects, p.URL)
+		}
+		return nil
+	})
 }
 
-func (a *Agent) pause(o *Pause, now float64) (string, error) {
-	what := "everything"
+func (a *Agent) changeTask(name, project string, edit func(*engine.Task, float64)) (api.Changed, error) {
+	return a.change(func(c *api.Changed, now float64) error {
+		projects, err := a.findProjects(project)
+		if err != nil {
+			return err
+		}
+		projects = slices.DeleteFunc(projects, func(p *engine.Project) bool { return p.Task(name) == nil })
+		switch {
+		case len(projects) == 0:
+			return fmt.Errorf("no task is named %q; `fetchagent status -v` lists them", name)
+		case len(projects) > 1:
+			return fmt.Errorf("several projects have a task named %q; choose one with --project", name)
+		case projects[0].Task(name).Stage == state.Done:
+			return fmt.Errorf("%s has ended already, and only waits to be reported", name)
+		}
+		c.Projects = []string{projects[0].URL}
+		edit(projects[0].Task(name), now)
+		return nil
+	})
+}
+
+// Pause implements [api.Agent].
+func (a *Agent) Pause(_ context.Context, o api.Pause) (api.Changed, error) {
 	switch {
 	case o.Card != "":
-		card, err := findCard(a.engine.Host(), o.Card)
-		if err != nil {
-			return "", err
-		}
-		settings := a.engine.Settings().Cards[card.ID]
-		settings.Paused, what = o.Paused, words.Place([]*probe.Device{card})
-		a.engine.SetCard(card.ID, settings, now)
+		return a.changeCard(o.Card, func(c *state.Card) { c.Paused = o.Paused })
+	case o.Task != "":
+		return a.changeTask(o.Task, o.Project, func(t *engine.Task, now float64) { a.engine.SetTaskPaused(t, o.Paused, now) })
 	case o.Project != "":
-		p, err := a.findProject(o.Project)
-		if err != nil {
-			return "", err
-		}
-		what = p.URL
-		a.engine.EditProject(p, now, func(p *state.Project) { p.Paused = o.Paused })
-	default:
+		return a.changeProjects(o.Project, func(p *engine.Project, now float64) {
+			a.engine.EditProject(p, now, func(p *state.Project) { p.Paused = o.Paused })
+		})
+	}
+	return a.change(func(*api.Changed, float64) error {
 		a.engine.SetPaused(o.Paused)
-	}
-	return render.Paused(a.engine, what, o.Paused), nil
+		return nil
+	})
 }
 
-func (a *Agent) share(o *Share, now float64) (string, error) {
-	card, err := findCard(a.engine.Host(), o.Card)
-	if err != nil {
-		return "", err
-	}
-	settings := a.engine.Settings().Cards[card.ID]
-	settings.Tasks = o.Tasks
-	a.engine.SetCard(card.ID, settings, now)
-	return render.TasksPerCard(card, o.Tasks), nil
+func switches(m *state.Modes) map[api.Activity]*state.Switch {
+	return map[api.Activity]*state.Switch{api.Computing: &m.Computing, api.GPUs: &m.GPUs, api.Network: &m.Network}
 }
 
-func (a *Agent) setWork(o *Work, now float64) (string, error) {
-	projects, err := a.findProjects(o.Project)
-	if err != nil {
-		return "", err
-	}
-	for _, p := range projects {
-		a.engine.SetWork(p, o.Resource, o.Allowed, now)
-	}
-	return render.NewWork(projects, o.Resource, o.Allowed), nil
+// SetMode implements [api.Agent].
+func (a *Agent) SetMode(_ context.Context, o api.SetMode) (api.Changed, error) {
+	return a.change(func(_ *api.Changed, now float64) error {
+		modes := a.engine.Settings().Modes
+		switch s := switches(&modes)[o.Activity]; {
+		case s == nil || o.For < 0 || !slices.Contains([]api.Mode{api.Always, api.Auto, api.Never, api.Restore}, o.Mode):
+			return fmt.Errorf("%q cannot be set to %q for %v", o.Activity, o.Mode, o.For)
+		case o.Mode == api.Restore:
+			*s = state.Switch{Lasting: s.Lasting}
+		case o.For > 0:
+			s.Temporary, s.Until = state.Mode(o.Mode), now+o.For.Seconds()
+		default:
+			*s = state.Switch{Lasting: state.Mode(o.Mode)}
+		}
+		a.engine.SetModes(modes)
+		return nil
+	})
 }
 
-func (a *Agent) abort(o *Abort, now float64) (string, error) {
-	projects, err := a.findProjects(o.Project)
-	if err != nil {
-		return "", err
-	}
-	projects = slices.DeleteFunc(slices.Clone(projects), func(p *engine.Project) bool { return p.Task(o.Task) == nil })
-	switch {
-	case len(projects) == 0:
-		return "", fmt.Errorf("no task is named %q; `fetchagent status -v` lists them", o.Task)
-	case len(projects) > 1:
-		return "", fmt.Errorf("several projects have a task named %q; choose one with --project", o.Task)
-	}
-	t := projects[0].Task(o.Task)
-	if t.Stage == state.Done {
-		return "", fmt.Errorf("%s has ended already, and only waits to be reported", t.Name)
-	}
-	a.engine.Abort(t, now)
-	return fmt.Sprintf("Aborted %s. The project is told with the next request.", t.Name), nil
+// Share implements [api.Agent].
+func (a *Agent) Share(_ context.Context, o api.Share) (api.Changed, error) {
+	return a.changeCard(o.Card, func(c *state.Card) { c.Tasks = o.Tasks })
+}
+
+// Work implements [api.Agent].
+func (a *Agent) Work(_ context.Context, o api.Work) (api.Changed, error) {
+	return a.changeProjects(o.Project, func(p *engine.Project, now float64) { a.engine.SetWork(p, o.Resource, o.Allowed, now) })
+}
+
+// Abort implements [api.Agent].
+func (a *Agent) Abort(_ context.Context, o api.Abort) (api.Changed, error) {
+	return a.changeTask(o.Task, o.Project, a.engine.Abort)
 }
 
 var errNoProjects = errors.New("no project is attached; start with `fetchagent attach URL`, or try `fetchagent fetch --demo`")

@@ -1,18 +1,22 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
 
+	"github.com/fetchagent/fetchagent/finding"
 	"github.com/fetchagent/fetchagent/internal/boinc"
 	"github.com/fetchagent/fetchagent/internal/client/engine"
+	"github.com/fetchagent/fetchagent/internal/client/health"
 	"github.com/fetchagent/fetchagent/internal/client/runner"
 	"github.com/fetchagent/fetchagent/internal/client/state"
-	"github.com/fetchagent/fetchagent/internal/render"
+	"github.com/fetchagent/fetchagent/internal/sys/logging"
 	"github.com/fetchagent/fetchagent/internal/text/words"
 	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
@@ -41,10 +45,10 @@ func (a *Agent) start(t *engine.Task) {
 		return
 	}
 	a.processes[t] = &process{}
-	ctx, name := a.running, t.Name
-	spec, err := a.runSpec(t)
-	a.Log.Info("started", "task", name, "on", words.Place(t.Cards()))
+	ctx, serial, spec := a.running, t.Serial, a.runSpec(t)
+	a.logOf(t.Project).Info("started", "task", t.Name, "on", words.Place(t.Cards()))
 	a.work.Go(func() {
+		err := a.loadSpec(&spec, serial)
 		exit := a.exitOf(err)
 		if err == nil {
 			exit = a.runTask(ctx, t, spec)
@@ -63,28 +67,30 @@ func (a *Agent) start(t *engine.Task) {
 }
 
 func (a *Agent) exited(t *engine.Task, exit engine.Exit, now float64) {
-	render.LogExit(a.Log, t, exit)
-	before := render.StandingFindings(a.engine, t.Owner(), now)
+	standing := func() []finding.Finding {
+		return health.Standing.Check(describeProjects(a.engine, []*engine.Project{t.Owner()}, now))
+	}
+	a.logExit(t, exit)
+	before := standing()
 	if t.End == nil && (exit.Outcome == state.Finished || exit.Outcome == state.Failed) {
 		a.meter.Ended(t.Project, exit.Outcome == state.Failed)
 	}
 	a.engine.Exited(t, exit, now)
-	render.LogNewFindings(a.Log, before, render.StandingFindings(a.engine, t.Owner(), now))
+	for _, f := range standing() {
+		if !slices.ContainsFunc(before, func(old finding.Finding) bool { return old.Message == f.Message }) {
+			logging.Finding(a.logOf(t.Project), f)
+		}
+	}
 }
 
-// runSpec is called under the lock.
-func (a *Agent) runSpec(t *engine.Task) (runner.Spec, error) {
+// runSpec returns what the engine knows of a run. It is called under the lock.
+func (a *Agent) runSpec(t *engine.Task) runner.Spec {
 	p := t.Owner()
-	stored, err := a.db.Spec(t.Serial)
-	if err != nil {
-		return runner.Spec{}, err
-	}
-	key, err := a.db.Key(p.URL)
 	prefs, account := &a.config.Prefs, &p.Account
 	spec := runner.Spec{
-		Project: p.URL, Task: *stored.Task, Key: stored.CodeSignKey, Anonymous: t.Anonymous, Env: a.Env,
+		Project: p.URL, Anonymous: t.Anonymous, Env: a.Env,
 		Account: runner.Account{
-			Key: key, HostID: p.HostID, UserID: account.UserID, UserName: account.UserName,
+			HostID: p.HostID, UserID: account.UserID, UserName: account.UserName,
 			TeamID: account.TeamID, TeamName: account.TeamName, ProjectPreferences: account.ProjectPreferences,
 		},
 		Host:             runner.Host{HostInfo: a.engine.HostInfo(clock()), Coprocs: a.engine.CoprocsFor(t)},
@@ -92,15 +98,29 @@ func (a *Agent) runSpec(t *engine.Task) (runner.Spec, error) {
 		CheckpointPeriod: seconds(prefs.CheckpointSeconds),
 		MemoryLimit:      int64(prefs.UsableRAM(float64(a.engine.Host().System.Memory), false)),
 	}
-	spec.Task.Workunit.Usage = t.Occupies(spec.Task.Usage().Cmdline)
+	spec.Task.Workunit.Usage = t.Occupies("")
 	for _, d := range t.Cards() {
-		spec.Devices = append(spec.Devices, numbersOf(d))
+		spec.Devices = append(spec.Devices, NumbersOf(d))
 	}
-	return spec, err
+	return spec
 }
 
-// numbersOf gives a card's numbers as the application's own API counts.
-func numbersOf(d *probe.Device) runner.Device {
+// loadSpec adds what only the database knows.
+func (a *Agent) loadSpec(spec *runner.Spec, serial uint64) error {
+	stored, err := a.db.Spec(serial)
+	if err != nil {
+		return err
+	}
+	usage := spec.Task.Workunit.Usage
+	usage.Cmdline = cmp.Or(usage.Cmdline, stored.Task.Usage().Cmdline)
+	spec.Task, spec.Key = *stored.Task, stored.CodeSignKey
+	spec.Task.Workunit.Usage = usage
+	spec.Account.Key, err = a.db.Key(spec.Project)
+	return err
+}
+
+// NumbersOf gives a card's numbers as the application's own API counts.
+func NumbersOf(d *probe.Device) runner.Device {
 	device := runner.Device{Number: d.CUDAOrdinal.Or(d.CALIndex).Or(d.StockNumber).Value, OpenCLIndex: -1}
 	if d.OpenCLIndex.Known() {
 		device.OpenCLIndex = d.OpenCLIndex.Value

@@ -2,7 +2,7 @@ package agent
 
 import (
 	"context"
-	"encoding/json"
+	"errors"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -14,9 +14,10 @@ import (
 	"testing"
 
 	"github.com/fetchagent/fetchagent/fetch/selection"
-	"github.com/fetchagent/fetchagent/internal/render"
+	"github.com/fetchagent/fetchagent/internal/client/api"
 	"github.com/fetchagent/fetchagent/internal/testproject"
 	"github.com/fetchagent/fetchagent/internal/testproject/demoapp"
+	"github.com/fetchagent/fetchagent/internal/text/output"
 	"github.com/fetchagent/fetchagent/probe"
 )
 
@@ -34,7 +35,7 @@ const (
 // rig is a data directory attached to a test project, on a 6 GB + 4 GB host.
 type rig struct {
 	Options
-	t       *testing.T
+	t       testing.TB
 	url     string
 	project *testproject.Project
 	host    atomic.Pointer[probe.Host]
@@ -72,7 +73,7 @@ func jobs(cpu, gpu int) *selection.Project {
 	return p
 }
 
-func newRig(t *testing.T, source *selection.Project, o testproject.Options) *rig {
+func newRig(t testing.TB, source *selection.Project, o testproject.Options) *rig {
 	t.Helper()
 	r := &rig{t: t}
 	host, err := probe.Builtin("gtx1660s-gtx1650")
@@ -105,7 +106,7 @@ func newRig(t *testing.T, source *selection.Project, o testproject.Options) *rig
 		}
 	})
 	r.write("global_prefs_override.xml", "<global_preferences><run_on_batteries/></global_preferences>")
-	r.must(Order{Attach: &Attach{URL: r.url, Key: accountKey}})
+	r.must(api.Attach{URL: r.url, Key: accountKey})
 	return r
 }
 
@@ -131,20 +132,63 @@ func (r *rig) write(name, content string) {
 	}
 }
 
+// result is what came of an order.
+type result struct {
+	value any
+	Error string
+}
+
+func obey(ctx context.Context, a api.Agent, order any) (any, error) {
+	switch o := order.(type) {
+	case nil:
+		return a.Snapshot(ctx)
+	case api.History:
+		return a.History(ctx, o)
+	case api.Attach:
+		return a.Attach(ctx, o)
+	case api.Detach:
+		return a.Detach(ctx, o)
+	case api.Fetch:
+		return a.Fetch(ctx, o)
+	case api.Pause:
+		return a.Pause(ctx, o)
+	case api.SetMode:
+		return a.SetMode(ctx, o)
+	case api.Share:
+		return a.Share(ctx, o)
+	case api.Work:
+		return a.Work(ctx, o)
+	case api.Abort:
+		return a.Abort(ctx, o)
+	}
+	return nil, errors.ErrUnsupported
+}
+
 // do acts as a command does: through the socket, or by opening the directory anew.
-func (r *rig) do(order Order) Output {
+func (r *rig) do(order any) (out result) {
 	r.t.Helper()
-	out, err := Do(r.t.Context(), r.Options, order)
+	a, done, err := Reach(r.t.Context(), r.Options)
 	if err != nil {
 		r.t.Fatal(err)
 	}
-	if order.Status == nil {
-		_, _ = r.shown.Write([]byte(out.JSON + out.Text + out.Error))
+	out.value, err = obey(r.t.Context(), a, order)
+	if err = errors.Join(err, done()); err != nil {
+		out.Error = err.Error()
+	}
+	if shown := out.String(); strings.Contains(shown, accountKey) || strings.ContainsAny(shown, "\x1b\x07\u009b") {
+		r.t.Errorf("the account key or a control code was shown: %s", shown)
 	}
 	return out
 }
 
-func (r *rig) must(order Order) Output {
+// String is the result as --json would print it.
+func (r result) String() string {
+	var text strings.Builder
+	_ = output.JSON(&text, struct{ Value any }{r.value})
+	return text.String() + r.Error
+}
+
+func (r *rig) must(order any) result {
 	r.t.Helper()
 	out := r.do(order)
 	if out.Error != "" {
@@ -153,21 +197,14 @@ func (r *rig) must(order Order) Output {
 	return out
 }
 
-func decode[T any](t *testing.T, out Output) (view T) {
-	t.Helper()
-	if err := json.Unmarshal([]byte(out.JSON), &view); err != nil {
-		t.Fatal(err)
-	}
-	return view
+func (r *rig) fetch(o api.Fetch) *api.Fetched {
+	r.t.Helper()
+	return r.must(o).value.(*api.Fetched)
 }
 
-func (r *rig) status() render.Status {
+func (r *rig) status() *api.Snapshot {
 	r.t.Helper()
-	out := r.must(Order{Status: &Status{}})
-	if strings.Contains(out.JSON+out.Text, accountKey) || strings.Contains(out.Text, "\x1b") {
-		r.t.Error("status shows the account key or a control code")
-	}
-	return decode[render.Status](r.t, out)
+	return r.must(nil).value.(*api.Snapshot)
 }
 
 // states counts the tasks in each state.
@@ -175,7 +212,7 @@ func (r *rig) states() map[string]int {
 	r.t.Helper()
 	counts := map[string]int{}
 	for _, t := range r.status().Tasks {
-		counts[t.State]++
+		counts[string(t.State)]++
 	}
 	return counts
 }

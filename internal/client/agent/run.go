@@ -9,8 +9,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fetchagent/fetchagent/internal/client/api"
 	"github.com/fetchagent/fetchagent/internal/client/runner"
-	"github.com/fetchagent/fetchagent/internal/render"
 	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/probe/coproc"
 	"github.com/fetchagent/fetchagent/schedclient"
@@ -36,7 +36,7 @@ func (a *Agent) Run(ctx context.Context) error {
 	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	stopListening, err := a.listen(ctx)
+	stopListening, err := api.Serve(ctx, a.Dir, a)
 	if err != nil {
 		return explainFull(err)
 	}
@@ -191,7 +191,7 @@ func (a *Agent) reprobe(ctx context.Context) {
 		return
 	}
 	a.event(func(now float64) {
-		render.LogCardChanges(a.Log, a.engine.Host(), host)
+		a.logCardChanges(a.engine.Host(), host)
 		a.engine.SetHost(host, now)
 	})
 }
@@ -208,12 +208,4 @@ func (a *Agent) Reload(report coproc.Options, stall time.Duration) (err error) {
 		a.stall.Store(int64(stall))
 	})
 	return err
-}
-
-// Cards returns the usable cards that are not paused.
-func (a *Agent) Cards() (host probe.Host) {
-	a.read(func(float64) {
-		host = a.engine.Host().Keep(func(d *probe.Device) bool { return d.Usable() && !a.engine.Settings().Cards[d.ID].Paused })
-	})
-	return host
 }

@@ -20,7 +20,7 @@ import (
 	"github.com/fetchagent/fetchagent/fetch/selection"
 	"github.com/fetchagent/fetchagent/finding"
 	"github.com/fetchagent/fetchagent/internal/boinc"
-	"github.com/fetchagent/fetchagent/internal/render"
+	"github.com/fetchagent/fetchagent/internal/client/api"
 	"github.com/fetchagent/fetchagent/internal/testkit/sharedtest"
 	"github.com/fetchagent/fetchagent/internal/testproject"
 	"github.com/fetchagent/fetchagent/internal/testproject/demoapp"
@@ -86,7 +86,9 @@ func (r *rig) eventually(what string, done func() bool) {
 
 func (r *rig) runningOn() (cards []string) {
 	for _, t := range r.status().Tasks {
-		cards = append(cards, t.RunningOn...)
+		if t.Running != nil {
+			cards = append(cards, t.Running.Cards...)
+		}
 	}
 	slices.Sort(cards)
 	return cards
@@ -104,7 +106,7 @@ func TestWholeCycle(t *testing.T) {
 	if valid := r.project.Count(selection.Valid); valid != 13 || len(r.project.Trickles()) != 13 || len(r.status().Tasks) > 0 {
 		t.Errorf("%d valid, %d trickles, held %v", valid, len(r.project.Trickles()), r.states())
 	}
-	if runs := decode[render.History](t, r.must(Order{History: &History{Card: "1650", Last: 99}})).Runs; len(runs) == 0 || runs[0].PlanClass != "cuda_2gb" {
+	if runs := r.must(api.History{Card: "1650", Last: 99}).value.(api.Past).Runs; len(runs) == 0 || runs[0].Version.PlanClass != "cuda_2gb" {
 		t.Errorf("the 4 GB card ran %+v", runs)
 	}
 	ofATask := regexp.MustCompile(`slots/.|(sieve|fold)_\d+(_|\.|$)`)
@@ -125,18 +127,18 @@ func TestControlWhileRunning(t *testing.T) {
 	r.start()
 	on := func(cards ...string) func() bool { return func() bool { return slices.Equal(r.runningOn(), cards) } }
 	r.eventually("both cards work", on(smallCard, largeCard))
-	if info, err := os.Stat(filepath.Join(r.Dir, controlDir)); err != nil || info.Mode().Perm() != 0o700 || !r.status().Running {
+	if info, err := os.Stat(filepath.Join(r.Dir, api.ControlDir)); err != nil || info.Mode().Perm() != 0o700 || r.status().Began == 0 {
 		t.Errorf("the socket's directory: %v, %v", info, err)
 	}
 
-	r.must(Order{Pause: &Pause{Card: "01:00.0", Paused: true}})
+	r.must(api.Pause{Card: "01:00.0", Paused: true})
 	r.eventually("one card rests", on(largeCard))
-	r.must(Order{Pause: &Pause{Paused: true}})
+	r.must(api.Pause{Paused: true})
 	r.eventually("all rests", func() bool { s := r.states(); return s["running"] == 0 && s["suspended"] == 1 })
-	if out := r.must(Order{Pause: &Pause{}}); !strings.Contains(out.Text, "still holds GTX 1650") {
-		t.Errorf("resume said %q", out.Text)
+	if still := r.must(api.Pause{}).value.(api.Changed).PausedCards; len(still) != 1 || still[0].ID != smallCard {
+		t.Errorf("after resume, %v are paused", still)
 	}
-	r.must(Order{Pause: &Pause{Card: "gtx 1650"}})
+	r.must(api.Pause{Card: "gtx 1650"})
 	r.eventually("all works again", func() bool { return r.states()["running"] == 3 })
 
 	var running []string
@@ -145,7 +147,7 @@ func TestControlWhileRunning(t *testing.T) {
 			running = append(running, task.Name)
 		}
 	}
-	r.must(Order{Abort: &Abort{Task: running[0]}})
+	r.must(api.Abort{Task: running[0]})
 	r.project.Abort(running[1])
 	r.eventually("both aborts are reported", func() bool {
 		r.must(forceOrder)
@@ -157,7 +159,7 @@ func TestControlWhileRunning(t *testing.T) {
 		}
 	}
 
-	r.must(Order{Detach: &Detach{Project: r.url, Wait: 2 * time.Minute}})
+	r.must(api.Detach{Project: r.url, Wait: 2 * time.Minute})
 	left, _ := filepath.Glob(filepath.Join(r.Dir, "[ps][rl]o*", "*"))
 	if r.project.Count(selection.Sent) > 0 || len(r.status().Projects) > 0 || left != nil {
 		t.Errorf("after detach: %d tasks are out, and %v is left", r.project.Count(selection.Sent), left)
@@ -210,7 +212,7 @@ func TestVersionIsBarredFromACardThatItFailsOn(t *testing.T) {
 	if !barred() || !strings.Contains(r.shown.String(), "version-barred") {
 		t.Errorf("findings: %+v", r.status().Findings)
 	}
-	if r.must(Order{Work: &Work{Allowed: true}}); barred() {
+	if r.must(api.Work{Allowed: true}); barred() {
 		t.Error("the bar outlives `work allow`")
 	}
 }
@@ -244,8 +246,8 @@ func TestNewKeyNeedsTheOldOnesSignature(t *testing.T) {
 		t.Fatal(err)
 	}
 	r.rewrite(func(reply string) string { return strings.ReplaceAll(reply, "code_sign_key_signature", "other") })
-	if out := r.must(forceOrder); !strings.Contains(out.Text, "signing-key-refused") {
-		t.Errorf("got\n%s", out.Text)
+	if out := r.must(forceOrder); !strings.Contains(out.String(), "signing-key-refused") {
+		t.Errorf("got\n%s", out)
 	}
 	r.scheduler.Store(nil)
 	if err := r.project.AddJobs(jobs(1, 0).Jobs[0]); err != nil {
@@ -322,8 +324,12 @@ func TestCommandFindsAnAgentThatStartsWhileItProbes(t *testing.T) {
 		r.start()
 		return r.Probe(ctx)
 	}
-	if out, err := Do(t.Context(), slow, Order{Status: &Status{}}); err != nil || !decode[render.Status](t, out).Running {
-		t.Errorf("got %+v, %v", out, err)
+	a, _, err := Reach(t.Context(), slow)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if s, err := a.Snapshot(t.Context()); err != nil || s.Began == 0 {
+		t.Errorf("got %+v, %v", s, err)
 	}
 }
 
@@ -337,7 +343,7 @@ func TestStatusAnswersWhileTheAgentStops(t *testing.T) {
 	<-asked
 	go stop()
 	for range 10 {
-		if time.Sleep(20 * time.Millisecond); !r.status().Running {
+		if time.Sleep(20 * time.Millisecond); r.status().Began == 0 {
 			t.Fatal("it did not wait for the reply")
 		}
 	}

@@ -37,7 +37,7 @@ func (a *Agent) startTransfer(t *engine.Task, move func(context.Context, state.T
 		}
 		failure := transferFailure(err)
 		if failure != nil && ctx.Err() == nil {
-			a.Log.Warn("transfer failed", "task", record.Name, "error", failure.Message, "again", !failure.Permanent)
+			a.logOf(record.Project).Warn("transfer failed", "task", record.Name, "error", failure.Message, "again", !failure.Permanent)
 		}
 		a.event(func(now float64) {
 			delete(a.transfers, t)

@@ -68,13 +68,11 @@ func (e *Engine) SetModes(m state.Modes) {
 	e.reviewAt, e.planAt = 0, 0
 }
 
-// SetPaused sets computing to [state.Never], or undoes that and no other mode.
+// SetPaused sets computing to [state.Never], or back to [state.Auto].
 func (e *Engine) SetPaused(paused bool) {
 	m := e.settings.Modes
-	if paused {
-		m.Computing = state.Switch{Lasting: state.Never}
-	} else if m.Computing.Until = 0; m.Computing.Lasting == state.Never {
-		m.Computing.Lasting = state.Auto
+	if m.Computing = (state.Switch{}); paused {
+		m.Computing.Lasting = state.Never
 	}
 	e.SetModes(m)
 }

@@ -46,6 +46,7 @@ type lane struct {
 	ready []*Task // those to be resumed first, then by deadline
 	// reserved counts, during one placement, a task for which another is exiting.
 	reserved     int
+	obstacle     Obstacle
 	blockedSince float64
 }
 
@@ -149,14 +150,6 @@ func (e *Engine) Devices(set fetch.CardSet) []*probe.Device {
 		devices = append(devices, e.cards[i].Device)
 	}
 	return devices
-}
-
-// Candidates returns the cards that a task may run on.
-func (e *Engine) Candidates(t *Task) []*probe.Device {
-	if t.lane == nil {
-		return nil
-	}
-	return e.Devices(t.lane.Cards)
 }
 
 func (e *Engine) laneFor(t *Task) *lane {

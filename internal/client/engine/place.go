@@ -44,6 +44,7 @@ func (e *Engine) place(now float64) {
 		t := l.ready[0]
 		on, ok := used.Fit(&l.Lane)
 		if !ok || l.Places() <= 0 {
+			l.passOver(&used)
 			on, ok = e.preempt(&used, t, now)
 		}
 		if ok {

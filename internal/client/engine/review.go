@@ -42,6 +42,11 @@ func (e *Engine) Resting(now float64) Rest {
 	return ""
 }
 
+// Offline reports whether its mode or the hours forbid using the network now.
+func (e *Engine) Offline(now float64) bool {
+	return !e.settings.Modes.Network.Allows(e.cfg.Prefs.Network.Allows(e.localTime(now)), now)
+}
+
 // MayUseNetwork reports whether its mode and the hours allowed that, as of the last [Engine.Step].
 func (e *Engine) MayUseNetwork() bool { return e.allowed.network }
 
@@ -70,7 +75,7 @@ func (e *Engine) review(now float64) {
 			e.reviewAt = min(e.reviewAt, until)
 		}
 	}
-	allowed := permission{e.Resting(now) == "", modes.Network.Allows(e.cfg.Prefs.Network.Allows(e.localTime(now)), now)}
+	allowed := permission{e.Resting(now) == "", !e.Offline(now)}
 	if allowed != e.allowed {
 		e.allowed, e.planAt = allowed, 0
 	}

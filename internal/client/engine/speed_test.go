@@ -18,7 +18,7 @@ func TestEachCardHasItsOwnSpeed(t *testing.T) {
 	for _, task := range w.tasks {
 		cards := task.Cards()
 		if cards == nil {
-			cards = w.Candidates(task)
+			cards = w.Devices(task.MayRunOn())
 		}
 		want := 0.0
 		for _, c := range cards {

@@ -1,14 +1,12 @@
-package render
+package web
 
 import (
 	"cmp"
 	"fmt"
-	"reflect"
-	"slices"
 	"strings"
 
 	"github.com/fetchagent/fetchagent/finding"
-	"github.com/fetchagent/fetchagent/internal/client/state"
+	"github.com/fetchagent/fetchagent/internal/client/api"
 	"github.com/fetchagent/fetchagent/internal/sys/activity"
 	"github.com/fetchagent/fetchagent/internal/text/output"
 	"github.com/fetchagent/fetchagent/internal/text/plain"
@@ -81,37 +79,9 @@ type ProjectOverview struct {
 	Name  string `json:"name"`
 	Tasks int    `json:"tasks"`
 	// Notes say what holds its requests back.
-	Notes  []string          `json:"notes"`
-	Last   *ExchangeOverview `json:"last_exchange"`
-	Totals activity.Counts   `json:"totals"`
-}
-
-// ExchangeOverview is what was asked and why, and what came.
-type ExchangeOverview struct {
-	LastExchange
-	Reported int           `json:"reported"`
-	Asked    []state.Ask   `json:"asked"`
-	Came     []state.Batch `json:"came"`
-}
-
-func exchangeOverview(s *state.Summary) *ExchangeOverview {
-	if s == nil {
-		return nil
-	}
-	return &ExchangeOverview{*lastExchange(s), s.Reported, append([]state.Ask{}, s.Asked...), append([]state.Batch{}, s.Came...)}
-}
-
-// batches groups tasks by version and place.
-func batches(tasks []FetchedTask) (all []state.Batch) {
-	for _, t := range tasks {
-		version, place := words.Version(wire.VersionID{App: t.App, VersionNum: t.VersionNum, PlanClass: t.PlanClass}), t.place()
-		i := slices.IndexFunc(all, func(b state.Batch) bool { return b.Version == version && b.Devices == place })
-		if i < 0 {
-			i, all = len(all), append(all, state.Batch{Version: version, Devices: place})
-		}
-		all[i].Tasks++
-	}
-	return all
+	Notes  []string        `json:"notes"`
+	Last   *api.Summary    `json:"last_exchange"`
+	Totals activity.Counts `json:"totals"`
 }
 
 func newDeviceOverview(id, name string, r wire.Resource, n int, memory int64) DeviceOverview {
@@ -121,11 +91,13 @@ func newDeviceOverview(id, name string, r wire.Resource, n int, memory int64) De
 	}
 }
 
-func cardOverview(d *probe.Device) DeviceOverview {
+// CardOverview starts that of an idle card.
+func CardOverview(d *probe.Device) DeviceOverview {
 	return newDeviceOverview(d.ID, cmp.Or(d.Name.Value, d.ID), wire.Resource(d.Vendor), 1, d.Memory().Value)
 }
 
-func cpuOverview(model string, cpus int, memory int64) DeviceOverview {
+// CPUOverview starts that of the idle CPUs.
+func CPUOverview(model string, cpus int, memory int64) DeviceOverview {
 	model, _, _ = strings.Cut(model, " [") // the stock client adds the family and stepping
 	return newDeviceOverview(activity.CPU, cmp.Or(model, "CPU"), wire.CPU, max(cpus, 1), memory)
 }
@@ -139,15 +111,15 @@ func (v *Overview) device(id string) *DeviceOverview {
 	return nil
 }
 
-// failed marks a failure on a device's timeline.
-func (v *Overview) failed(id string, at float64) {
+// Failed marks a failure on a device's timeline.
+func (v *Overview) Failed(id string, at float64) {
 	if x, shown := v.Window.Column(at); shown && v.device(id) != nil {
 		v.device(id).Failures[x]++
 	}
 }
 
-// finish adds the timelines and totals, and makes all text fit to show.
-func (v *Overview) finish(stretches []activity.Stretch, totals activity.Totals, keys []wire.Secret) *Overview {
+// Finish adds the timelines and totals, and makes all text fit to show.
+func (v *Overview) Finish(stretches []activity.Stretch, totals activity.Totals, keys ...wire.Secret) *Overview {
 	for i := range v.Devices {
 		d := &v.Devices[i]
 		d.Use, d.MeanUse = v.Window.Use(stretches, d.ID, float64(d.Count))
@@ -156,13 +128,8 @@ func (v *Overview) finish(stretches []activity.Stretch, totals activity.Totals, 
 	for i := range v.Projects {
 		v.Projects[i].Totals = totals.Projects[v.Projects[i].URL]
 	}
-	// A key that is only a few characters long is no secret, and would be found in every word.
-	keys = slices.DeleteFunc(keys, func(key wire.Secret) bool { return len(key) < 8 })
-	editStrings(reflect.ValueOf(v), func(s string) string {
-		for _, key := range keys {
-			s = wire.Redact(s, key)
-		}
-		if len(s) > maxShownText {
+	plain.EditStrings(v, func(s string) string {
+		if s = words.Redacted(s, keys); len(s) > maxShownText {
 			s = s[:maxShownText] + "…"
 		}
 		// A copy, since a slice of the client's state file would keep all of it in memory.
@@ -174,26 +141,8 @@ func (v *Overview) finish(stretches []activity.Stretch, totals activity.Totals, 
 // maxShownText is the most bytes of any one text.
 const maxShownText = 2000
 
-// editStrings reaches every string, so that a new field cannot be forgotten.
-func editStrings(v reflect.Value, edit func(string) string) {
-	switch v.Kind() {
-	case reflect.String:
-		v.SetString(edit(v.String()))
-	case reflect.Pointer:
-		editStrings(v.Elem(), edit)
-	case reflect.Slice:
-		for i := range v.Len() {
-			editStrings(v.Index(i), edit)
-		}
-	case reflect.Struct:
-		for _, field := range v.Fields() {
-			editStrings(field, edit)
-		}
-	}
-}
-
-// projectNotes takes each state that a project can be in, and the seconds until it may be asked.
-func projectNotes(paused, noNewWork bool, wait float64) []string {
+// ProjectNotes takes each state that a project can be in, and the seconds until it may be asked.
+func ProjectNotes(paused, noNewWork bool, wait float64) []string {
 	notes := []string{}
 	if paused {
 		notes = append(notes, "paused")
@@ -227,9 +176,4 @@ func (v *Overview) Headline() string {
 	default:
 		return fmt.Sprintf("%d of %d devices at work", working, len(v.Devices))
 	}
-}
-
-// PageWords are the functions with which a page's template words numbers as the commands do.
-func PageWords() map[string]any {
-	return map[string]any{"span": words.Span, "size": words.Size[int64], "count": words.Count}
 }

@@ -1,0 +1,218 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/fetchagent/fetchagent/fetch"
+	"github.com/fetchagent/fetchagent/finding"
+	"github.com/fetchagent/fetchagent/internal/client/api"
+	"github.com/fetchagent/fetchagent/internal/client/engine"
+	"github.com/fetchagent/fetchagent/internal/client/health"
+	"github.com/fetchagent/fetchagent/internal/client/state"
+	"github.com/fetchagent/fetchagent/internal/sys/activity"
+	"github.com/fetchagent/fetchagent/internal/text/output"
+	"github.com/fetchagent/fetchagent/internal/text/plain"
+	"github.com/fetchagent/fetchagent/internal/text/words"
+	"github.com/fetchagent/fetchagent/probe"
+	"github.com/fetchagent/fetchagent/schedclient/wire"
+)
+
+// Snapshot implements [api.Agent]. It holds the lock only to copy.
+func (a *Agent) Snapshot(context.Context) (s *api.Snapshot, err error) {
+	var held int
+	a.read(func(float64) { held = len(a.engine.Tasks()) })
+	room := make([]api.Task, 0, held)
+	a.read(func(now float64) {
+		s = Describe(a.engine, now, room)
+		if s.Totals = a.meter.Read(time.Now()); a.running != nil {
+			s.Began = a.began
+		}
+	})
+	return s, Complete(s, a.db)
+}
+
+// Describe copies what an engine knows. The tasks are put in room, which may be nil.
+func Describe(e *engine.Engine, now float64, room []api.Task) *api.Snapshot {
+	s := describeProjects(e, e.Projects(), now)
+	s.Modes, s.Rest, s.Offline = describeModes(e.Settings().Modes, now), api.Rest(e.Resting(now)), e.Offline(now)
+	if s.Plan = planOf(&e.LastPlan().Snapshot, e.LastPlan().Decision); e.Call() != nil {
+		s.Asking = e.Call().Project.URL
+	}
+	used := cardIDs(e.Cards())
+	for i := range s.Host.Devices {
+		d := &s.Host.Devices[i]
+		set := e.Settings().Cards[d.ID]
+		s.Devices = append(s.Devices, api.Device{
+			ID: d.ID, Resource: wire.Resource(d.Vendor), Count: 1,
+			Ignored: d.Usable() && !slices.Contains(used, d.ID), Paused: set.Paused, TasksAtOnce: set.Tasks,
+		})
+	}
+	s.Devices = append(s.Devices, api.Device{ID: activity.CPU, Resource: wire.CPU, Count: e.CPUs()})
+
+	ids := map[fetch.CardSet][]string{} // thousands of tasks share a few lists
+	s.Tasks = slices.Grow(room, len(e.Tasks()))[:len(e.Tasks())]
+	for i, t := range e.Tasks() {
+		cards := t.MayRunOn()
+		if ids[cards] == nil {
+			ids[cards] = cardIDs(e.Devices(cards))
+		}
+		describeTask(&s.Tasks[i], t, ids[cards], now)
+	}
+	return s
+}
+
+func cardIDs(cards []*probe.Device) []string {
+	return output.List(cards, func(d *probe.Device) string { return d.ID })
+}
+
+func describeModes(m state.Modes, now float64) map[api.Activity]api.Switch {
+	modes := map[api.Activity]api.Switch{}
+	for name, s := range switches(&m) {
+		described := api.Switch{Mode: api.Mode(s.At(now)), Lasting: api.Mode(cmp.Or(s.Lasting, state.Auto))}
+		if now < s.Until {
+			described.Until = s.Until
+		}
+		modes[name] = described
+	}
+	return modes
+}
+
+// describeProjects returns the part of a snapshot that [health.Standing] reads.
+func describeProjects(e *engine.Engine, projects []*engine.Project, now float64) *api.Snapshot {
+	return &api.Snapshot{Now: now, Host: e.Host(), Projects: output.List(projects, func(p *engine.Project) api.Project {
+		a := &p.Account
+		out := api.Project{
+			URL: p.URL, Name: p.Name, HostID: p.HostID, Share: p.Share(), Tasks: p.Held(), NextRequest: p.NextRequest(),
+			Paused: p.Paused, NoNewWork: p.NoNewWork, Detaching: p.Detaching, NoWorkFor: slices.Clone(p.NoWorkFor),
+			UsableMemory: p.UsableMemory, WaitingForCards: e.WaitingForCards(p),
+			Account: api.Account{
+				UserID: a.UserID, UserName: a.UserName, TeamID: a.TeamID, TeamName: a.TeamName, Venue: a.Venue,
+				UserCredit: api.Credit(a.UserCredit), HostCredit: api.Credit(a.HostCredit),
+			},
+		}
+		for _, tr := range p.Troubles {
+			if tr.Ban.Until > now {
+				out.Bars = append(out.Bars, api.Bar{Version: tr.Version, Card: tr.Card, Until: tr.Ban.Until, LastFailure: tr.Last})
+			}
+		}
+		for _, c := range p.Closures {
+			if c.Ban.Until > now {
+				out.Closures = append(out.Closures, api.Closure{Resource: c.Resource, Cards: cardIDs(e.ClassCards(c.Class)), Version: c.Version, Until: c.Ban.Until, Why: c.Why})
+			}
+		}
+		return out
+	})}
+}
+
+func describeTask(out *api.Task, t *engine.Task, cards []string, now float64) {
+	out.Project, out.Name, out.Version, out.Resource, out.Cards = t.Project, t.Name, t.Version, t.Usage.Resource, cards
+	out.State, out.Paused, out.Obstacle = taskState(t, now), t.Paused, api.Obstacle(t.Obstacle())
+	out.Fraction, out.Elapsed, out.Remaining = t.Fraction, t.ElapsedAt(now), t.Remaining(now)
+	out.Received, out.Deadline = t.ReceivedAt, t.Deadline
+	if t.Running() {
+		out.Running = &api.Running{Since: t.StartedAt(), CPUs: t.Occupies("").CPUs, Cards: cardIDs(t.Cards())}
+	}
+	if t.End != nil {
+		out.End = &api.End{ExitStatus: t.End.ExitStatus, Message: t.End.Message}
+	}
+}
+
+func taskState(t *engine.Task, now float64) api.TaskState {
+	switch {
+	case t.Running():
+		return api.TaskRunning
+	case t.Paused && t.End == nil:
+		return api.TaskPaused
+	case t.Suspended():
+		return api.TaskSuspended
+	case t.WaitsForCard():
+		return api.TaskNoCard
+	case t.Stage == state.Ready && t.NotBefore > now:
+		return api.TaskPostponed
+	case t.Stage != state.Done:
+		return api.TaskState(t.Stage)
+	case t.End.State == wire.Uploaded:
+		return api.TaskFinished
+	case t.End.State == wire.Aborted:
+		return api.TaskAborted
+	}
+	return api.TaskFailed
+}
+
+// planOf copies a decision, with as much of its snapshot as explains it.
+func planOf(s *fetch.Snapshot, d fetch.Decision) api.Plan {
+	d.Asks = slices.Clone(d.Asks)
+	return api.Plan{Decision: d, Basis: fetch.Snapshot{
+		Now: s.Now, Buffer: s.Buffer, CPUs: s.CPUs, Cards: slices.Clone(s.Cards), Classes: slices.Clone(s.Classes),
+		Projects: output.List(s.Projects, func(p fetch.Project) fetch.Project {
+			return fetch.Project{URL: p.URL, Name: p.Name, Share: p.Share, Refused: slices.Clone(p.Refused)}
+		}),
+	}}
+}
+
+// Records is what is stored of each project, and not held by the engine.
+type Records interface {
+	Summary(url string) (*state.Summary, error)
+	Key(url string) (wire.Secret, error)
+}
+
+// Complete adds to a description the last exchanges and the findings, and takes
+// out the account keys, which a server may have put anywhere. It needs no lock.
+func Complete(s *api.Snapshot, r Records) error {
+	s.Findings = append(probe.Rules.Check(s.Host), health.Standing.Check(s)...)
+	var keys []wire.Secret
+	for i := range s.Projects {
+		p := &s.Projects[i]
+		key, keyErr := r.Key(p.URL)
+		last, err := r.Summary(p.URL)
+		if err = errors.Join(err, keyErr); err != nil {
+			return err
+		}
+		if keys = append(keys, key); last != nil {
+			s.Findings = append(s.Findings, last.Findings...)
+			p.Last = &api.Summary{
+				Time: int64(last.At), Tasks: last.Tasks, Messages: append([]string{}, last.Messages...), Error: output.OrNull(last.Error), Reported: last.Reported,
+				Asked: output.List(last.Asked, func(a state.Ask) api.Ask { return api.Ask(a) }),
+				Came:  output.List(last.Came, func(b state.Batch) api.Batch { return api.Batch(b) }),
+			}
+		}
+	}
+	slices.SortStableFunc(s.Findings, func(a, b finding.Finding) int { return cmp.Compare(a.Severity.Rank(), b.Severity.Rank()) })
+	for _, own := range []any{s.Projects, s.Tasks, s.Findings, s.Plan.Basis.Projects, s.Plan.Asks} {
+		plain.EditStrings(own, func(text string) string { return words.Redacted(text, keys) })
+	}
+	return nil
+}
+
+// History implements [api.Agent].
+func (a *Agent) History(_ context.Context, o api.History) (past api.Past, err error) {
+	runs, err := a.db.RunsSince(o.Since)
+	if err != nil {
+		return past, err
+	}
+	if a.read(func(float64) { past.Host = a.engine.Host() }); o.Card != "" {
+		card, err := findCard(past.Host, o.Card)
+		if err != nil {
+			return past, err
+		}
+		runs = slices.DeleteFunc(runs, func(r state.Run) bool { return !slices.Contains(r.Cards, card.ID) })
+	}
+	if o.Last > 0 {
+		runs = runs[:min(o.Last, len(runs))]
+	}
+	slices.Reverse(runs)
+	past.Runs = output.List(runs, DescribeRun)
+	return past, nil
+}
+
+// DescribeRun converts a record.
+func DescribeRun(r state.Run) api.Run {
+	return api.Run{
+		Project: r.Project, Task: r.Name, Version: r.Version, Cards: r.Cards, CPUs: r.CPUs, Start: r.Start, End: r.End,
+		Outcome: api.Outcome(r.Outcome), ExitStatus: r.ExitStatus, Message: r.Message,
+	}
+}

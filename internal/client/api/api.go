@@ -1,0 +1,163 @@
+// Package api is all that a front end knows of the agent: a snapshot, numbered
+// events, and orders. Instants are Unix seconds and durations seconds, unless
+// their type says otherwise. Text from servers comes as sent, control codes and all.
+package api
+
+import (
+	"context"
+	"time"
+
+	"github.com/fetchagent/fetchagent/probe"
+	"github.com/fetchagent/fetchagent/schedclient/wire"
+)
+
+// Agent is the agent itself, or a [Client] of its socket. Orders name a project
+// by URL or name, and a card by PCI address or a part of its name.
+//
+// A new order is a method here, and a line each in [Client] and [routes].
+type Agent interface {
+	Snapshot(context.Context) (*Snapshot, error)
+	// Events returns those that are still kept and have a number above after.
+	Events(ctx context.Context, after uint64) ([]Event, error)
+	History(context.Context, History) (Past, error)
+
+	Attach(context.Context, Attach) (Attached, error)
+	Detach(context.Context, Detach) (Detached, error)
+	// Fetch may return a result along with an error, as when one project of several fails.
+	Fetch(context.Context, Fetch) (*Fetched, error)
+
+	Pause(context.Context, Pause) (Changed, error)
+	SetMode(context.Context, SetMode) (Changed, error)
+	Share(context.Context, Share) (Changed, error)
+	Work(context.Context, Work) (Changed, error)
+	Abort(context.Context, Abort) (Changed, error)
+}
+
+// History asks for past runs. A field that is empty leaves none out.
+type History struct {
+	Card string
+	Last int
+	// Since leaves out all but one of the runs that ended before it.
+	Since float64
+}
+
+// Past holds runs, the oldest first, and the host that their cards are found in.
+type Past struct {
+	Host probe.Host
+	Runs []Run
+}
+
+// Run is one stretch of a task on its devices.
+type Run struct {
+	Project, Task string
+	Version       wire.VersionID
+	Cards         []string
+	CPUs          float64
+	Start, End    float64
+	Outcome       Outcome
+	ExitStatus    int
+	Message       string
+}
+
+// Outcome is how a run ended: finished, failed, aborted, stopped or postponed.
+type Outcome string
+
+// RunFailed is the outcome that counts against a device.
+const RunFailed Outcome = "failed"
+
+// Attach joins a project, by Key or else by Email and Password. It asks the
+// scheduler nothing, so the key is first tried by the next request.
+type Attach struct {
+	URL string // as schedclient.MasterURL spells it
+	// These are plain strings because they cross the socket.
+	Key, Email, Password string
+}
+
+// Attached is the result of [Attach].
+type Attached struct {
+	URL        string   `json:"url"`
+	Schedulers []string `json:"schedulers"`
+	// Again is set when only the key was replaced.
+	Again   bool `json:"already_attached"`
+	Running bool `json:"running"`
+}
+
+// Detach gives a project's tasks back and forgets it.
+type Detach struct {
+	Project string
+	// Abandon forgets the project without telling it.
+	Abandon bool
+	// Wait is how long the project's delay is waited out.
+	Wait time.Duration
+}
+
+// Detached is the result of [Detach].
+type Detached struct {
+	URL       string `json:"url"`
+	Tasks     int    `json:"tasks"`
+	Abandoned bool   `json:"abandoned"`
+	// Pending is set when a running agent has yet to finish it.
+	Pending bool `json:"pending"`
+}
+
+// Pause pauses or resumes a card, a task, a project or, with none, all computing.
+// With a task, Project says only whose it is, and may be left out.
+type Pause struct {
+	Card, Project, Task string
+	Paused              bool
+}
+
+// SetMode sets an activity's mode for some time or, if For is 0, for good.
+type SetMode struct {
+	Activity Activity
+	Mode     Mode
+	For      time.Duration
+}
+
+// Activity is something that has a mode.
+type Activity string
+
+// The activities. GPUs work only while computing goes on.
+const (
+	Computing Activity = "computing"
+	GPUs      Activity = "gpus"
+	Network   Activity = "network"
+)
+
+// Mode says when an activity may go on.
+type Mode string
+
+// The modes.
+const (
+	Always  Mode = "always" // whatever the preferences
+	Auto    Mode = "auto"   // as the preferences allow
+	Never   Mode = "never"
+	Restore Mode = "restore" // only in an order: back to the lasting mode
+)
+
+// Share sets how many tasks run on a card at once; 0 leaves it to each project.
+type Share struct {
+	Card  string
+	Tasks int
+}
+
+// Work allows or refuses new work from one project or all, for one resource or all.
+type Work struct {
+	Project  string
+	Resource wire.Resource
+	Allowed  bool
+}
+
+// Abort gives a task back. Project may be left out unless several have such a task.
+type Abort struct{ Task, Project string }
+
+// Changed is the result of an order that changes a setting.
+type Changed struct {
+	// Card and Projects are what the order's names were taken for.
+	Card     *probe.Device
+	Projects []string // URLs
+	// The rest is what is paused now.
+	Modes          map[Activity]Switch
+	PausedProjects []string
+	PausedCards    []*probe.Device
+}

@@ -1,0 +1,102 @@
+package api
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"time"
+)
+
+// ControlDir, in the data directory, holds the socket. Only the owner can enter it.
+const ControlDir = "control"
+
+const (
+	socketName    = "socket"
+	maxOrderBytes = 1 << 20
+	// patience is how long a client may take to send an order, or to read the answer.
+	patience = 10 * time.Second
+)
+
+// routes serves each method as POST /v1/NAME, with its order and [answer] in JSON.
+func routes(ctx context.Context, a Agent) http.Handler {
+	mux := http.NewServeMux()
+	for name, handler := range map[string]http.Handler{
+		"snapshot": serving(ctx, func(ctx context.Context, _ struct{}) (*Snapshot, error) { return a.Snapshot(ctx) }),
+		"events":   serving(ctx, a.Events),
+		"history":  serving(ctx, a.History),
+		"attach":   serving(ctx, a.Attach),
+		"detach":   serving(ctx, a.Detach),
+		"fetch":    serving(ctx, a.Fetch),
+		"pause":    serving(ctx, a.Pause),
+		"mode":     serving(ctx, a.SetMode),
+		"share":    serving(ctx, a.Share),
+		"work":     serving(ctx, a.Work),
+		"abort":    serving(ctx, a.Abort),
+	} {
+		mux.Handle("POST /v1/"+name, handler)
+	}
+	return http.MaxBytesHandler(mux, maxOrderBytes)
+}
+
+type answer[R any] struct {
+	Result R
+	Error  string
+}
+
+// serving gives orders the agent's context, so that one is seen through even if its client leaves.
+func serving[O, R any](ctx context.Context, obey func(context.Context, O) (R, error)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		var order O
+		decoder := json.NewDecoder(r.Body)
+		decoder.DisallowUnknownFields()
+		if err := decoder.Decode(&order); err != nil {
+			http.Error(w, err.Error(), http.StatusBadRequest)
+			return
+		}
+		result, err := obey(ctx, order)
+		out := answer[R]{Result: result}
+		if err != nil {
+			out.Error = err.Error()
+		}
+		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(patience))
+		_ = json.NewEncoder(w).Encode(out) // the client may have left
+	}
+}
+
+// withSocket calls use with a path to the socket that is short enough for any
+// data directory: an address holds only 108 bytes.
+func withSocket[T any](dataDir string, use func(network, address string) (T, error)) (T, error) {
+	dir, err := os.Open(filepath.Join(dataDir, ControlDir))
+	if err != nil {
+		return *new(T), err
+	}
+	defer dir.Close()
+	return use("unix", fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), socketName))
+}
+
+// Serve answers on a data directory's socket until stop, which waits for the orders under way.
+func Serve(ctx context.Context, dataDir string, a Agent) (stop func(), err error) {
+	dir := filepath.Join(dataDir, ControlDir)
+	socket := filepath.Join(dir, socketName)
+	if err := errors.Join(os.MkdirAll(dir, 0o700), os.Chmod(dir, 0o700), os.RemoveAll(socket)); err != nil {
+		return nil, err
+	}
+	listener, err := withSocket(dataDir, net.Listen)
+	if err != nil {
+		return nil, err
+	}
+	if unix, ok := listener.(*net.UnixListener); ok {
+		unix.SetUnlinkOnClose(false) // that path is gone with its descriptor
+	}
+	server := &http.Server{Handler: routes(ctx, a), ReadTimeout: patience}
+	go func() { _ = server.Serve(listener) }() // it ends with Shutdown
+	return func() {
+		os.Remove(socket)
+		_ = server.Shutdown(context.WithoutCancel(ctx))
+	}, os.Chmod(socket, 0o600)
+}

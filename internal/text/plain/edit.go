@@ -1,0 +1,26 @@
+package plain
+
+import "reflect"
+
+// EditStrings reaches every string that a pointer or slice leads to, outside maps and
+// unexported fields, so that a new field cannot be forgotten.
+func EditStrings(root any, edit func(string) string) { editStrings(reflect.ValueOf(root), edit) }
+
+func editStrings(v reflect.Value, edit func(string) string) {
+	switch v.Kind() {
+	case reflect.String:
+		if v.CanSet() {
+			v.SetString(edit(v.String()))
+		}
+	case reflect.Pointer:
+		editStrings(v.Elem(), edit)
+	case reflect.Slice:
+		for i := range v.Len() {
+			editStrings(v.Index(i), edit)
+		}
+	case reflect.Struct:
+		for i := range v.NumField() {
+			editStrings(v.Field(i), edit)
+		}
+	}
+}
