@@ -89,7 +89,11 @@ func (d *deviceRules) measure(project int, end float64) {
 		}
 		room := min(free, tasks*each)
 		g.dry = min(g.dry, d.clock)
-		g.shortfall += room * max(min(end, d.high)-d.clock, 0)
+		wanted := room
+		if pool == d.cpuPool && !h.limited {
+			wanted += d.overtaken(h)
+		}
+		g.shortfall += wanted * max(min(end, d.high)-d.clock, 0)
 		if d.clock == 0 {
 			g.idleNow = room
 		}
@@ -100,6 +104,18 @@ func (d *deviceRules) measure(project int, end float64) {
 			g.idleSoon = max(g.idleSoon, room)
 		}
 	}
+}
+
+// overtaken returns the CPUs of the queues that a limit holds back and that a
+// project's new tasks would go ahead of. Work for only the room beside such a
+// queue would be spread over all the CPUs, and be gone at once.
+func (d *deviceRules) overtaken(h *holding) (cpus float64) {
+	for _, l := range d.lines {
+		if l.Waiting && l.GPUs == 0 && !l.Urgent && l.Places() <= 0 && l.Project.Served > h.Served {
+			cpus += float64(l.Running) * l.CPUs
+		}
+	}
+	return cpus
 }
 
 // places returns how many more of a project's tasks its limits let run on the kth fastest pool.

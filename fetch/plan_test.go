@@ -103,6 +103,14 @@ func TestForecastFollowsPlacement(t *testing.T) {
 		}, 0, gpu, asked{35, 1, fetch.BufferLow}},
 		{"video memory holds one half-card task", func(h *host) { h.add(0, 4, fetch.Usage{Resource: gpu, GPUs: 0.5}, 11); sized(h, 0, 4*gb) }, 0, gpu, asked{0, 0, fetch.BufferFull}},
 		{"a card runs as many as it is set to", func(h *host) { h.add(0, 2, oneGPU, 30); h.Cards[0].Tasks = 2 }, 0, gpu, asked{10, 0.5, fetch.BufferLow}},
+		{"new tasks overtake a limited queue, and so must fill its CPUs too", func(h *host) {
+			h.add(1, 30, oneCPU, 5)
+			h.Projects[1].MaxConcurrent = 3
+		}, 0, cpu, asked{80, 1, fetch.BufferLow}},
+		{"but not that of a project that is owed more", func(h *host) {
+			h.add(0, 30, oneCPU, 5)
+			h.first().MaxConcurrent = 3
+		}, 1, cpu, asked{20, 1, fetch.BufferLow}},
 		{"a task in no hurry waits", func(h *host) { pressed(h, 30*day) }, 1, cpu, asked{0, 0, fetch.BufferFull}},
 		{"an urgent one goes first, and leaves CPUs free", func(h *host) { pressed(h, 7*hour) }, 1, cpu, asked{15, 3, fetch.BufferLow}},
 	})
