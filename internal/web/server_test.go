@@ -153,8 +153,8 @@ func TestMetrics(t *testing.T) {
 		"# TYPE fetchagent_device_idle_seconds_total counter",
 		`fetchagent_device_running_tasks{device="cpu"} 4`,
 		`fetchagent_device_queued_tasks{device="0000:01:00.0"} 0`,
-		`fetchagent_requests_total{outcome="failed",project="https://demo.example/"} 0`,
-		`fetchagent_tasks_ended_total{outcome="failed",project="https://demo.example/"} 3`,
+		`fetchagent_requests_total{outcome="failed",project="http://project1.invalid/"} 0`,
+		`fetchagent_tasks_ended_total{outcome="failed",project="http://project1.invalid/"} 3`,
 		`fetchagent_findings_by_code{code="version-barred"} 1`)
 }
 
@@ -196,7 +196,7 @@ func TestIdleDeviceIsToldWhatPlacementFound(t *testing.T) {
 		m := demoMachine(t)
 		m.pass(hour)
 		cfg.Random = func() float64 { return 0.5 }
-		m.Configure(cfg, m.now)
+		m.Configure(cfg, m.world.Clock())
 		m.SetPaused(true) // so that all is placed anew
 		m.pass(60)
 		m.SetPaused(false)
