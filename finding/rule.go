@@ -70,6 +70,11 @@ func (t *Table[E]) Check(e E) []Finding {
 		})
 	}
 	all = slices.DeleteFunc(all, func(f Finding) bool { return slices.ContainsFunc(causes[f.Code], f.Subject.overlaps) })
-	slices.SortStableFunc(all, func(a, b Finding) int { return cmp.Compare(a.Severity.Rank(), b.Severity.Rank()) })
+	Sort(all)
 	return all
+}
+
+// Sort puts the gravest first, and keeps the order of equals.
+func Sort(all []Finding) {
+	slices.SortStableFunc(all, func(a, b Finding) int { return cmp.Compare(a.Severity.Rank(), b.Severity.Rank()) })
 }

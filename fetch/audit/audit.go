@@ -1,15 +1,14 @@
-// Package audit checks an exchange with a scheduler: whether what came is what
-// was asked for and can be run, and if nothing came, why. It is pure. Findings
-// are codes with numbers, and each says which of its fields it uses.
+// Package audit works out the facts of an exchange with a scheduler: what was
+// asked for and what came, which cards may run it, and if nothing came, why.
+// It is pure. The rules of a diagnosis judge these facts.
 package audit
 
 import (
-	"cmp"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/fetchagent/fetchagent/fetch/selection"
+	"github.com/fetchagent/fetchagent/internal/text/output"
 	"github.com/fetchagent/fetchagent/internal/text/words"
 	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
@@ -45,11 +44,18 @@ type History struct {
 
 // Result is the outcome of [Check].
 type Result struct {
+	Exchange
+	Outline
 	Tasks []Task
-	// Flows has an entry for each resource that asked for work or got some.
-	Flows []Flow
-	// Findings are in order of severity, the gravest first.
-	Findings []Finding
+	// Batches holds the sound tasks, by version.
+	Batches []Batch
+	// Counted holds the cards that the request counts. It needs a Host.
+	Counted map[wire.Resource][]*probe.Device
+	// Model is the predicted reply. It is nil without a Project, or with a ModelError.
+	Model      *selection.Prediction
+	ModelError error
+	// Differences are where the reply does not bear the Model out.
+	Differences []Difference
 }
 
 // Task is a task of the reply.
@@ -73,7 +79,8 @@ type Flow struct {
 	Seconds  float64 // device-seconds, by the server's estimate
 }
 
-func (f Flow) served() bool { return f.Tasks > 0 || f.Seconds > 0 }
+// Served reports whether any work came.
+func (f Flow) Served() bool { return f.Tasks > 0 || f.Seconds > 0 }
 
 // Got words what came.
 func (f Flow) Got() string {
@@ -88,84 +95,50 @@ func (f Flow) Got() string {
 	return "nothing"
 }
 
-// Check audits an exchange.
+// Batch is the tasks of one version on one resource.
+type Batch struct {
+	Version  wire.AppVersion
+	Resource wire.Resource
+	Tasks    []*Task
+}
+
+// Names lists the batch's tasks.
+func (b Batch) Names() []string {
+	return output.List(b.Tasks, func(t *Task) string { return t.Result.Name })
+}
+
+// Check works out the facts of an exchange.
 func Check(x Exchange) Result {
-	c := newChecker(x)
-	c.checkTasks()
-	c.checkCards()
-	c.checkVersions()
-	c.checkEstimates()
-	c.checkIdentity()
-	c.findings = append(c.findings, c.outline.check()...)
-	for i := range c.findings {
-		c.findings[i].Ours, c.findings[i].Project = x.Ours, x.Reply.MasterURL
-	}
-	sortFindings(c.findings)
-	return Result{c.tasks, c.outline.flows, c.findings}
-}
-
-type checker struct {
-	Exchange
-	tasks []Task
-	// batches holds the sound tasks, by version.
-	batches []batch
-	counted map[wire.Resource][]*probe.Device
-	// model is nil without a Project; agrees is set when the reply bears it out.
-	model    *selection.Prediction
-	agrees   bool
-	outline  *outline
-	findings []Finding
-}
-
-// batch is the tasks of one version on one resource.
-type batch struct {
-	version  wire.AppVersion
-	resource wire.Resource
-	tasks    []*Task
-}
-
-func (b batch) finding(f Finding) Finding {
-	f.Resource, f.Version = b.resource, b.version.VersionID
-	if f.Tasks == nil {
-		for _, t := range b.tasks {
-			f.Tasks = append(f.Tasks, t.Result.Name)
-		}
-	}
-	return f
-}
-
-func newChecker(x Exchange) *checker {
-	c := &checker{Exchange: x, counted: map[wire.Resource][]*probe.Device{}}
+	c := Result{Exchange: x, Counted: map[wire.Resource][]*probe.Device{}}
 	if now := x.Request.TimeStats.Now; c.Now.IsZero() && now > 0 {
 		c.Now = time.Unix(int64(now), 0)
 	}
 	for _, t := range x.Reply.Tasks(x.Request) {
-		c.tasks = append(c.tasks, Task{Task: t})
+		c.Tasks = append(c.Tasks, Task{Task: t})
 	}
+	c.findBatches()
+	c.place()
+	c.consultModel()
+	c.Outline = c.sketch()
+	return c
+}
+
+func (c *Result) findBatches() {
 	type key struct {
 		wire.VersionID
 		wire.Resource
 	}
 	index := map[key]int{}
-	for i := range c.tasks {
-		t := &c.tasks[i]
+	for i := range c.Tasks {
+		t := &c.Tasks[i]
 		if t.Damage != nil {
 			continue
 		}
 		k := key{t.Version.VersionID, t.Resource()}
 		if _, ok := index[k]; !ok {
-			index[k] = len(c.batches)
-			c.batches = append(c.batches, batch{version: t.Version, resource: k.Resource})
+			index[k] = len(c.Batches)
+			c.Batches = append(c.Batches, Batch{Version: t.Version, Resource: k.Resource})
 		}
-		c.batches[index[k]].tasks = append(c.batches[index[k]].tasks, t)
+		c.Batches[index[k]].Tasks = append(c.Batches[index[k]].Tasks, t)
 	}
-	c.consultModel()
-	c.outline = c.sketch()
-	return c
-}
-
-func (c *checker) add(f Finding) { c.findings = append(c.findings, f) }
-
-func sortFindings(findings []Finding) {
-	slices.SortStableFunc(findings, func(a, b Finding) int { return cmp.Compare(a.Severity.Rank(), b.Severity.Rank()) })
 }

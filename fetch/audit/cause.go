@@ -37,14 +37,10 @@ const (
 	Platform     Reason = "platform"
 	BadRequest   Reason = "bad-request"
 	OldServer    Reason = "old-server" // it reads only work_req_seconds; its version
-	UnlikeCards  Reason = "unlike-cards"
-
-	UnderstatedMemory Reason = "understated-memory" // bytes on the board
-	LesserCard        Reason = "lesser-card"        // the request describes a lesser card than this one
-	Chance            Reason = "chance"
 )
 
-func (r Reason) severity() finding.Severity {
+// Severity says how much a refusal for this reason matters.
+func (r Reason) Severity() finding.Severity {
 	switch r {
 	case Account, Platform, BadRequest:
 		return finding.Error
@@ -134,6 +130,6 @@ func rank(causes []Cause) {
 		if a.Likelihood != b.Likelihood || a.Likelihood < Certain {
 			return cmp.Compare(b.Likelihood, a.Likelihood)
 		}
-		return cmp.Compare(a.Reason.severity().Rank(), b.Reason.severity().Rank())
+		return cmp.Compare(a.Reason.Severity().Rank(), b.Reason.Severity().Rank())
 	})
 }

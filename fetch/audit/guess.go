@@ -14,10 +14,10 @@ const (
 )
 
 // refusalCauses ranks what could have made a server send nothing. It is never empty.
-func (o *outline) refusalCauses() []Cause {
+func (o *Outline) refusalCauses() []Cause {
 	var causes []Cause
 	var open []wire.Resource
-	for _, r := range o.wanted {
+	for _, r := range o.Wanted {
 		switch {
 		case o.switchedOff[r]:
 			causes = append(causes, Cause{Reason: SwitchedOff, Likelihood: Certain, Resource: r})
@@ -39,7 +39,7 @@ func (o *outline) refusalCauses() []Cause {
 
 // guesses weighs the usual causes for resources that the project could serve.
 // They are listed in the order of how often they turn out to be the one.
-func (o *outline) guesses(resources []wire.Resource) []Cause {
+func (o *Outline) guesses(resources []wire.Resource) []Cause {
 	held := o.heldFor(resources...)
 	if all := o.heldFor(); o.maxJobs > 0 && all >= o.maxJobs {
 		return []Cause{{Reason: OwnLimit, Likelihood: Certain, Number: float64(o.maxJobs)}}
@@ -52,18 +52,18 @@ func (o *outline) guesses(resources []wire.Resource) []Cause {
 			causes = append(causes, Cause{Reason: reason, Number: number})
 		}
 	}
-	served := slices.ContainsFunc(resources, func(r wire.Resource) bool { return o.served[r] })
+	served := slices.ContainsFunc(resources, func(r wire.Resource) bool { return o.Served[r] })
 	delay := 0.0
-	for _, f := range o.flows {
+	for _, f := range o.Flows {
 		if slices.Contains(resources, f.Resource) {
 			delay = max(delay, f.Asked.EstimatedDelay)
 		}
 	}
 	queue := max(delay, o.bufferSeconds)
-	old := o.workSecondsZero && o.serverVersion < firstKnownServer
+	old := o.WorkSecondsZero && o.serverVersion < firstKnownServer
 
 	// A server that says "No tasks sent" goes on to name a quota, limit or deadline, as a rule.
-	if slices.ContainsFunc(o.messages, func(m string) bool { return m == "No tasks sent" || m == "No work sent" }) {
+	if slices.ContainsFunc(o.Messages, func(m string) bool { return m == "No tasks sent" || m == "No work sent" }) {
 		weigh(Unsuited, true, !served, 0)
 		weigh(AppSelection, true, o.appsSelected > 0, float64(o.appsSelected))
 		weigh(NoWork, true, false, 0)
@@ -88,28 +88,28 @@ func (o *outline) guesses(resources []wire.Resource) []Cause {
 func isRound(n int) bool { return n > 0 && (n%5 == 0 || n >= 8 && n&(n-1) == 0) }
 
 // starvationCauses ranks what could have left one resource out of a reply. It is never empty.
-func (o *outline) starvationCauses(r wire.Resource) []Cause {
+func (o *Outline) starvationCauses(r wire.Resource) []Cause {
 	if causes := o.modelled[r]; len(causes) > 0 {
 		return causes
 	}
-	stated := statedCauses(o.messages)
+	stated := statedCauses(o.Messages)
 	limited := slices.ContainsFunc(stated, func(c Cause) bool { return c.Reason == Limit })
 	if own := slices.DeleteFunc(stated, func(c Cause) bool { return c.Resource != r }); len(own) > 0 {
 		return own
 	}
-	total := o.tasks + o.heldFor()
+	total := o.Received + o.heldFor()
 	// If those that were served got less than they asked for, something ran out.
-	ranOut := slices.ContainsFunc(o.flows, func(f Flow) bool { return f.Resource != r && f.served() && f.Seconds < f.Asked.Seconds })
+	ranOut := slices.ContainsFunc(o.Flows, func(f Flow) bool { return f.Resource != r && f.Served() && f.Seconds < f.Asked.Seconds })
 	var causes []Cause
-	switch capped := ranOut && o.tasks >= 10 && (o.tasks%10 == 0 || total%10 == 0); {
+	switch capped := ranOut && o.Received >= 10 && (o.Received%10 == 0 || total%10 == 0); {
 	case o.maxJobs > 0 && total >= o.maxJobs:
 		return []Cause{{Reason: SharedCap, Likelihood: Certain, Number: float64(o.maxJobs)}}
 	case limited || capped && total%10 == 0:
 		causes = append(causes, Cause{Reason: SharedCap, Likelihood: Likely, Number: float64(total)})
 	case capped:
-		causes = append(causes, Cause{Reason: SharedCap, Likelihood: Likely, Number: float64(o.tasks)})
+		causes = append(causes, Cause{Reason: SharedCap, Likelihood: Likely, Number: float64(o.Received)})
 	case ranOut:
-		causes = append(causes, Cause{Reason: Taken, Likelihood: Likely, Number: float64(o.tasks)})
+		causes = append(causes, Cause{Reason: Taken, Likelihood: Likely, Number: float64(o.Received)})
 	}
 	for _, guess := range o.guesses([]wire.Resource{r}) {
 		if guess.Reason != OldServer && (!ranOut || guess.Reason != NoWork) {

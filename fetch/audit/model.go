@@ -6,33 +6,39 @@ import (
 	"slices"
 
 	"github.com/fetchagent/fetchagent/fetch/selection"
-	"github.com/fetchagent/fetchagent/finding"
+	"github.com/fetchagent/fetchagent/probe"
+	"github.com/fetchagent/fetchagent/probe/coproc"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
-// consultModel predicts the reply. The prediction explains what the server did
-// only if it agrees with the reply; otherwise just its verdicts on versions are used.
-func (c *checker) consultModel() {
-	if c.Project == nil || c.Reply.UserID == 0 && len(c.tasks) == 0 {
-		return
-	}
-	var err error
-	if c.model, err = selection.Predict(c.Project, c.Request, c.clock(), nil); err != nil {
-		c.add(Finding{Code: ModelDiffers, Severity: finding.Warning, Text: err.Error()})
-		return
-	}
-	differences := c.impossible()
-	if c.isPredictable() {
-		differences = c.differences()
-	}
-	c.agrees = differences == nil
-	c.findings = append(c.findings, differences...)
+// Difference is a number of tasks that the model does not give. Without a Version it is of all tasks.
+type Difference struct {
+	Version        wire.VersionID
+	Resource       wire.Resource
+	Came, Modelled int
 }
 
-func (c *checker) clock() float64 { return float64(max(c.Now.Unix(), 0)) }
+func (c *Result) consultModel() {
+	if c.Project == nil || c.Reply.UserID == 0 && len(c.Tasks) == 0 {
+		return
+	}
+	switch c.Model, c.ModelError = selection.Predict(c.Project, c.Request, c.clock(), nil); {
+	case c.ModelError != nil:
+	case c.isPredictable():
+		c.Differences = c.differences()
+	default:
+		c.Differences = c.impossible()
+	}
+}
 
-// whatIf predicts the reply to a changed request. It needs c.model.
-func (c *checker) whatIf(change func(*wire.Request, *selection.Project), random *rand.Rand) *selection.Prediction {
+// Agrees reports whether the reply bears the model out. Only then does that
+// explain what the server did; otherwise just its verdicts on versions hold.
+func (c *Result) Agrees() bool { return c.Model != nil && len(c.Differences) == 0 }
+
+func (c *Result) clock() float64 { return float64(max(c.Now.Unix(), 0)) }
+
+// WhatIf predicts the reply to a changed request. It needs c.Model.
+func (c *Result) WhatIf(change func(*wire.Request, *selection.Project), random *rand.Rand) *selection.Prediction {
 	req, project := *c.Request, *c.Project
 	for _, r := range wire.GPUs() {
 		if block := req.Coprocs.Of(r); block != nil {
@@ -45,8 +51,16 @@ func (c *checker) whatIf(change func(*wire.Request, *selection.Project), random 
 	return p
 }
 
+// AsCard predicts the reply to a request that describes one card truthfully.
+func (c *Result) AsCard(r wire.Resource, card *probe.Device) *selection.Prediction {
+	alone := c.Host.Keep(func(d *probe.Device) bool { return d.ID == card.ID })
+	block := coproc.Classes(alone, r, coproc.Options{})[0].Block
+	block.Demand, block.Count = c.Request.Demand(r), c.Instances(r)
+	return c.WhatIf(func(req *wire.Request, _ *selection.Project) { req.Coprocs.Set(r, &block) }, nil)
+}
+
 // isPredictable reports whether the server leaves nothing to chance.
-func (c *checker) isPredictable() bool {
+func (c *Result) isPredictable() bool {
 	priorities := map[int]bool{}
 	for _, jobs := range c.Project.Jobs {
 		priorities[jobs.Priority] = true
@@ -56,54 +70,53 @@ func (c *checker) isPredictable() bool {
 }
 
 // differences compares the reply's tasks with the predicted ones, version by version.
-func (c *checker) differences() (findings []Finding) {
-	tally := func(groups []selection.TaskGroup, number func(*Finding) *float64) {
-		for _, g := range groups {
-			id := wire.VersionID{App: g.App, VersionNum: g.VersionNum, PlanClass: g.PlanClass}
-			i := slices.IndexFunc(findings, func(f Finding) bool { return f.Version == id && f.Resource == g.Resource })
-			if i < 0 {
-				i, findings = len(findings), append(findings, Finding{Code: ModelDiffers, Severity: finding.Warning, Version: id, Resource: g.Resource})
-			}
-			*number(&findings[i]) += float64(g.Count)
+func (c *Result) differences() (all []Difference) {
+	of := func(g selection.TaskGroup) *Difference {
+		id := wire.VersionID{App: g.App, VersionNum: g.VersionNum, PlanClass: g.PlanClass}
+		i := slices.IndexFunc(all, func(d Difference) bool { return d.Version == id && d.Resource == g.Resource })
+		if i < 0 {
+			i, all = len(all), append(all, Difference{Version: id, Resource: g.Resource})
 		}
+		return &all[i]
 	}
-	tally(c.model.Tasks, func(f *Finding) *float64 { return &f.Expected })
-	tally(selection.OutcomeOf(c.Request, c.Reply).Tasks, func(f *Finding) *float64 { return &f.Actual })
-	if findings = slices.DeleteFunc(findings, func(f Finding) bool { return f.Expected == f.Actual }); len(findings) == 0 {
-		return nil
+	for _, g := range c.Model.Tasks {
+		of(g).Modelled += g.Count
 	}
-	return findings
+	for _, g := range selection.OutcomeOf(c.Request, c.Reply).Tasks {
+		of(g).Came += g.Count
+	}
+	return slices.DeleteFunc(all, func(d Difference) bool { return d.Came == d.Modelled })
 }
 
 // impossible finds what no turn of chance could have given: a version that the
 // host cannot have, work where there can be none, or none where there must be some.
-func (c *checker) impossible() (findings []Finding) {
-	for _, b := range c.batches {
-		if v := b.verdictIn(c.model); v == nil || len(deviceTests(v)) > 0 {
-			findings = append(findings, b.finding(Finding{Code: ModelDiffers, Severity: finding.Warning, Actual: float64(len(b.tasks))}))
+func (c *Result) impossible() (all []Difference) {
+	for _, b := range c.Batches {
+		if v := b.VerdictIn(c.Model); v == nil || len(DeviceTests(v)) > 0 {
+			all = append(all, Difference{Version: b.Version.VersionID, Resource: b.Resource, Came: len(b.Tasks)})
 		}
 	}
 	const draws = 200
-	for p, i := c.model, uint64(0); findings == nil && (len(p.Tasks) == 0) != (len(c.tasks) == 0); i++ {
+	for p, i := c.Model, uint64(0); all == nil && (len(p.Tasks) == 0) != (len(c.Tasks) == 0); i++ {
 		if i == draws {
-			return []Finding{{Code: ModelDiffers, Severity: finding.Warning, Expected: float64(len(c.model.Reply.Results)), Actual: float64(len(c.tasks))}}
+			return []Difference{{Came: len(c.Tasks), Modelled: len(c.Model.Reply.Results)}}
 		}
-		p = c.whatIf(func(*wire.Request, *selection.Project) {}, rand.New(rand.NewPCG(i, 0)))
+		p = c.WhatIf(func(*wire.Request, *selection.Project) {}, rand.New(rand.NewPCG(i, 0)))
 	}
-	return findings
+	return all
 }
 
-// verdictIn returns a prediction's verdict on the batch's version, or nil.
-func (b batch) verdictIn(p *selection.Prediction) *selection.Verdict {
-	i := slices.IndexFunc(p.Verdicts, func(v selection.Verdict) bool { return v.Version == b.version.VersionID && v.Resource == b.resource })
+// VerdictIn returns a prediction's verdict on the batch's version, or nil.
+func (b Batch) VerdictIn(p *selection.Prediction) *selection.Verdict {
+	i := slices.IndexFunc(p.Verdicts, func(v selection.Verdict) bool { return v.Version == b.Version.VersionID && v.Resource == b.Resource })
 	if i < 0 {
 		return nil
 	}
 	return &p.Verdicts[i]
 }
 
-// deviceTests returns the failed tests that say that a card cannot run a version.
-func deviceTests(v *selection.Verdict) []selection.Failure {
+// DeviceTests returns the failed tests that say that a card cannot run a version.
+func DeviceTests(v *selection.Verdict) []selection.Failure {
 	return slices.DeleteFunc(slices.Clone(v.Failed), func(f selection.Failure) bool {
 		return !slices.Contains([]selection.Check{
 			selection.CheckGPURAM, selection.CheckDriver, selection.CheckCapability, selection.CheckCUDA, selection.CheckCAL, selection.CheckCALTarget,
@@ -127,11 +140,11 @@ var reasonOf = map[selection.Check]Reason{
 }
 
 // modelCauses returns, for each resource that went short, what the model says stopped it.
-func (c *checker) modelCauses() map[wire.Resource][]Cause {
+func (c *Result) modelCauses() map[wire.Resource][]Cause {
 	all := map[wire.Resource][]Cause{}
-	for _, s := range c.model.Shortfalls {
+	for _, s := range c.Model.Shortfalls {
 		var causes []Cause
-		taken := len(c.tasks) > 0 && c.getsMoreAlone(s)
+		taken := len(c.Tasks) > 0 && c.getsMoreAlone(s)
 		for _, test := range s.Causes {
 			cause := Cause{Reason: cmp.Or(reasonOf[test.Check], Unsuited), Likelihood: Certain, Resource: s.Resource}
 			switch {
@@ -140,7 +153,7 @@ func (c *checker) modelCauses() map[wire.Resource][]Cause {
 			case taken && test.Check != selection.CheckDeviceLimit && (cause.Reason == Limit || cause.Reason == OwnLimit):
 				cause.Reason, cause.Number = SharedCap, test.Need
 			case taken && cause.Reason == NoWork:
-				cause.Reason, cause.Number = Taken, float64(len(c.tasks))
+				cause.Reason, cause.Number = Taken, float64(len(c.Tasks))
 			}
 			i := slices.IndexFunc(causes, func(old Cause) bool { return old.Reason == cause.Reason })
 			if i < 0 {
@@ -159,8 +172,8 @@ func (c *checker) modelCauses() map[wire.Resource][]Cause {
 }
 
 // getsMoreAlone reports whether a resource would have got more had it been the only one to ask.
-func (c *checker) getsMoreAlone(s selection.Shortfall) bool {
-	alone := c.whatIf(func(req *wire.Request, _ *selection.Project) {
+func (c *Result) getsMoreAlone(s selection.Shortfall) bool {
+	alone := c.WhatIf(func(req *wire.Request, _ *selection.Project) {
 		for _, other := range wire.Resources() {
 			if other != s.Resource {
 				req.SetDemand(other, wire.Demand{})
@@ -175,11 +188,11 @@ func (c *checker) getsMoreAlone(s selection.Shortfall) bool {
 		}
 		return n
 	}
-	return count(alone) > count(c.model)
+	return count(alone) > count(c.Model)
 }
 
-// recorded returns the speed that the project's records give a version on this host, or 0.
-func (c *checker) recorded(v wire.VersionID) float64 {
+// Recorded returns the speed that the project's records give a version on this host, or 0.
+func (c *Result) Recorded(v wire.VersionID) float64 {
 	const fewest = 3 // run times vary too much to judge by fewer
 	for _, r := range c.Project.Records {
 		if r.App == v.App && r.PlanClass == v.PlanClass && r.Anonymous == "" && r.TimeSamples >= fewest && r.SecondsPerFLOP > 0 &&

@@ -9,48 +9,51 @@ import (
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
-// outline is as much of an exchange as an event log can show too, so that one
+// Outline is as much of an exchange as an event log can show too, so that one
 // set of rules judges both.
-type outline struct {
-	ours      bool
-	wantsWork bool
-	// wanted is empty when the request names no resource, as those of old clients do not.
-	wanted []wire.Resource
-	// flows is nil when a log has no figures.
-	flows    []Flow
-	tasks    int
-	messages []string
-	// workSecondsZero is set when work is wanted and work_req_seconds is 0 all the same.
-	workSecondsZero bool
-	// moved holds, for each resent task, the resources that it had and has.
-	moved map[string][2]wire.Resource
-	names map[wire.Resource][]string
-
-	// modelled holds the causes that a model gives, and expiries the tests that lost tasks failed.
-	modelled map[wire.Resource][]Cause
-	expiries []selection.Failure
+type Outline struct {
+	WantsWork bool
+	// Wanted is empty when the request names no resource, as those of old clients do not.
+	Wanted []wire.Resource
+	// Flows has an entry for each resource that asked for work or got some. It is nil when a log has no figures.
+	Flows    []Flow
+	Received int // tasks
+	Messages []string
+	// WorkSecondsZero is set when work is wanted and work_req_seconds is 0 all the same.
+	WorkSecondsZero bool
+	// Moved holds, for each resent task, the resources that it had and has.
+	Moved map[string][2]wire.Resource
+	// Names holds the tasks that came, which a log does not name.
+	Names map[wire.Resource][]string
+	// Expiries are the model's tests that lost tasks failed.
+	Expiries []selection.Failure
+	// Served holds the resources for which the project is known to have sent tasks before.
+	Served map[wire.Resource]bool
+	// Refusal has the causes for which nothing came, the likeliest first. It is nil if that needs no explaining.
+	Refusal []Cause
 
 	// The rest is evidence for causes.
-	noApp, switchedOff, served map[wire.Resource]bool
-	appsSelected               int
-	maxJobs                    int
-	held                       map[wire.Resource]int // nil when unknown; "" for tasks of unknown resource
-	failures                   int                   // tasks that failed lately
-	bufferSeconds              float64
-	serverVersion              int
+	modelled           map[wire.Resource][]Cause
+	noApp, switchedOff map[wire.Resource]bool
+	appsSelected       int
+	maxJobs            int
+	held               map[wire.Resource]int // nil when unknown; "" for tasks of unknown resource
+	failures           int                   // tasks that failed lately
+	bufferSeconds      float64
+	serverVersion      int
 }
 
 // sketch outlines an exchange of which all is known.
-func (c *checker) sketch() *outline {
+func (c *Result) sketch() Outline {
 	req, reply := c.Request, c.Reply
-	o := &outline{
-		ours: c.Ours, wantsWork: req.WantsWork() && !req.DontSendWork, tasks: len(c.tasks),
-		workSecondsZero: req.WantsWork() && req.WorkSeconds == 0, serverVersion: reply.SchedulerVersion,
-		moved: map[string][2]wire.Resource{}, names: map[wire.Resource][]string{},
-		noApp: map[wire.Resource]bool{}, served: map[wire.Resource]bool{},
+	o := &Outline{
+		WantsWork: req.WantsWork() && !req.DontSendWork, Received: len(c.Tasks),
+		WorkSecondsZero: req.WantsWork() && req.WorkSeconds == 0, serverVersion: reply.SchedulerVersion,
+		Moved: map[string][2]wire.Resource{}, Names: map[wire.Resource][]string{},
+		noApp: map[wire.Resource]bool{}, Served: map[wire.Resource]bool{},
 	}
 	for _, m := range reply.Messages {
-		o.messages = append(o.messages, m.Text())
+		o.Messages = append(o.Messages, m.Text())
 	}
 	for _, name := range reply.NoAppsFor {
 		r, _ := wire.ResourceOfType(name)
@@ -60,55 +63,56 @@ func (c *checker) sketch() *outline {
 		c.sketchFlow(o, r)
 	}
 	o.readPreferences(reply.ProjectPreferences)
-	maps.Copy(o.served, c.History.Served)
+	maps.Copy(o.Served, c.History.Served)
 	o.readHoldings(req)
-	if c.agrees {
+	if c.Agrees() {
 		o.modelled = c.modelCauses()
-		for _, lost := range c.model.Lost {
-			if lost.ResentTo == "" && !slices.ContainsFunc(o.expiries, func(f selection.Failure) bool { return f.Check == lost.Why.Check }) {
-				o.expiries = append(o.expiries, lost.Why)
+		for _, lost := range c.Model.Lost {
+			if lost.ResentTo == "" && !slices.ContainsFunc(o.Expiries, func(f selection.Failure) bool { return f.Check == lost.Why.Check }) {
+				o.Expiries = append(o.Expiries, lost.Why)
 			}
 		}
 	}
-	return o
+	o.Refusal = o.refusal()
+	return *o
 }
 
-func (c *checker) sketchFlow(o *outline, r wire.Resource) {
+func (c *Result) sketchFlow(o *Outline, r wire.Resource) {
 	flow := Flow{Resource: r, Asked: c.Request.Demand(r)}
-	for _, b := range c.batches {
-		if b.resource != r {
+	for _, b := range c.Batches {
+		if b.Resource != r {
 			continue
 		}
-		for _, t := range b.tasks {
+		for _, t := range b.Tasks {
 			u := t.Usage()
 			flow.Tasks++
-			flow.Seconds += c.duration(t, u.FLOPS) * u.Instances()
-			o.names[r] = append(o.names[r], t.Result.Name)
+			flow.Seconds += c.Duration(t, u.FLOPS) * u.Instances()
+			o.Names[r] = append(o.Names[r], t.Result.Name)
 			if from := c.firstResource(t.Result.Name); t.Resent && from != "" && from != r {
-				o.moved[t.Result.Name] = [2]wire.Resource{from, r}
+				o.Moved[t.Result.Name] = [2]wire.Resource{from, r}
 			}
 		}
 	}
 	if flow.Asked.Seconds > 0 {
-		o.wanted = append(o.wanted, r)
+		o.Wanted = append(o.Wanted, r)
 	}
-	if flow.Asked.Seconds > 0 || flow.served() {
-		o.flows = append(o.flows, flow)
+	if flow.Asked.Seconds > 0 || flow.Served() {
+		o.Flows = append(o.Flows, flow)
 	}
 }
 
 // firstResource returns the resource for which a lost task was first sent, or "".
-func (c *checker) firstResource(task string) wire.Resource {
-	if c.model != nil {
-		if i := slices.IndexFunc(c.model.Lost, func(t selection.LostTask) bool { return t.Name == task }); i >= 0 {
-			return c.model.Lost[i].WasResource
+func (c *Result) firstResource(task string) wire.Resource {
+	if c.Model != nil {
+		if i := slices.IndexFunc(c.Model.Lost, func(t selection.LostTask) bool { return t.Name == task }); i >= 0 {
+			return c.Model.Lost[i].WasResource
 		}
 	}
 	return c.History.Lost[task]
 }
 
 // readPreferences reads the account's project preferences, which a reply carries.
-func (o *outline) readPreferences(markup string) {
+func (o *Outline) readPreferences(markup string) {
 	doc, err := boincxml.Parse(markup, "")
 	if err != nil {
 		return
@@ -128,7 +132,7 @@ func (o *outline) readPreferences(markup string) {
 	o.maxJobs = int(maxJobs)
 }
 
-func (o *outline) readHoldings(req *wire.Request) {
+func (o *Outline) readHoldings(req *wire.Request) {
 	for _, report := range req.Reports {
 		if !report.Succeeded() {
 			o.failures++
@@ -138,7 +142,7 @@ func (o *outline) readHoldings(req *wire.Request) {
 		o.bufferSeconds = 86400 * (p.BufferMinDays + p.BufferExtraDays)
 	}
 	for _, v := range req.AppVersions {
-		o.served[v.Resource()] = true
+		o.Served[v.Resource()] = true
 	}
 	if req.Held == nil {
 		return
@@ -154,7 +158,7 @@ func (o *outline) readHoldings(req *wire.Request) {
 }
 
 // heldFor counts the tasks held for some resources, or with none given, for all.
-func (o *outline) heldFor(resources ...wire.Resource) (n int) {
+func (o *Outline) heldFor(resources ...wire.Resource) (n int) {
 	for r, count := range o.held {
 		if r == "" || len(resources) == 0 || slices.Contains(resources, r) {
 			n += count

@@ -9,6 +9,7 @@ import (
 
 	"github.com/fetchagent/fetchagent/fetch/audit"
 	"github.com/fetchagent/fetchagent/internal/boinc/eventlog"
+	"github.com/fetchagent/fetchagent/internal/diagnose"
 	"github.com/fetchagent/fetchagent/internal/render"
 	"github.com/fetchagent/fetchagent/internal/text/textfile"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
@@ -70,11 +71,11 @@ func (f *auditFlags) auditLog(g *globals, cmd *cobra.Command) (err error) {
 	if err != nil {
 		return err
 	}
-	result := audit.CheckLog(text)
-	if len(result.Projects) == 0 && result.Cards == 0 && !strings.Contains(text, "Starting BOINC client") {
+	e := diagnose.OfLog(text)
+	if len(e.Dir.Projects) == 0 && len(e.Log.GPUs) == 0 && !strings.Contains(text, "Starting BOINC client") {
 		return fmt.Errorf("%s: no line tells of a request, a task or a card; is it a BOINC event log?", f.log)
 	}
-	view := render.NewLogAudit(result)
+	view := render.NewLogAudit(e)
 	return g.printCheck(cmd, view, view.Findings)
 }
 
@@ -103,6 +104,6 @@ func (f *auditFlags) auditExchange(g *globals, cmd *cobra.Command) (err error) {
 			x.Host = &host
 		}
 	}
-	view := render.NewAudit(x, audit.Check(x))
+	view := render.NewAudit(audit.Check(x))
 	return g.printCheck(cmd, view, view.Findings)
 }

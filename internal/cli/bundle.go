@@ -77,7 +77,7 @@ func addFindings(cmd *cobra.Command, files bundle.Files) error {
 		return fmt.Errorf("the bundle would not be readable: %w", err)
 	}
 	e.Gaps = nil // they would name the temporary directory, and are found again on reading
-	v := render.NewDoctor("this bundle", e, diagnose.Diagnose(e), true)
+	v := render.NewDoctor("this bundle", e, true)
 	var asJSON, asText bytes.Buffer
 	err = cmp.Or(output.JSON(&asJSON, v), output.Text(&asText, v.WriteText))
 	files["findings.json"], files["findings.txt"] = asJSON.Bytes(), asText.Bytes()

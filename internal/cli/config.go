@@ -266,7 +266,7 @@ func (c *configurer) setCard(cmd *cobra.Command, name string, include bool) erro
 	if err != nil {
 		return err
 	}
-	d := diagnose.Diagnose(e)
+	d := diagnose.Examine(e)
 	card, err := d.FindCard(name)
 	if err != nil {
 		return err

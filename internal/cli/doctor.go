@@ -10,7 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/fetchagent/fetchagent/finding"
 	"github.com/fetchagent/fetchagent/internal/diagnose"
+	"github.com/fetchagent/fetchagent/internal/diagnose/rules"
 	"github.com/fetchagent/fetchagent/internal/render"
 	"github.com/fetchagent/fetchagent/internal/text/output"
 )
@@ -45,7 +47,7 @@ The exit status is 3 if a finding of severity error stands.`,
 			if err != nil {
 				return err
 			}
-			v := render.NewDoctor(client.name(), e, diagnose.Diagnose(e), g.verbose)
+			v := render.NewDoctor(client.name(), e, g.verbose)
 			if !fix {
 				return g.printCheck(cmd, v, v.Plain())
 			}
@@ -65,7 +67,7 @@ The exit status is 3 if a finding of severity error stands.`,
 
 // cure returns the view of the client after the cure.
 func cure(cmd *cobra.Command, client *stockClient, e *diagnose.Evidence, before *render.Doctor, yes bool) (*render.Doctor, error) {
-	files, err := diagnose.Prescribe(e, func(diagnose.Finding) bool { return true })
+	files, err := rules.Prescribe(e, func(finding.Finding) bool { return true })
 	if err != nil {
 		return nil, explainWrite(err)
 	}
@@ -93,7 +95,7 @@ func cure(cmd *cobra.Command, client *stockClient, e *diagnose.Evidence, before 
 	if e, err = client.gather(cmd); err != nil {
 		return nil, fmt.Errorf("the change was made, but: %w", err)
 	}
-	after := render.NewDoctor(client.name(), e, diagnose.Diagnose(e), client.g.verbose)
+	after := render.NewDoctor(client.name(), e, client.g.verbose)
 	after.After(before, change)
 	return after, nil
 }

@@ -6,22 +6,21 @@ import (
 	"strings"
 
 	"github.com/fetchagent/fetchagent/appconfig"
-	"github.com/fetchagent/fetchagent/finding"
 	"github.com/fetchagent/fetchagent/internal/stock"
 	"github.com/fetchagent/fetchagent/internal/stock/history"
 	"github.com/fetchagent/fetchagent/probe/coproc"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
-// app is an application on one kind of GPU, which is as fine as an exclusion can be.
-type app struct {
-	project  *stock.Project
-	name     string
-	resource wire.Resource
+// App is an application on one kind of GPU, which is as fine as an exclusion can be.
+type App struct {
+	Project  *stock.Project
+	Name     string
+	Resource wire.Resource
 	config   appconfig.AppConfig
 	versions []version
-	// tasks are those not yet computed.
-	tasks []*stock.Task
+	// Tasks are those not yet computed.
+	Tasks []*stock.Task
 }
 
 type version struct {
@@ -30,53 +29,52 @@ type version struct {
 	need      int64 // bytes a task; 0 if unknown
 }
 
-func (a *app) need() (most int64) {
+// Need returns the most memory that a task needs, in bytes, or 0 if that is not known.
+func (a *App) Need() (most int64) {
 	for _, v := range a.versions {
 		most = max(most, v.need)
 	}
 	return most
 }
 
-func (a *app) exclusion(c *Card) appconfig.Exclusion {
-	return appconfig.Exclusion{URL: a.project.URL, Device: new(c.Number()), Type: a.resource.Type(), App: a.name}
+func (a *App) exclusion(c *Card) appconfig.Exclusion {
+	return appconfig.Exclusion{URL: a.Project.URL, Device: new(c.Number()), Type: a.Resource.Type(), App: a.Name}
 }
 
-func (a *app) concerns(f Finding) bool { return f.Project == a.project && f.App == a.name }
-
-func (x *examiner) excluded(a *app, c *Card) bool {
-	return x.config.Excludes(a.project.URL, a.name, a.resource.Type(), c.Number())
+func (d *Diagnosis) excluded(a *App, c *Card) bool {
+	return d.Config.Excludes(a.Project.URL, a.Name, a.Resource.Type(), c.Number())
 }
 
-// allowed returns the cards on which the client may start the app.
-func (x *examiner) allowed(a *app) []*Card {
-	return slices.DeleteFunc(x.cardsOf(a.resource), func(c *Card) bool { return x.excluded(a, c) })
+// Allowed returns the cards on which the client may start the app.
+func (d *Diagnosis) Allowed(a *App) []*Card {
+	return slices.DeleteFunc(d.CardsOf(a.Resource), func(c *Card) bool { return d.excluded(a, c) })
 }
 
-func (x *examiner) app(p *stock.Project, name string, r wire.Resource) *app {
-	if i := slices.IndexFunc(x.apps, func(a *app) bool { return a.project == p && a.name == name && a.resource == r }); i >= 0 {
-		return x.apps[i]
+func (d *Diagnosis) app(p *stock.Project, name string, r wire.Resource) *App {
+	if i := slices.IndexFunc(d.Apps, func(a *App) bool { return a.Project == p && a.Name == name && a.Resource == r }); i >= 0 {
+		return d.Apps[i]
 	}
 	return nil
 }
 
-func (x *examiner) findApps() {
-	for _, p := range x.Dir.Projects {
-		config, _ := appconfig.ReadAppConfig(x.File(appconfig.KindAppConfig, p.URL).Content)
-		needs := slices.Concat(x.History.Needs, x.Exchanges[p.URL].Needs(p.URL))
-		for _, v := range x.currentVersions(p) {
-			a := x.app(p, v.App, v.Resource())
+func (d *Diagnosis) findApps() {
+	for _, p := range d.Dir.Projects {
+		config, _ := appconfig.ReadAppConfig(d.content(appconfig.KindAppConfig, p.URL))
+		needs := slices.Concat(d.History.Needs, d.Exchanges[p.URL].Needs(p.URL))
+		for _, v := range d.currentVersions(p) {
+			a := d.app(p, v.App, v.Resource())
 			if a == nil {
-				a = &app{project: p, name: v.App, resource: v.Resource(), config: config.Stock}
-				x.apps = append(x.apps, a)
+				a = &App{Project: p, Name: v.App, Resource: v.Resource(), config: config.Stock}
+				d.Apps = append(d.Apps, a)
 			}
 			usage, _ := config.Stock.Apply(v.App, v.PlanClass, appconfig.Usage{GPUs: v.GPUs(), CPUs: v.CPUs})
 			a.versions = append(a.versions, version{v.PlanClass, usage, needOf(p, v, needs)})
 		}
 		for i := range p.Tasks {
 			if t := &p.Tasks[i]; !t.Computed() {
-				if usage := t.Usage(); x.app(p, t.App, usage.Resource()) != nil {
-					a := x.app(p, t.App, usage.Resource())
-					a.tasks = append(a.tasks, t)
+				if usage := t.Usage(); d.app(p, t.App, usage.Resource()) != nil {
+					a := d.app(p, t.App, usage.Resource())
+					a.Tasks = append(a.Tasks, t)
 				}
 			}
 		}
@@ -85,9 +83,9 @@ func (x *examiner) findApps() {
 
 // currentVersions returns the GPU versions that have tasks or may get more. The
 // last reply can be ahead of the state file.
-func (x *examiner) currentVersions(p *stock.Project) []*wire.AppVersion {
+func (d *Diagnosis) currentVersions(p *stock.Project) []*wire.AppVersion {
 	all := slices.Clone(p.Versions)
-	if exchange := x.Exchanges[p.URL]; exchange != nil && exchange.Reply != nil && !p.Anonymous {
+	if exchange := d.Exchanges[p.URL]; exchange != nil && exchange.Reply != nil && !p.Anonymous {
 		for i, v := range exchange.Reply.AppVersions {
 			if !slices.ContainsFunc(all, func(known *wire.AppVersion) bool { return known.VersionID == v.VersionID }) {
 				all = append(all, &exchange.Reply.AppVersions[i])
@@ -121,97 +119,95 @@ func needOf(p *stock.Project, v *wire.AppVersion, needs []history.Need) int64 {
 	return cmp.Or(exact, v.GPURAM, sameClass)
 }
 
-// checkMemory holds an app's need against each card that it may start on.
-func (x *examiner) checkMemory(a *app) {
-	var fitting, small []*Card
-	for _, c := range x.allowed(a) {
-		room, short := coproc.RoomFor(a.need(), c.Device)
-		if room == coproc.TooSmall {
-			small = append(small, c)
-			continue
-		}
-		if fitting = append(fitting, c); room == coproc.Tight {
-			x.add(Finding{Code: MemoryTight, Severity: finding.Warning, Project: a.project, App: a.name, Card: c, Need: short.Need, Have: short.Have})
-		}
-	}
-	for _, c := range small {
-		f := Finding{Code: Unfit, Severity: finding.Error, Project: a.project, App: a.name, Card: c, Need: a.need(), Have: c.Memory().Value}
-		// Excluding the last card would strand the tasks, and the client would go on fetching more.
-		if len(fitting) > 0 {
-			f.Other, f.Remedy.Exclusions = fitting[0], []appconfig.Exclusion{a.exclusion(c)}
-		}
-		x.add(f)
-	}
-	x.checkSharing(a, fitting)
+// Room says how a task of the app fits in a card's memory.
+func (a *App) Room(c *Card) coproc.Room {
+	room, _ := coproc.RoomFor(a.Need(), c.Device)
+	return room
 }
 
-// checkSharing finds a gpu_usage that puts more tasks on a card than it holds.
-func (x *examiner) checkSharing(a *app, cards []*Card) {
-	var worst Finding
+// Crowding is a gpu_usage that puts more tasks on a card than its memory holds.
+type Crowding struct {
+	Card       *Card
+	Tasks      int
+	Need, Have int64 // bytes
+	// Fitting is the usage with which they would fit on every card.
+	Fitting appconfig.Usage
+}
+
+// Crowding returns the app's worst, or nil.
+func (d *Diagnosis) Crowding(a *App) (worst *Crowding) {
 	for _, v := range a.versions {
-		for _, c := range cards {
+		for _, c := range d.Allowed(a) {
 			have := c.UsableMemory.Or(c.BoardMemory).Value
-			if v.need == 0 || have == 0 {
+			if v.need == 0 || have == 0 || a.Room(c) == coproc.TooSmall {
 				continue
 			}
 			wanted, fit := appconfig.TasksPerGPU(v.usage.GPUs), int(max(have/v.need, 1))
-			if usage := appconfig.GPUUsageFor(fit); wanted > fit && usage > worst.Remedy.Usage.GPUs {
-				worst = Finding{
-					Code: Overcommitted, Severity: finding.Error, Project: a.project, App: a.name, Card: c,
-					Need: v.need, Have: have, Count: wanted, Remedy: Remedy{Usage: appconfig.Usage{GPUs: usage, CPUs: cmp.Or(v.usage.CPUs, 1)}},
-				}
+			if usage := appconfig.GPUUsageFor(fit); wanted > fit && (worst == nil || usage > worst.Fitting.GPUs) {
+				worst = &Crowding{c, wanted, v.need, have, appconfig.Usage{GPUs: usage, CPUs: cmp.Or(v.usage.CPUs, 1)}}
 			}
 		}
-	}
-	if worst.Code == "" {
-		return
 	}
 	// The setting covers all the app's versions, and must crowd none of them more than now.
-	for _, other := range x.apps {
+	for _, other := range d.Apps {
 		for _, v := range other.versions {
-			if other.concerns(worst) {
-				worst.Remedy.Usage.GPUs = max(worst.Remedy.Usage.GPUs, v.usage.GPUs)
+			if worst != nil && other.Project == a.Project && other.Name == a.Name {
+				worst.Fitting.GPUs = max(worst.Fitting.GPUs, v.usage.GPUs)
 			}
 		}
 	}
-	x.add(worst)
+	return worst
 }
 
 // safeOn reports whether nothing known speaks against starting the app on a
 // card that the client has not used so far.
-func (x *examiner) safeOn(a *app, c *Card) bool {
+func (d *Diagnosis) safeOn(a *App, c *Card) bool {
 	for _, v := range a.versions {
 		if room, _ := coproc.RoomFor(v.need*int64(appconfig.TasksPerGPU(v.usage.GPUs)), c.Device); room == coproc.Tight || room == coproc.TooSmall {
 			return false
 		}
 	}
 	// Tasks are chosen for the best card, and nothing tells which of its features they use.
-	return !slices.ContainsFunc(x.shortfalls(c), func(s coproc.Shortfall) bool {
+	return !slices.ContainsFunc(d.Shortfalls(c), func(s coproc.Shortfall) bool {
 		return s.Property == coproc.FP64 || slices.Contains([]coproc.Property{coproc.CUDA, coproc.OpenCL}, s.Property) &&
 			slices.ContainsFunc(a.versions, func(v version) bool { return strings.Contains(v.planClass, string(s.Property)) })
 	})
 }
 
-// shortfalls returns how a card is less than the one that projects are told of.
-func (x *examiner) shortfalls(c *Card) []coproc.Shortfall {
-	block := x.Dir.Coprocs.Of(c.Resource())
+// Shortfalls returns how a card is less than the one that projects are told of.
+func (d *Diagnosis) Shortfalls(c *Card) []coproc.Shortfall {
+	block := d.Dir.Coprocs.Of(c.Resource())
 	if block == nil {
 		return nil
 	}
 	return coproc.Describe(c.Resource(), block).Shortfalls(c.Device)
 }
 
-// enabling returns the remedy that puts the lesser cards to work. The option
-// covers all of them, so each gets the exclusions that it needs. There is none
-// if c would be left with nothing to run.
-func (x *examiner) enabling(c *Card) (r Remedy, unknown []string) {
-	known, usable := 0, 0
-	for _, a := range x.apps {
-		for _, lesser := range x.Cards {
-			if lesser.Unused != Lesser || lesser.Resource() != a.resource {
+// Enabling is what puts the lesser cards to work. The option use_all_gpus covers
+// all of them, so each gets the exclusions that it needs.
+type Enabling struct {
+	Exclusions []appconfig.Exclusion
+	// Unknown lists the apps that it lets onto the card without knowing their needs.
+	Unknown []string
+}
+
+// Edit makes its changes to cc_config.xml.
+func (r *Enabling) Edit(ed *appconfig.Editor) {
+	ed.Set("use_all_gpus", "1")
+	for _, x := range r.Exclusions {
+		ed.Exclude(x)
+	}
+}
+
+// Enabling returns nil unless c is a lesser card that would have something to run.
+func (d *Diagnosis) Enabling(c *Card) *Enabling {
+	r, known, usable := new(Enabling), 0, 0
+	for _, a := range d.Apps {
+		for _, lesser := range d.Cards {
+			if lesser.Unused != Lesser || lesser.Resource() != a.Resource {
 				continue
 			}
-			excluded, safe := x.excluded(a, lesser), x.safeOn(a, lesser)
+			excluded, safe := d.excluded(a, lesser), d.safeOn(a, lesser)
 			if !excluded && !safe {
 				r.Exclusions = append(r.Exclusions, a.exclusion(lesser))
 			}
@@ -219,14 +215,14 @@ func (x *examiner) enabling(c *Card) (r Remedy, unknown []string) {
 				continue
 			}
 			if known++; !excluded && safe {
-				if usable++; a.need() == 0 {
-					unknown = append(unknown, a.name)
+				if usable++; a.Need() == 0 {
+					r.Unknown = append(r.Unknown, a.Name)
 				}
 			}
 		}
 	}
-	if r.UseAllGPUs = true; known > 0 && usable == 0 {
-		return Remedy{}, nil
+	if c.Unused != Lesser || known > 0 && usable == 0 {
+		return nil
 	}
-	return r, unknown
+	return r
 }

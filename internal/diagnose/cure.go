@@ -1,69 +1,22 @@
 package diagnose
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/fetchagent/fetchagent/appconfig"
-	"github.com/fetchagent/fetchagent/internal/stock/change"
 )
 
-// Prescribe returns the changes that cure the findings which wanted accepts.
-// One cure can bring another fault to light, as when a repaired gpu_usage turns
-// out too small, so it diagnoses the result again until nothing is left to do.
-func Prescribe(e *Evidence, wanted func(Finding) bool) ([]change.File, error) {
-	const maxRounds = 8
+// Trial returns a copy whose files can be changed in memory.
+func (e *Evidence) Trial() *Evidence {
 	trial := *e
 	trial.Files = slices.Clone(e.Files)
-	for range maxRounds {
-		before := slices.Clone(trial.Files)
-		findings := slices.DeleteFunc(Diagnose(&trial).Findings, func(f Finding) bool { return !f.Remedy.Exists() || !wanted(f) })
-		// What a damaged file was meant to say may cure the rest, so repairs go first and alone.
-		if slices.ContainsFunc(findings, func(f Finding) bool { return f.Remedy.Repair }) {
-			findings = slices.DeleteFunc(findings, func(f Finding) bool { return !f.Remedy.Repair })
-		}
-		for _, f := range findings {
-			if err := trial.treat(f); err != nil {
-				return nil, err
-			}
-		}
-		if slices.EqualFunc(before, trial.Files, func(a, b ConfigFile) bool { return bytes.Equal(a.Content, b.Content) }) {
-			break
-		}
-	}
-	var changes []change.File
-	for i, f := range e.Files {
-		if c := (change.File{Path: f.Path, Before: f.Content, After: trial.Files[i].Content}); c.Changes() {
-			changes = append(changes, c)
-		}
-	}
-	return changes, nil
+	return &trial
 }
 
-func (e *Evidence) treat(f Finding) error {
-	r := f.Remedy
-	switch {
-	case r.Repair:
-		return e.repair(f.Path)
-	case r.Usage.GPUs > 0:
-		return e.edit(e.File(appconfig.KindAppConfig, f.Project.URL), func(ed *appconfig.Editor) { ed.SetUsage(f.App, r.Usage) })
-	}
-	return e.edit(e.File(appconfig.KindClientConfig, ""), r.edit)
-}
-
-// edit makes the remedy's changes to cc_config.xml.
-func (r Remedy) edit(ed *appconfig.Editor) {
-	if r.UseAllGPUs {
-		ed.Set("use_all_gpus", "1")
-	}
-	for _, x := range r.Exclusions {
-		ed.Exclude(x)
-	}
-}
-
-func (e *Evidence) repair(path string) error {
+// Repair mends one of the files in memory.
+func (e *Evidence) Repair(path string) error {
 	entry := func(path string) *ConfigFile {
 		return &e.Files[slices.IndexFunc(e.Files, func(f ConfigFile) bool { return f.Path == path })]
 	}
@@ -81,10 +34,11 @@ func (e *Evidence) repair(path string) error {
 	return nil
 }
 
-// edit changes a file in memory, after repairing it if it cannot be edited as it is.
-func (e *Evidence) edit(file *ConfigFile, edit func(*appconfig.Editor)) error {
+// Edit changes a file in memory, after repairing it if it cannot be edited as it is.
+func (e *Evidence) Edit(kind appconfig.Kind, project string, edit func(*appconfig.Editor)) error {
+	file := e.File(kind, project)
 	content, err := file.Edited(edit)
-	if errors.Is(err, appconfig.ErrDamaged) && e.repair(file.Path) == nil {
+	if errors.Is(err, appconfig.ErrDamaged) && e.Repair(file.Path) == nil {
 		content, err = file.Edited(edit)
 	}
 	if err == nil {

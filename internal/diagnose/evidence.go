@@ -1,8 +1,8 @@
-// Package diagnose finds why a GPU of the stock client is idle or failing, and cures it.
+// Package diagnose gathers what is known of a stock client, and derives the
+// facts that the rules of its subpackage judge.
 //
-// [Gather] does all the reading, [Diagnose] is pure, [Prescribe] turns findings
-// into new file contents, and [Confirm] has the running client take them. None
-// of them writes a file or contacts a project.
+// [Gather] does all the reading, [Examine] is pure, and [Confirm] has the running
+// client take changed files. None of them writes a file or contacts a project.
 package diagnose
 
 import (
@@ -16,6 +16,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/fetchagent/fetchagent/fetch/audit"
 	"github.com/fetchagent/fetchagent/internal/boinc/eventlog"
 	"github.com/fetchagent/fetchagent/internal/boinc/guirpc"
 	"github.com/fetchagent/fetchagent/internal/stock"
@@ -45,8 +46,9 @@ type Target struct {
 	AlwaysProbe bool
 }
 
-// Evidence is all that is known of a client.
+// Evidence is all that is known of a client. Any part may be missing.
 type Evidence struct {
+	// Dir has no Path, and only the names of projects, unless a directory was read.
 	Dir *stock.Dir
 	// Seen holds the cards as the client found them, and Probed as we do, if we can.
 	Seen   probe.Host
@@ -54,8 +56,9 @@ type Evidence struct {
 	Files  []ConfigFile
 	// Exchanges holds each project's last, by URL.
 	Exchanges map[string]*Exchange
-	// Log is the end of the event log.
-	Log string
+	// Lone is an exchange that is all the evidence there is.
+	Lone *audit.Result
+	Log  Log
 	Recording
 	// Gaps are sources that exist and could not be read.
 	Gaps []error
@@ -81,6 +84,9 @@ type Live struct {
 	OldTasks []guirpc.OldTask `json:"old_tasks"`
 }
 
+// OfExchange is the evidence of a lone exchange.
+func OfExchange(r audit.Result) *Evidence { return &Evidence{Dir: &stock.Dir{}, Lone: &r} }
+
 // Gather reads a client's directory and, if it runs, asks it what it is doing.
 func Gather(ctx context.Context, t Target, h history.History, now time.Time) (*Evidence, error) {
 	dir, err := stock.Read(t.Dir)
@@ -94,13 +100,13 @@ func Gather(ctx context.Context, t Target, h history.History, now time.Time) (*E
 	if e.Files, err = configFiles(dir); err != nil {
 		return nil, stock.Explain(err)
 	}
-	e.ask(ctx, t)
-	if e.Log == "" {
-		e.Log, err = textfile.Read(filepath.Join(t.Dir, LogFile), eventlog.MaxBytes)
+	log := e.ask(ctx, t)
+	if log == "" {
+		log, err = textfile.Read(filepath.Join(t.Dir, LogFile), eventlog.MaxBytes)
 		e.gap(err)
 	}
-	e.cardsFromLog()
-	e.Log = lastLines(e.Log, logLines)
+	e.cardsFromLog(log)
+	e.Log = parseLog(log, time.Local)
 	for _, p := range dir.Projects {
 		x, err := ReadExchange(p.Files)
 		if e.gap(err); x != nil {
@@ -127,23 +133,12 @@ func (e *Evidence) gap(err error) {
 }
 
 // cardsFromLog tells the cards apart where coproc_info.xml is missing, as the state describes only the best.
-func (e *Evidence) cardsFromLog() {
+func (e *Evidence) cardsFromLog(log string) {
 	if _, err := os.Stat(filepath.Join(e.Dir.Path, stock.CoprocFile)); err != nil {
-		if logged, err := detect.Parse(e.Log); err == nil && len(logged.Devices) >= len(e.Seen.Devices) {
+		if logged, err := detect.Parse(log); err == nil && len(logged.Devices) >= len(e.Seen.Devices) {
 			e.Seen = logged
 		}
 	}
-}
-
-// logLines is as many as the client keeps for its Manager.
-const logLines = 2000
-
-func lastLines(text string, n int) string {
-	start := len(text)
-	for ; n >= 0 && start >= 0; n-- {
-		start = strings.LastIndexByte(text[:start], '\n')
-	}
-	return strings.Clone(text[start+1:])
 }
 
 // Connect reaches the client that runs in the target directory, and no other.
@@ -170,12 +165,13 @@ func (t Target) Connect(ctx context.Context, hostCPID string) (conn *guirpc.Conn
 	return nil, running, fmt.Errorf("cannot ask the client: %w", err)
 }
 
-func (e *Evidence) ask(ctx context.Context, t Target) {
+// ask returns the log of a client that answers. Under systemd that is in no file.
+func (e *Evidence) ask(ctx context.Context, t Target) string {
 	conn, running, err := t.Connect(ctx, e.Dir.Host.CPID)
 	e.Running, e.Local = running, running || t.Local
 	if conn == nil {
 		e.gap(err)
-		return
+		return ""
 	}
 	defer conn.Close()
 	var live Live
@@ -188,23 +184,15 @@ func (e *Evidence) ask(ctx context.Context, t Target) {
 	}
 	if err != nil {
 		e.gap(fmt.Errorf("cannot ask the client: %w", err))
-		return
+		return ""
 	}
 	live.OldTasks, _ = conn.OldTasks(ctx) // clients before 7.2 have no such call
-	// Under systemd the log is in no file.
 	var log strings.Builder
 	for _, m := range messages {
 		fmt.Fprintln(&log, LogLine(time.Unix(m.Time, 0), m.Project, m.Text))
 	}
-	e.Live, e.Log = &live, log.String()
-}
-
-// LogLine writes an event as the client does.
-func LogLine(at time.Time, project, text string) string {
-	if project == "" {
-		project = "---"
-	}
-	return fmt.Sprintf("%s [%s] %s", at.Format("02-Jan-2006 15:04:05"), project, strings.ReplaceAll(text, "\n", " "))
+	e.Live = &live
+	return log.String()
 }
 
 // replay puts a copy back at its own time, and takes what a bundle recorded.

@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -186,4 +187,9 @@ func (e *Evidence) File(kind appconfig.Kind, project string) *ConfigFile {
 		}
 	}
 	return nil
+}
+
+// content is nil for a file that is not among the evidence.
+func (e *Evidence) content(kind appconfig.Kind, project string) []byte {
+	return cmp.Or(e.File(kind, project), &ConfigFile{}).Content
 }

@@ -6,11 +6,8 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/fetchagent/fetchagent/appconfig"
-	"github.com/fetchagent/fetchagent/finding"
-	"github.com/fetchagent/fetchagent/internal/boinc/eventlog"
 	"github.com/fetchagent/fetchagent/internal/stock"
 	"github.com/fetchagent/fetchagent/internal/stock/history"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
@@ -20,8 +17,6 @@ const (
 	// An app is judged on a card by its last recentRuns there, within recentSeconds.
 	recentRuns    = 20
 	recentSeconds = 7 * 86400
-	// A card is blamed after this many failures in a row, given half as many successes on another.
-	failuresToBlame = 3
 )
 
 // endedByChoice reports whether an exit status says nothing about the host: the
@@ -36,16 +31,16 @@ var namedDevice = regexp.MustCompile(`(?:--device |gpu_device_num[=: ]+)(\d+)`)
 
 // runs merges what several sources know of each task that has ended.
 type runs struct {
-	*examiner
+	*Diagnosis
 	index map[[2]string]int
 }
 
-func (x *examiner) findRuns() {
-	r := runs{x, map[[2]string]int{}}
-	for _, run := range x.History.Runs {
+func (d *Diagnosis) findRuns() {
+	r := runs{d, map[[2]string]int{}}
+	for _, run := range d.History.Runs {
 		r.merge(run)
 	}
-	for _, p := range x.Dir.Projects {
+	for _, p := range d.Dir.Projects {
 		for i := range p.Tasks {
 			if t := &p.Tasks[i]; t.Computed() && t.State != stock.UploadFailed {
 				usage := t.Usage()
@@ -55,17 +50,19 @@ func (x *examiner) findRuns() {
 		}
 		r.noteReports(p)
 	}
-	if x.Live != nil {
-		for _, t := range x.Live.OldTasks {
-			r.note(x.Dir.Project(t.Project), history.Run{Task: t.Name, App: t.App, Failed: t.ExitStatus != 0, ExitStatus: t.ExitStatus, Ended: t.Completed}, "", "")
+	if d.Live != nil {
+		for _, t := range d.Live.OldTasks {
+			r.note(d.Dir.Project(t.Project), history.Run{Task: t.Name, App: t.App, Failed: t.ExitStatus != 0, ExitStatus: t.ExitStatus, Ended: t.Completed}, "", "")
 		}
 	}
-	r.noteLog()
-	now := float64(x.Now.Unix())
-	x.Runs = slices.DeleteFunc(x.Runs, func(run history.Run) bool {
+	for _, s := range d.Stories {
+		r.noteLog(s)
+	}
+	now := float64(d.Now.Unix())
+	d.Runs = slices.DeleteFunc(d.Runs, func(run history.Run) bool {
 		return endedByChoice(run.ExitStatus) || run.Ended > 0 && run.Ended < now-recentSeconds
 	})
-	slices.SortStableFunc(x.Runs, func(a, b history.Run) int { return cmp.Compare(cmp.Or(a.Ended, now), cmp.Or(b.Ended, now)) })
+	slices.SortStableFunc(d.Runs, func(a, b history.Run) int { return cmp.Compare(cmp.Or(a.Ended, now), cmp.Or(b.Ended, now)) })
 }
 
 func (r runs) merge(run history.Run) {
@@ -118,18 +115,18 @@ func (r runs) noteReports(p *stock.Project) {
 	}
 }
 
-func (r runs) noteLog() {
-	for _, t := range eventlog.Parse(r.Log, time.Local).Tasks() {
-		p := r.projectNamed(t.Project)
-		if !t.Done || p == nil {
+func (r runs) noteLog(s *Story) {
+	for _, t := range s.Tasks {
+		p, run := s.Project, history.Run{Task: t.Name, App: t.App, Failed: t.Failed()}
+		// A paste may have the failure of a task without its end.
+		if !t.Done && (!run.Failed || !r.Recent(t.Line)) {
 			continue
 		}
-		run := history.Run{Task: t.Name, App: t.App, Failed: t.Trouble != "" && t.Trouble != eventlog.Overdue}
 		if !t.Finished.IsZero() {
 			run.Ended = float64(t.Finished.Unix())
 		}
-		if i := slices.IndexFunc(r.apps, func(a *app) bool { return a.project == p && a.name == t.App }); i >= 0 && t.Device >= 0 {
-			if cards := r.cardsNumbered(r.apps[i].resource.Type(), []int{t.Device}); len(cards) == 1 {
+		if i := slices.IndexFunc(r.Apps, func(a *App) bool { return a.Project == p && a.Name == t.App }); i >= 0 && t.Device >= 0 {
+			if cards := r.cardsNumbered(r.Apps[i].Resource.Type(), []int{t.Device}); len(cards) == 1 {
 				run.Card = cards[0].Key
 			}
 		}
@@ -137,143 +134,56 @@ func (r runs) noteLog() {
 	}
 }
 
-func (x *examiner) projectNamed(name string) *stock.Project {
-	if i := slices.IndexFunc(x.Dir.Projects, func(p *stock.Project) bool { return p.Name == name }); i >= 0 {
-		return x.Dir.Projects[i]
-	}
-	return x.Dir.Project(name)
+// Tally sums up the last runs, but for failures that have since been cured.
+type Tally struct {
+	Total      int
+	Failed     []string // the latest first
+	Streak     int      // failures since the last success
+	ExitStatus int      // of the last failure that has one
 }
 
-// tally sums up recent runs.
-type tally struct {
-	total, failed int
-	streak        int // failures since the last success
-	exitStatus    int // of the last failure that has one
-}
-
-func (x *examiner) tally(match func(history.Run) bool) (t tally) {
-	for _, run := range slices.Backward(x.Runs) {
-		if t.total == recentRuns {
+// Tally is that of a project's app, or with "" of all its apps, on a card, or with nil anywhere.
+func (d *Diagnosis) Tally(p *stock.Project, app string, c *Card) (t Tally) {
+	for _, run := range slices.Backward(d.Runs) {
+		if t.Total == recentRuns {
 			break
 		}
-		if !match(run) {
+		if run.Project != p.URL || app != "" && run.App != app || c != nil && run.Card != c.Key || d.cured(p, run) {
 			continue
 		}
-		if t.total++; run.Failed {
-			if t.failed++; t.failed == t.total {
-				t.streak++
+		if t.Total++; run.Failed {
+			if t.Failed = append(t.Failed, run.Task); len(t.Failed) == t.Total {
+				t.Streak++
 			}
-			t.exitStatus = cmp.Or(t.exitStatus, run.ExitStatus)
+			t.ExitStatus = cmp.Or(t.ExitStatus, run.ExitStatus)
 		}
 	}
 	return t
 }
 
-func (x *examiner) tallyOn(a *app, c *Card) tally {
-	return x.tally(func(run history.Run) bool {
-		return run.Card == c.Key && run.App == a.name && run.Project == a.project.URL && !x.cured(a.project, run)
-	})
-}
-
 // cured reports whether a failure is one that the configuration has since been changed against.
-func (x *examiner) cured(p *stock.Project, run history.Run) bool {
+func (d *Diagnosis) cured(p *stock.Project, run history.Run) bool {
 	before := func(kind appconfig.Kind, project string) bool {
-		return run.Ended <= float64(x.File(kind, project).Modified.Unix()+1)
+		return run.Ended <= float64(d.File(kind, project).Modified.Unix()+1)
 	}
-	return run.Failed && slices.ContainsFunc(x.apps, func(a *app) bool {
-		if a.project != p || run.App != "" && run.App != a.name {
+	return run.Failed && slices.ContainsFunc(d.Apps, func(a *App) bool {
+		if a.Project != p || run.App != "" && run.App != a.Name {
 			return false
 		}
-		return a.need() > 0 && a.config.App(a.name).GPUs > 0 && before(appconfig.KindAppConfig, p.URL) ||
-			slices.ContainsFunc(x.cardsOf(a.resource), func(c *Card) bool {
-				return x.excluded(a, c) && (run.Card == c.Key || run.Card == "" && before(appconfig.KindClientConfig, ""))
+		return a.Need() > 0 && a.config.App(a.Name).GPUs > 0 && before(appconfig.KindAppConfig, p.URL) ||
+			slices.ContainsFunc(d.CardsOf(a.Resource), func(c *Card) bool {
+				return d.excluded(a, c) && (run.Card == c.Key || run.Card == "" && before(appconfig.KindClientConfig, ""))
 			})
 	})
 }
 
-func (x *examiner) checkFailures() {
-	for _, a := range x.apps {
-		x.checkCardFailures(a)
-	}
-	for _, p := range x.Dir.Projects {
-		var names []string
-		for _, run := range x.Runs {
-			if run.Project == p.URL && run.Failed && !slices.Contains(names, run.App) {
-				names = append(names, run.App)
-			}
-		}
-		// Failures of no known app come last, and count only if there are no others.
-		slices.SortFunc(names, func(a, b string) int { return cmp.Compare(b, a) })
-		for _, name := range names {
-			x.checkAppFailures(p, name)
-		}
-	}
-}
-
-func (x *examiner) checkCardFailures(a *app) {
-	cards := x.allowed(a)
-	good := slices.IndexFunc(cards, func(c *Card) bool {
-		t := x.tallyOn(a, c)
-		return 2*(t.total-t.failed) >= failuresToBlame && 5*t.failed <= t.total
-	})
-	for _, c := range cards {
-		explained := x.found(func(f Finding) bool { return a.concerns(f) && f.Card == c }, Unfit, Overcommitted)
-		if t := x.tallyOn(a, c); good >= 0 && c != cards[good] && t.streak >= failuresToBlame && !explained {
-			x.Findings = slices.DeleteFunc(x.Findings, func(f Finding) bool { return f.Code == MemoryTight && a.concerns(f) && f.Card == c })
-			x.add(Finding{
-				Code: FailsOnCard, Severity: finding.Error, Project: a.project, App: a.name, Card: c, Other: cards[good],
-				Count: t.failed, Total: t.total, ExitStatus: t.exitStatus, Remedy: Remedy{Exclusions: []appconfig.Exclusion{a.exclusion(c)}},
-			})
-		}
-	}
-}
-
-func (x *examiner) checkAppFailures(p *stock.Project, name string) {
-	concerns := func(f Finding) bool { return f.Project == p && (name == "" || f.App == name) }
-	t := x.tally(func(run history.Run) bool {
-		return run.Project == p.URL && (name == "" || run.App == name) && !x.cured(p, run)
-	})
-	if x.found(concerns, Unfit, Overcommitted, FailsOnCard, Failing) {
-		// The cause takes over the count, as evidence.
-		if i := slices.IndexFunc(x.Findings, func(f Finding) bool { return f.Code == Unfit && concerns(f) }); i >= 0 && x.Findings[i].Total == 0 {
-			x.Findings[i].Count, x.Findings[i].Total = t.failed, t.total
-		}
-		return
-	}
-	f := Finding{Code: Failing, Severity: finding.Warning, Project: p, App: name, Count: t.failed, Total: t.total, ExitStatus: t.exitStatus}
-	if t.failed >= failuresToBlame && 4*t.failed >= t.total {
-		f.Severity = finding.Error
-	}
-	if 10*t.failed > t.total { // the odd failure is the task's own
-		x.add(f)
-	}
-}
-
-// checkProgress finds tasks that have run far past their estimate and are getting nowhere.
-func (x *examiner) checkProgress() {
-	const overrun, leastStall = 3, 600
-	for _, p := range x.Dir.Projects {
-		for i := range p.Tasks {
-			t := &p.Tasks[i]
-			if app := p.App(t.App); t.Active == nil || t.Computed() || p.NonCPUIntensive || app != nil && app.NonCPUIntensive {
-				continue
-			}
-			f := Finding{Code: Stuck, Severity: finding.Warning, Project: p, App: t.App, Task: t.Name, Estimate: p.Estimate(t)}
-			f.Elapsed, f.Stalled, f.Card = x.stall(p, t)
-			if f.Estimate > 0 && f.Elapsed > overrun*f.Estimate && f.Stalled > max(f.Estimate, leastStall) {
-				x.add(f)
-			}
-		}
-	}
-}
-
-// stall returns how long a task has run, and how much of that since it last made progress.
-func (x *examiner) stall(p *stock.Project, t *stock.Task) (elapsed, stalled float64, on *Card) {
+// Stall returns how long a task has run, and how much of that since it last made progress.
+func (d *Diagnosis) Stall(p *stock.Project, t *stock.Task) (elapsed, stalled float64, on *Card) {
 	elapsed, fraction := t.Active.Elapsed, t.Active.FractionDone
-	if live := x.active(p, t); live != nil {
+	if live := d.active(p, t); live != nil {
 		elapsed, fraction = live.Active.Elapsed, live.Active.FractionDone
 		gpuType, _, numbers := live.GPUs()
-		if cards := x.cardsNumbered(gpuType, numbers); len(cards) > 0 && live.Running() {
+		if cards := d.cardsNumbered(gpuType, numbers); len(cards) > 0 && live.Running() {
 			on = cards[0]
 		}
 		// For an app that reports no progress, the client makes up a figure that creeps towards 1.
@@ -281,7 +191,7 @@ func (x *examiner) stall(p *stock.Project, t *stock.Task) (elapsed, stalled floa
 			fraction = 0
 		}
 	}
-	if placed := x.History.Placement(p.URL, t.Name); placed != nil && fraction > 0 && fraction <= placed.FractionDone {
+	if placed := d.History.Placement(p.URL, t.Name); placed != nil && fraction > 0 && fraction <= placed.FractionDone {
 		return elapsed, elapsed - placed.ProgressAt, on
 	} else if fraction == 0 {
 		return elapsed, elapsed, on

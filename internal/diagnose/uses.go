@@ -10,101 +10,110 @@ import (
 )
 
 // active returns the running client's account of a task that has started, or nil.
-func (x *examiner) active(p *stock.Project, t *stock.Task) *guirpc.Task {
-	if x.Live != nil {
-		for i, live := range x.Live.Active {
-			if live.Name == t.Name && live.Active != nil && x.Dir.Project(live.Project) == p {
-				return &x.Live.Active[i]
+func (d *Diagnosis) active(p *stock.Project, t *stock.Task) *guirpc.Task {
+	if d.Live != nil {
+		for i, live := range d.Live.Active {
+			if live.Name == t.Name && live.Active != nil && d.Dir.Project(live.Project) == p {
+				return &d.Live.Active[i]
 			}
 		}
 	}
 	return nil
 }
 
-// suspension returns why no GPU computes at present, or 0.
-func (x *examiner) suspension() guirpc.Suspension {
+// Suspension returns why no GPU computes at present, or 0.
+func (d *Diagnosis) Suspension() guirpc.Suspension {
 	switch {
-	case x.Dir.RunMode == stock.Never || x.Dir.GPUMode == stock.Never:
+	case d.Dir.RunMode == stock.Never || d.Dir.GPUMode == stock.Never:
 		return guirpc.UserRequest
-	case x.Live == nil:
+	case d.Live == nil:
 		return 0
-	case x.Live.Status.Tasks != 0 && x.Live.Status.Tasks != guirpc.Throttled:
-		return x.Live.Status.Tasks
-	case x.Live.Status.GPUs != guirpc.Throttled:
-		return x.Live.Status.GPUs
+	case d.Live.Status.Tasks != 0 && d.Live.Status.Tasks != guirpc.Throttled:
+		return d.Live.Status.Tasks
+	case d.Live.Status.GPUs != guirpc.Throttled:
+		return d.Live.Status.GPUs
 	}
 	return 0
 }
 
-func (x *examiner) stopped() bool { return x.Local && !x.Running }
+// Stopped reports whether the client is known not to run.
+func (e *Evidence) Stopped() bool { return e.Local && !e.Running }
+
+// Halted reports whether something keeps every card from working.
+func (d *Diagnosis) Halted() bool {
+	return d.Stopped() || len(d.Dir.Projects) == 0 || d.Suspension() != 0
+}
+
+// Idle reports whether a card is free to work, and has no task.
+func (d *Diagnosis) Idle(c *Card) bool {
+	return c.State == StateIdle && c.ShutOut() == "" && !d.Halted()
+}
 
 // placing counts the tasks that run.
 type placing struct {
-	onCard    map[*Card]map[*app]int
-	ofApp     map[*app]int
+	onCard    map[*Card]map[*App]int
+	ofApp     map[*App]int
 	ofProject map[*stock.Project]int
 	load      map[*Card]float64
 }
 
-func (pl placing) put(a *app, cards []*Card, share float64) {
+func (pl placing) put(a *App, cards []*Card, share float64) {
 	pl.ofApp[a]++
-	pl.ofProject[a.project]++
+	pl.ofProject[a.Project]++
 	for _, c := range cards {
 		if pl.onCard[c] == nil {
-			pl.onCard[c] = map[*app]int{}
+			pl.onCard[c] = map[*App]int{}
 		}
 		pl.onCard[c][a]++
 		pl.load[c] += share
 	}
 }
 
-func (pl placing) limited(a *app) bool {
-	own, project := a.config.App(a.name).MaxConcurrent, a.config.ProjectMaxConcurrent
-	return own > 0 && pl.ofApp[a] >= own || project > 0 && pl.ofProject[a.project] >= project
+func (pl placing) limited(a *App) bool {
+	own, project := a.config.App(a.Name).MaxConcurrent, a.config.ProjectMaxConcurrent
+	return own > 0 && pl.ofApp[a] >= own || project > 0 && pl.ofProject[a.Project] >= project
 }
 
 // place gives each card its uses and its state.
-func (x *examiner) place() {
-	pl := placing{map[*Card]map[*app]int{}, map[*app]int{}, map[*stock.Project]int{}, map[*Card]float64{}}
+func (d *Diagnosis) place() {
+	pl := placing{map[*Card]map[*App]int{}, map[*App]int{}, map[*stock.Project]int{}, map[*Card]float64{}}
 	switch {
-	case x.stopped() || x.suspension() != 0:
-	case x.Live != nil:
-		x.observe(pl)
+	case d.Stopped() || d.Suspension() != 0:
+	case d.Live != nil:
+		d.observe(pl)
 	default:
-		x.assume(pl)
+		d.assume(pl)
 	}
-	for _, c := range x.Cards {
-		for _, p := range x.Dir.Projects {
+	for _, c := range d.Cards {
+		for _, p := range d.Dir.Projects {
 			before := len(c.Uses)
-			for _, a := range x.apps {
-				if a.project == p && a.resource == c.Resource() {
-					c.Uses = append(c.Uses, x.use(c, a, pl))
+			for _, a := range d.Apps {
+				if a.Project == p && a.Resource == c.Resource() {
+					c.Uses = append(c.Uses, d.use(c, a, pl))
 				}
 			}
 			if len(c.Uses) == before {
-				c.Uses = append(c.Uses, x.use(c, &app{project: p, resource: c.Resource()}, pl))
+				c.Uses = append(c.Uses, d.use(c, &App{Project: p, Resource: c.Resource()}, pl))
 			}
 		}
 		c.State = StateIdle
-		for _, state := range []State{StateWorking, StateFailing} {
-			if slices.ContainsFunc(c.Uses, func(u Use) bool { return u.State == state }) {
-				c.State = state
-			}
+		if c.Has(Running, Queued) {
+			c.State = StateWorking
 		}
 	}
 }
 
-func (x *examiner) observe(pl placing) {
-	for _, live := range x.Live.Active {
-		p := x.Dir.Project(live.Project)
+func (d *Diagnosis) observe(pl placing) {
+	for _, live := range d.Live.Active {
+		p := d.Dir.Project(live.Project)
 		if !live.Running() || p == nil {
 			continue
 		}
 		gpuType, share, numbers := live.GPUs()
 		// The state file may not have the task yet, so its version has to tell the app.
-		var found *app
-		for _, a := range x.apps {
-			if a.project == p && a.resource.Type() == gpuType && (slices.ContainsFunc(a.tasks, func(t *stock.Task) bool { return t.Name == live.Name }) ||
+		var found *App
+		for _, a := range d.Apps {
+			if a.Project == p && a.Resource.Type() == gpuType && (slices.ContainsFunc(a.Tasks, func(t *stock.Task) bool { return t.Name == live.Name }) ||
 				found == nil && slices.ContainsFunc(a.versions, func(v version) bool { return v.planClass == live.PlanClass })) {
 				found = a
 			}
@@ -112,21 +121,21 @@ func (x *examiner) observe(pl placing) {
 		if found == nil {
 			pl.ofProject[p]++
 		} else {
-			pl.put(found, x.cardsNumbered(gpuType, numbers), share)
+			pl.put(found, d.cardsNumbered(gpuType, numbers), share)
 		}
 	}
 }
 
 // assume places the queue as a client would that cannot be asked. The files do
 // not say which card runs which task, only whether there is work for each.
-func (x *examiner) assume(pl placing) {
-	for _, a := range slices.SortedStableFunc(slices.Values(x.apps), func(a, b *app) int { return len(x.allowed(a)) - len(x.allowed(b)) }) {
-		cards := slices.DeleteFunc(x.allowed(a), func(c *Card) bool { return c.Unused != "" })
-		for _, t := range a.tasks {
+func (d *Diagnosis) assume(pl placing) {
+	for _, a := range slices.SortedStableFunc(slices.Values(d.Apps), func(a, b *App) int { return len(d.Allowed(a)) - len(d.Allowed(b)) }) {
+		cards := slices.DeleteFunc(d.Allowed(a), func(c *Card) bool { return c.Unused != "" })
+		for _, t := range a.Tasks {
 			usage := t.Usage()
 			share := min(usage.GPUs(), 1)
 			free := slices.DeleteFunc(slices.Clone(cards), func(c *Card) bool { return pl.load[c]+share > 1.001 })
-			if n := max(int(usage.GPUs()), 1); len(free) < n || pl.limited(a) || a.project.Suspended {
+			if n := max(int(usage.GPUs()), 1); len(free) < n || pl.limited(a) || a.Project.Suspended {
 				break
 			} else if !t.Suspended && t.State == stock.Downloaded {
 				slices.SortStableFunc(free, func(a, b *Card) int { return int(1000 * (pl.load[a] - pl.load[b])) })
@@ -136,60 +145,54 @@ func (x *examiner) assume(pl placing) {
 	}
 }
 
-func (x *examiner) use(c *Card, a *app, pl placing) Use {
-	t := x.tallyOn(a, c)
-	u := Use{Project: a.project, App: a.name, Need: a.need(), Running: pl.onCard[c][a], Queued: len(a.tasks), Failed: t.failed, Finished: t.total}
-	here := func(f Finding) bool { return a.concerns(f) && (f.Card == c || f.Card == nil && f.Code == Failing) }
-	u.State = StateFailing
-	switch barred := x.barred(c, a); {
-	case x.found(here, Unfit):
-		u.Reason = TooSmall
-	case x.found(here, Overcommitted):
-		u.Reason = TooMany
-	case x.found(here, Stuck):
-		u.Reason = NoGain
-	case barred == "" && x.found(func(f Finding) bool { return here(f) && f.Severity.Rank() == 0 && (t.total == 0 || t.failed > 0) }, FailsOnCard, Failing):
-		u.Reason = Failures
-	case u.Running > 0 && x.Live != nil:
+func (d *Diagnosis) use(c *Card, a *App, pl placing) Use {
+	barred := d.barred(c, a)
+	u := Use{Project: a.Project, App: a.Name, Need: a.Need(), Running: pl.onCard[c][a], Queued: len(a.Tasks), barred: barred != ""}
+	if a.Name != "" {
+		t := d.Tally(a.Project, a.Name, c)
+		u.Failed, u.Finished = len(t.Failed), t.Total
+	}
+	switch {
+	case u.Running > 0 && d.Live != nil:
 		u.State, u.Reason = StateWorking, Running
 	case u.Running > 0:
 		u.State, u.Reason = StateWorking, Queued
 	case barred != "":
 		u.State, u.Reason = StateIdle, barred
 	default:
-		if u.State, u.Reason = StateIdle, x.lack(c, a, pl); u.Reason == NoTasks {
-			u.Ask = x.ask(a)
+		if u.State, u.Reason = StateIdle, d.lack(c, a, pl); u.Reason == NoTasks {
+			u.Ask = d.ask(a)
 		}
 	}
 	return u
 }
 
 // barred returns what keeps an app off a card whatever the queue holds, or "".
-func (x *examiner) barred(c *Card, a *app) Reason {
-	p := a.project
+func (d *Diagnosis) barred(c *Card, a *App) Reason {
+	p := a.Project
 	switch {
 	case c.Unused != "":
 		return c.Unused
-	case x.excluded(a, c):
+	case d.excluded(a, c):
 		return Excluded
-	case len(a.tasks) == 0 && (slices.Contains(p.Forbidden, a.resource) || slices.Contains(p.ForbiddenByManager, a.resource)):
+	case len(a.Tasks) == 0 && (slices.Contains(p.Forbidden, a.Resource) || slices.Contains(p.ForbiddenByManager, a.Resource)):
 		return Forbidden
-	case len(a.tasks) == 0 && (slices.Contains(p.NoApps, a.resource) || p.Anonymous && a.name == ""):
+	case len(a.Tasks) == 0 && (slices.Contains(p.NoApps, a.Resource) || p.Anonymous && a.Name == ""):
 		return NoApps
 	case p.Suspended:
 		return ProjectSuspended
-	case x.stopped():
+	case d.Stopped():
 		return Stopped
-	case x.suspension() != 0:
+	case d.Suspension() != 0:
 		return Paused
 	}
 	return ""
 }
 
 // lack returns why an app that may use a card has no task on it.
-func (x *examiner) lack(c *Card, a *app, pl placing) Reason {
+func (d *Diagnosis) lack(c *Card, a *App, pl placing) Reason {
 	ready, suspended := 0, 0
-	for _, t := range a.tasks {
+	for _, t := range a.Tasks {
 		if t.Suspended {
 			suspended++
 		} else if t.State == stock.Downloaded {
@@ -203,7 +206,7 @@ func (x *examiner) lack(c *Card, a *app, pl placing) Reason {
 		return Waiting
 	case suspended > 0:
 		return TasksSuspended
-	case len(a.tasks) > ready:
+	case len(a.Tasks) > ready:
 		return Downloading
 	case ready > 0 && pl.load[c] > 0:
 		return Elsewhere
@@ -212,18 +215,18 @@ func (x *examiner) lack(c *Card, a *app, pl placing) Reason {
 }
 
 // ask returns what the client's work fetch makes of the app's project and resource.
-func (x *examiner) ask(a *app) *fetch.Ask {
-	if x.Plan == nil {
-		plan, err := stockplan.Snapshot(x.Dir, fetch.Stock, float64(x.Now.Unix()))
+func (d *Diagnosis) ask(a *App) *fetch.Ask {
+	if d.Plan == nil {
+		plan, err := stockplan.Snapshot(d.Dir, fetch.Stock, float64(d.Now.Unix()))
 		if err != nil {
 			return nil
 		}
-		x.Plan, x.asks = plan, fetch.Stock.Plan(plan).Asks
+		d.Plan, d.asks = plan, fetch.Stock.Plan(plan).Asks
 	}
-	if i := slices.IndexFunc(x.asks, func(ask fetch.Ask) bool {
-		return x.Dir.Projects[ask.Project] == a.project && ask.Resource == a.resource
+	if i := slices.IndexFunc(d.asks, func(ask fetch.Ask) bool {
+		return d.Dir.Projects[ask.Project] == a.Project && ask.Resource == a.Resource
 	}); i >= 0 {
-		return &x.asks[i]
+		return &d.asks[i]
 	}
 	return nil
 }

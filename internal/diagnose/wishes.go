@@ -120,10 +120,8 @@ func (d *Diagnosis) Include(ed *appconfig.Editor, c *Card, p *stock.Project, app
 		}
 	}
 	// A lesser card needs use_all_gpus, and that needs its exclusions.
-	for _, f := range d.Findings {
-		if f.Card == c && f.Remedy.UseAllGPUs {
-			f.Remedy.edit(ed)
-		}
+	if r := d.Enabling(c); r != nil {
+		r.Edit(ed)
 	}
 }
 
@@ -148,11 +146,11 @@ func (f ConfigFile) CheckFit(e *Evidence, app string, edit func(*appconfig.Edito
 	if e == nil || f.Project == "" {
 		return nil
 	}
-	trial := *e
-	trial.Files = slices.Clone(e.Files)
+	trial := e.Trial()
 	trial.File(f.Kind, f.Project).Content, _ = f.Edited(edit) // which the edit itself reports
-	for _, found := range Diagnose(&trial).Findings {
-		if found.Code == Overcommitted && found.App == app && found.Project.URL == f.Project {
+	d := Examine(trial)
+	for _, a := range d.Apps {
+		if found := d.Crowding(a); found != nil && a.Name == app && a.Project.URL == f.Project {
 			return fmt.Errorf("a task needs %d MB and the %s has %d MB, which holds %d; --force sets it regardless",
 				found.Need>>20, found.Card.Name.Value, found.Have>>20, max(found.Have/found.Need, 1))
 		}

@@ -26,14 +26,13 @@ type Work struct {
 }
 
 // Work returns that of each card, and under nil that of the CPU.
-func (d *Diagnosis) Work(e *Evidence) map[*Card]*Work {
-	x := &examiner{Evidence: e, Diagnosis: *d}
+func (d *Diagnosis) Work() map[*Card]*Work {
 	work := map[*Card]*Work{nil: {}}
 	for _, c := range d.Cards {
 		work[c] = &Work{}
 	}
-	running := x.addRunning(work)
-	for _, p := range e.Dir.Projects {
+	running := d.addRunning(work)
+	for _, p := range d.Dir.Projects {
 		for i := range p.Tasks {
 			t := &p.Tasks[i]
 			if t.Computed() || running[t] {
@@ -59,17 +58,17 @@ func (c *Card) takes(p *stock.Project, app string, r wire.Resource) bool {
 		!slices.ContainsFunc(c.Uses, func(u Use) bool { return u.Project == p && u.App == app && u.Reason == Excluded })
 }
 
-func (x *examiner) addRunning(work map[*Card]*Work) map[*stock.Task]bool {
+func (d *Diagnosis) addRunning(work map[*Card]*Work) map[*stock.Task]bool {
 	running := map[*stock.Task]bool{}
-	if x.Live == nil {
+	if d.Live == nil {
 		return running
 	}
-	for i := range x.Live.Active {
-		s := Started{Task: &x.Live.Active[i], Project: x.Dir.Project(x.Live.Active[i].Project)}
+	for i := range d.Live.Active {
+		s := Started{Task: &d.Live.Active[i], Project: d.Dir.Project(d.Live.Active[i].Project)}
 		// A task that is suspended with all the others still counts as scheduled.
-		cards, halt := []*Card{nil}, x.Live.Status.Tasks
+		cards, halt := []*Card{nil}, d.Live.Status.Tasks
 		if gpuType, _, numbers := s.GPUs(); gpuType != "" {
-			cards, halt = x.cardsNumbered(gpuType, numbers), x.suspension()
+			cards, halt = d.cardsNumbered(gpuType, numbers), d.Suspension()
 		}
 		if !s.Running() || s.Project == nil || halt != 0 && halt != guirpc.Throttled {
 			continue

@@ -10,6 +10,8 @@ import (
 
 	"github.com/fetchagent/fetchagent/fetch/audit"
 	"github.com/fetchagent/fetchagent/finding"
+	"github.com/fetchagent/fetchagent/internal/boinc/eventlog"
+	"github.com/fetchagent/fetchagent/internal/diagnose"
 	"github.com/fetchagent/fetchagent/internal/diagnose/rules"
 	"github.com/fetchagent/fetchagent/internal/text/output"
 	"github.com/fetchagent/fetchagent/internal/text/words"
@@ -109,9 +111,9 @@ type Audit struct {
 }
 
 // NewAudit makes the view of an exchange's audit.
-func NewAudit(x audit.Exchange, result audit.Result) Audit {
+func NewAudit(x audit.Result) Audit {
 	view := Audit{
-		Tasks: FetchedTasks(result.Tasks), Findings: rules.AuditFindings(result.Findings), flows: result.Flows,
+		Tasks: FetchedTasks(x.Tasks), Findings: rules.OfExchange(x), flows: x.Flows,
 		Messages: output.List(x.Reply.Messages, func(m wire.Message) string { return strings.TrimSpace(m.Text()) }),
 	}
 	for _, r := range wire.GPUs() {
@@ -177,11 +179,30 @@ type LoggedProject struct {
 }
 
 // NewLogAudit makes the view of an event log's audit.
-func NewLogAudit(result audit.LogResult) LogAudit {
+func NewLogAudit(e *diagnose.Evidence) LogAudit {
+	d := rules.Diagnose(e)
 	return LogAudit{
-		Tasks: []FetchedTask{}, Findings: rules.AuditFindings(result.Findings), detailed: result.Detailed,
-		Projects: output.List(result.Projects, func(p audit.LogProject) LoggedProject { return LoggedProject(p) }),
+		Tasks: []FetchedTask{}, Findings: d.Findings, Projects: output.List(d.Stories, newLoggedProject),
+		detailed: slices.ContainsFunc(e.Log.Exchanges, func(x eventlog.Exchange) bool { return x.Demands != nil }),
 	}
+}
+
+func newLoggedProject(s *diagnose.Story) LoggedProject {
+	p := LoggedProject{Name: s.Project.Name, Requests: len(s.Requests)}
+	for _, x := range s.Replies {
+		if p.Received += x.Received; x.WantsWork && x.Received == 0 {
+			p.Refusals++
+		}
+	}
+	for _, t := range s.Tasks {
+		if t.Done {
+			p.Finished++
+		}
+		if t.Failed() {
+			p.Failed++
+		}
+	}
+	return p
 }
 
 // WriteText implements the view.

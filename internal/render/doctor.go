@@ -9,7 +9,7 @@ import (
 
 	"github.com/fetchagent/fetchagent/finding"
 	"github.com/fetchagent/fetchagent/internal/diagnose"
-	"github.com/fetchagent/fetchagent/internal/stock"
+	"github.com/fetchagent/fetchagent/internal/diagnose/rules"
 	"github.com/fetchagent/fetchagent/internal/text/output"
 	"github.com/fetchagent/fetchagent/internal/text/words"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
@@ -69,12 +69,22 @@ type DoctorFinding struct {
 	Fixable bool    `json:"fixable"`
 }
 
-// NewDoctor describes a diagnosis of the directory that the user knows as dir.
-func NewDoctor(dir string, e *diagnose.Evidence, d *diagnose.Diagnosis, verbose bool) *Doctor {
-	w := diagnosed{e, d}
+func newDoctorFinding(f finding.Finding) DoctorFinding {
+	// Copies, so that the client's state is not kept in memory with them.
+	own := func(s string) *string { return output.OrNull(strings.Clone(s)) }
+	return DoctorFinding{
+		finding.Finding{Code: f.Code, Severity: f.Severity, Message: f.Message, Fix: f.Fix},
+		own(f.Subject.Project), own(f.Subject.App), own(f.Subject.Device), f.Cure != nil,
+	}
+}
+
+// NewDoctor diagnoses the directory that the user knows as dir.
+func NewDoctor(dir string, e *diagnose.Evidence, verbose bool) *Doctor {
+	d := rules.Diagnose(e)
 	v := &Doctor{
 		Directory: dir, Version: e.Dir.Version(), projects: len(e.Dir.Projects), verbose: verbose,
-		Cards: output.List(d.Cards, w.card), Findings: output.List(d.Findings, w.finding), Fixed: []DoctorFinding{},
+		Cards:    output.List(d.Cards, func(c *diagnose.Card) DoctorCard { return newDoctorCard(d, c) }),
+		Findings: output.List(d.Findings, newDoctorFinding), Fixed: []DoctorFinding{},
 	}
 	if e.Local {
 		v.Running = &e.Running
@@ -82,20 +92,12 @@ func NewDoctor(dir string, e *diagnose.Evidence, d *diagnose.Diagnosis, verbose 
 	return v
 }
 
-// diagnosed words the parts of a diagnosis.
-type diagnosed struct {
-	e *diagnose.Evidence
-	d *diagnose.Diagnosis
-}
-
-func stockProjectName(p *stock.Project) string { return cmp.Or(p.Name, p.URL) }
-
-func (w diagnosed) card(c *diagnose.Card) DoctorCard {
+func newDoctorCard(d *diagnose.Diagnosis, c *diagnose.Card) DoctorCard {
 	v := DoctorCard{
 		ID: c.ID, Name: c.Name.Ptr(), Resource: c.Resource(), PCIAddress: c.PCIAddress.Ptr(), DeviceNum: c.StockNumber.Ptr(),
 		VRAM: c.Memory().Ptr(), State: c.State, title: words.Card(c.Device),
 		Apps: output.List(c.Uses, func(u diagnose.Use) DoctorUse {
-			return DoctorUse{u.Project.URL, output.OrNull(u.App), u.State, u.Reason, w.why(c, u), output.OrNull(u.Need), u.Queued, u.Failed, u.Finished, stockProjectName(u.Project)}
+			return DoctorUse{u.Project.URL, output.OrNull(u.App), u.State, u.Reason, d.Why(c, u), output.OrNull(u.Need), u.Queued, u.Failed, u.Finished, u.Project.Title()}
 		}),
 	}
 	if c.StockNumber.Known() {
@@ -105,61 +107,6 @@ func (w diagnosed) card(c *diagnose.Card) DoctorCard {
 		v.title += ", " + words.Size(*v.VRAM)
 	}
 	return v
-}
-
-var idleReasons = map[diagnose.Reason]string{
-	diagnose.NotSeen:          "the client does not use this card",
-	diagnose.NoGPUs:           "cc_config.xml has <no_gpus>",
-	diagnose.Ignored:          "cc_config.xml has the card ignored",
-	diagnose.Lesser:           "the client uses only its best kind of card",
-	diagnose.AwaitsRestart:    "it is used from the client's next start",
-	diagnose.Stopped:          "the client is not running",
-	diagnose.Paused:           "GPU computing is suspended",
-	diagnose.Excluded:         "cc_config.xml excludes it from this card",
-	diagnose.Forbidden:        "your preferences for the project rule out this kind of GPU",
-	diagnose.ProjectSuspended: "the project is suspended",
-	diagnose.NoApps:           "the project has no app for this kind of GPU",
-	diagnose.TasksSuspended:   "its tasks are suspended, which also stops the client asking for more",
-	diagnose.Downloading:      "its tasks are still downloading",
-	diagnose.Limited:          "as many tasks run as app_config.xml allows",
-	diagnose.Elsewhere:        "its tasks run on other cards",
-	diagnose.NoGain:           "a task makes no progress",
-	diagnose.TooMany:          "gpu_usage puts more tasks on the card than its memory holds",
-}
-
-// why is a clause without a capital or a full stop.
-func (w diagnosed) why(c *diagnose.Card, u diagnose.Use) string {
-	switch u.Reason {
-	case diagnose.Running:
-		return fmt.Sprintf("%s running here, of %d held", words.Count(u.Running, "task"), max(u.Queued, u.Running))
-	case diagnose.Queued:
-		return words.Count(u.Queued, "task") + " held"
-	case diagnose.TooSmall:
-		return fmt.Sprintf("a task needs %s, and the card has %s", words.Size(u.Need), words.Size(c.Memory().Value))
-	case diagnose.Failures:
-		if u.Finished == 0 {
-			return "its tasks fail, on a card that is not known"
-		}
-		return "it failed " + ofLast(u.Failed, u.Finished) + " here"
-	case diagnose.Waiting:
-		if c.State != diagnose.StateIdle {
-			return words.Count(u.Queued, "task") + " held, waiting for a turn"
-		}
-		return words.Count(u.Queued, "task") + " held and not started here, as when CPUs or memory are short"
-	case diagnose.NoTasks:
-		what := "no task"
-		if u.Queued > 0 {
-			what = "no task to spare"
-		}
-		switch {
-		case u.Ask == nil:
-			return what
-		case u.Ask.Seconds > 0:
-			return what + "; the client asks for more"
-		}
-		return what + "; the client is not asking: " + words.Reason(w.d.Plan, *u.Ask)
-	}
-	return idleReasons[u.Reason]
 }
 
 // Plain returns the findings alone.

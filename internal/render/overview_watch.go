@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/fetchagent/fetchagent/fetch/audit"
-	"github.com/fetchagent/fetchagent/finding"
 	"github.com/fetchagent/fetchagent/internal/boinc/eventlog"
 	"github.com/fetchagent/fetchagent/internal/client/api"
 	"github.com/fetchagent/fetchagent/internal/diagnose"
+	"github.com/fetchagent/fetchagent/internal/diagnose/rules"
 	"github.com/fetchagent/fetchagent/internal/diagnose/watch"
 	"github.com/fetchagent/fetchagent/internal/stock"
 	"github.com/fetchagent/fetchagent/internal/sys/activity"
@@ -22,14 +22,16 @@ import (
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
+type diagnosed struct{ *diagnose.Diagnosis }
+
 // WatchOverview describes the stock client.
 func WatchOverview(s watch.Sight) *web.Overview {
-	w, now := diagnosed{s.Evidence, s.Diagnosis}, float64(time.Now().UnixMilli())/1000
+	w, now := diagnosed{s.Diagnosis}, float64(time.Now().UnixMilli())/1000
 	v := &web.Overview{Command: "watch", Time: int64(now), Window: activity.WindowFor(s.History.Stretches, now)}
-	v.Findings = output.List(s.Findings, func(f diagnose.Finding) finding.Finding { return w.finding(f).Finding })
-	for i, f := range s.Findings {
-		if f.Code == diagnose.NotRunning || f.Code == diagnose.NoProjects || f.Code == diagnose.Suspended {
-			v.Notice = new(v.Findings[i].Message)
+	v.Findings = s.Findings
+	for _, f := range s.Findings {
+		if f.Code == rules.NotRunning || f.Code == rules.NoProjects || f.Code == rules.Suspended {
+			v.Notice = new(f.Message)
 		}
 	}
 	v.Devices = output.List(s.Cards, func(c *diagnose.Card) web.DeviceOverview { return w.cardOverview(c, s.Work[c]) })
@@ -37,20 +39,14 @@ func WatchOverview(s watch.Sight) *web.Overview {
 	cpu := web.CPUOverview(host.CPUModel, s.Dir.Preferences.Stock.UsableCPUs(host.CPUs, true), host.Memory)
 	v.Devices = append(v.Devices, w.withWork(cpu, s.Work[nil]))
 
-	logged := map[string]eventlog.Exchange{}
-	for _, x := range eventlog.Parse(s.Log, time.Local).Exchanges() {
-		if x.Answered || x.Failure != "" {
-			logged[x.Project] = x
-		}
-	}
 	var keys []wire.Secret
 	v.Projects = output.List(s.Dir.Projects, func(p *stock.Project) web.ProjectOverview {
 		if x := s.Exchanges[p.URL]; x != nil {
 			keys = append(keys, x.Key)
 		}
 		return web.ProjectOverview{
-			URL: p.URL, Name: stockProjectName(p), Tasks: len(p.Tasks), Notes: web.ProjectNotes(p.Suspended, p.NoNewWork, p.NotBefore-now),
-			Last: w.lastExchange(p, logged[stockProjectName(p)]),
+			URL: p.URL, Name: p.Title(), Tasks: len(p.Tasks), Notes: web.ProjectNotes(p.Suspended, p.NoNewWork, p.NotBefore-now),
+			Last: w.lastExchange(p, s.Story(p).LastRequest()),
 		}
 	})
 	for _, run := range s.Runs {
@@ -64,7 +60,7 @@ func WatchOverview(s watch.Sight) *web.Overview {
 func (w diagnosed) withWork(d web.DeviceOverview, work *diagnose.Work) web.DeviceOverview {
 	d.Queued, d.QueuedSeconds = work.Queued, math.Round(work.QueuedSeconds)
 	d.Running = output.List(work.Running, func(s diagnose.Started) web.RunningTask {
-		t := web.RunningTask{Name: s.Name, Project: stockProjectName(s.Project), Version: s.PlanClass, Fraction: min(max(s.Active.FractionDone, 0), 1)}
+		t := web.RunningTask{Name: s.Name, Project: s.Project.Title(), Version: s.PlanClass, Fraction: min(max(s.Active.FractionDone, 0), 1)}
 		if s.Held != nil {
 			// The state file has only the last checkpoint.
 			held := *s.Held
@@ -74,12 +70,12 @@ func (w diagnosed) withWork(d web.DeviceOverview, work *diagnose.Work) web.Devic
 		}
 		return t
 	})
-	switch stopped := w.e.Local && !w.e.Running; {
+	switch stopped := w.Local && !w.Running; {
 	case len(d.Running) > 0:
 		d.State = web.DeviceWorking
-	case w.e.Live == nil && !stopped:
+	case w.Live == nil && !stopped:
 		d.State = web.DeviceUnknown
-	case w.e.Live != nil && w.e.Live.Status.Tasks != 0:
+	case w.Live != nil && w.Live.Status.Tasks != 0:
 		d.State = web.DevicePaused
 	}
 	return d
@@ -89,7 +85,7 @@ func (w diagnosed) cardOverview(c *diagnose.Card, work *diagnose.Work) web.Devic
 	d := w.withWork(web.CardOverview(c.Device), work)
 	switch {
 	case c.Unused != "":
-		d.State, d.Why = web.DeviceUnused, []string{idleReasons[c.Unused]}
+		d.State, d.Why = web.DeviceUnused, []string{c.Unused.Words()}
 		return d
 	case c.State == diagnose.StateFailing:
 		d.State = web.DeviceFailing
@@ -97,7 +93,7 @@ func (w diagnosed) cardOverview(c *diagnose.Card, work *diagnose.Work) web.Devic
 		d.State = web.DevicePaused
 	}
 	for _, u := range c.Uses {
-		why := stockProjectName(u.Project) + ": " + w.why(c, u)
+		why := u.Project.Title() + ": " + w.Why(c, u)
 		if u.State == c.State && u.State != diagnose.StateWorking && u.Reason != diagnose.Stopped && u.Reason != diagnose.Paused && !slices.Contains(d.Why, why) {
 			d.Why = append(d.Why, why)
 		}
@@ -107,13 +103,13 @@ func (w diagnosed) cardOverview(c *diagnose.Card, work *diagnose.Work) web.Devic
 
 // lastExchange goes by the files, and by the log for a request that failed and so left none.
 func (w diagnosed) lastExchange(p *stock.Project, logged eventlog.Exchange) *api.Summary {
-	x := w.e.Exchanges[p.URL]
+	x := w.Exchanges[p.URL]
 	s := api.Summary{Messages: []string{}, Asked: []api.Ask{}, Came: []api.Batch{}}
 	switch {
 	case logged.Failure != "":
 		s.Time, s.Error = logged.Time.Unix(), &logged.Failure
 	case x != nil && x.Paired:
-		tasks := FetchedTasks(audit.Check(audit.Exchange{Request: x.Request, Reply: x.Reply, Host: w.d.Host()}).Tasks)
+		tasks := FetchedTasks(audit.Check(audit.Exchange{Request: x.Request, Reply: x.Reply, Host: w.Host()}).Tasks)
 		for _, t := range tasks {
 			s.Count(words.Version(wire.VersionID{App: t.App, VersionNum: t.VersionNum, PlanClass: t.PlanClass}), t.place())
 		}

@@ -1,15 +1,13 @@
 package render
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/fetchagent/fetchagent/finding"
-	"github.com/fetchagent/fetchagent/internal/diagnose/rules"
+	"github.com/fetchagent/fetchagent/internal/diagnose"
 	"github.com/fetchagent/fetchagent/internal/diagnose/watch"
 	"github.com/fetchagent/fetchagent/internal/stock/history"
 	"github.com/fetchagent/fetchagent/internal/text/output"
@@ -61,21 +59,15 @@ func NewWatch(verbose bool) *Watch {
 
 // news leaves out of an exchange's findings what the one before it had too.
 func (v *Watch) news(e watch.Event) []finding.Finding {
-	findings, before := rules.AuditFindings(e.Audit.Findings), v.last[e.Project]
+	findings, before := slices.Clone(e.Findings), v.last[e.Project]
 	v.last[e.Project] = output.List(findings, func(f finding.Finding) finding.Code { return f.Code })
 	return slices.DeleteFunc(findings, func(f finding.Finding) bool {
 		return !v.verbose && (f.Severity == finding.Info || slices.Contains(before, f.Code))
 	})
 }
 
-func (v *Watch) keep(f DoctorFinding, e watch.Event) {
-	// Copies, so that the client's state is not kept in memory with them.
-	for _, s := range []**string{&f.Project, &f.App, &f.Device} {
-		if *s != nil {
-			*s = new(strings.Clone(**s))
-		}
-	}
-	v.Findings = append(slices.Delete(v.Findings, 0, max(len(v.Findings)+1-maxWatched, 0)), WatchedFinding{f, e.Time.Unix(), nil, e.Key})
+func (v *Watch) keep(f finding.Finding, e watch.Event) {
+	v.Findings = append(slices.Delete(v.Findings, 0, max(len(v.Findings)+1-maxWatched, 0)), WatchedFinding{newDoctorFinding(f), e.Time.Unix(), nil, e.Key})
 }
 
 // Add records an event and writes it for people. It returns the findings that it told of.
@@ -91,12 +83,12 @@ func (v *Watch) Add(w io.Writer, e watch.Event) (told []finding.Finding) {
 		say("Trouble: %v", e.Err)
 	case watch.Exchanged:
 		v.Exchanges++
-		say("%s answered a request with %s.", e.Project, words.Count(len(e.Audit.Tasks), "task"))
+		say("%s answered a request with %s.", e.Project, words.Count(e.Tasks, "task"))
 		told = v.news(e)
 		writeFindings(w, "  ", told)
 		for _, f := range told {
 			f.Message = e.Project + ": " + f.Message
-			v.keep(DoctorFinding{Finding: f}, e)
+			v.keep(f, e)
 		}
 	case watch.TaskFailed:
 		v.Failures++
@@ -104,12 +96,14 @@ func (v *Watch) Add(w io.Writer, e watch.Event) (told []finding.Finding) {
 		if e.Card != nil {
 			where = " on the " + words.Card(e.Card.Device)
 		}
-		say("%s: task %s of %s failed%s%s.", e.Project, e.Run.Task, e.Run.App, where, strings.Replace(exitWords(e.Run.ExitStatus), ", the last", "", 1))
+		if e.Run.ExitStatus != 0 {
+			where += " with " + diagnose.ExitWords(e.Run.ExitStatus)
+		}
+		say("%s: task %s of %s failed%s.", e.Project, e.Run.Task, e.Run.App, where)
 	case watch.Raised:
-		f := diagnosed{e.Evidence, e.Diagnosis}.finding(e.Finding)
-		v.keep(f, e)
+		v.keep(e.Findings[0], e)
 		say("Found:")
-		told = []finding.Finding{f.Finding}
+		told = e.Findings
 		writeFindings(w, "  ", told)
 	case watch.Cleared:
 		for i, f := range v.Findings {
@@ -117,7 +111,7 @@ func (v *Watch) Add(w io.Writer, e watch.Event) (told []finding.Finding) {
 				v.Findings[i].Cleared = new(e.Time.Unix())
 			}
 		}
-		say("No longer found: %s %s %s", e.Key.Code, cmp.Or(e.Key.Task, e.Key.App, e.Key.Path), e.Key.Card)
+		say("No longer found: %s", e.Key)
 	case watch.Fixed:
 		c := NewChange(e.Changes)
 		c.Made(e.Backup, e.Outcome)

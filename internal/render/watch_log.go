@@ -1,8 +1,6 @@
 package render
 
 import (
-	"cmp"
-	"fmt"
 	"io"
 	"log/slog"
 	"strings"
@@ -26,14 +24,14 @@ func (v *Watch) Log(log *slog.Logger, e watch.Event) {
 	case watch.Troubled:
 		log.Warn("trouble", "error", e.Err)
 	case watch.Exchanged:
-		log.Info("request", "received", len(e.Audit.Tasks))
+		log.Info("request", "received", e.Tasks)
 	case watch.TaskFailed:
 		if e.Card != nil {
 			log = log.With("on", words.Card(e.Card.Device))
 		}
 		log.Warn("failed", "task", e.Run.Task, "app", e.Run.App, "status", e.Run.ExitStatus)
 	case watch.Cleared:
-		log.Info(strings.TrimSpace(fmt.Sprint("no longer found: ", e.Key.Code, " ", cmp.Or(e.Key.Task, e.Key.App, e.Key.Path), " ", e.Key.Card)), "code", e.Key.Code)
+		log.Info("no longer found: "+e.Key.String(), "code", e.Key.Code)
 	case watch.Fixed:
 		var change strings.Builder
 		v.Changes[len(v.Changes)-1].WriteText(&change)

@@ -1,6 +1,7 @@
 package stock
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -34,6 +35,9 @@ func (s *State) Project(url string) *Project {
 	}
 	return nil
 }
+
+// Title is the project's name or, until it has one, its URL.
+func (p *Project) Title() string { return cmp.Or(p.Name, p.URL) }
 
 // TimeStats holds the fractions of the time that the host computes.
 type TimeStats struct {

@@ -2,6 +2,7 @@ package eventlog
 
 import (
 	"cmp"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -126,5 +127,14 @@ func (g *GPU) add(s *probe.Sighting) {
 	g.Capability = cmp.Or(g.Capability, hundreds(s.ComputeCapability))
 	if s.OpenCL != nil {
 		g.OpenCL = cmp.Or(g.OpenCL, hundreds(probe.ParseVersion(s.OpenCL.DeviceVersion)))
+	}
+}
+
+// Device returns what names the card.
+func (g GPU) Device() *probe.Device {
+	const logged = probe.Source("event-log")
+	return &probe.Device{
+		ID: fmt.Sprint(g.Vendor, "-", g.Number), Vendor: g.Vendor,
+		Name: probe.Fact[string]{Value: g.Name, Source: logged}, StockNumber: probe.Fact[int]{Value: g.Number, Source: logged},
 	}
 }

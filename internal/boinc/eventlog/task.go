@@ -103,3 +103,6 @@ func troubleIn(text string) (task string, trouble Trouble) {
 	}
 	return "", ""
 }
+
+// Failed reports whether the task ended badly. One that is only late has not.
+func (t Task) Failed() bool { return t.Trouble != "" && t.Trouble != Overdue }

@@ -64,7 +64,7 @@ func Collect(e *diagnose.Evidence) (files Files, leftOut []error, err error) {
 	}
 	r.learnSurroundings(e)
 
-	files = Files{diagnose.LogFile: r.log(e.Log)}
+	files = Files{diagnose.LogFile: r.log(e.Log.Lines)}
 	for _, s := range sources {
 		if s.content != nil {
 			text, encode := decode(s.content)
@@ -149,9 +149,10 @@ var (
 	keptDebugLine = regexp.MustCompile(`^\[(sched_op|coproc|work_fetch|cpu_sched)\]`)
 )
 
-func (r *redactor) log(text string) []byte {
+func (r *redactor) log(lines []eventlog.Line) []byte {
+	const kept = 2000 // as many as the client keeps for its Manager
 	var out bytes.Buffer
-	for _, line := range eventlog.Parse(text, time.Local).Lines {
+	for _, line := range lines[max(len(lines)-kept, 0):] {
 		if debugLine.MatchString(line.Text) && !keptDebugLine.MatchString(line.Text) || line.Project == "" && !clientLine.MatchString(line.Text) {
 			continue
 		}

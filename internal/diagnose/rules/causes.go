@@ -1,12 +1,16 @@
 package rules
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
 	"github.com/fetchagent/fetchagent/fetch/audit"
+	"github.com/fetchagent/fetchagent/fetch/selection"
+	"github.com/fetchagent/fetchagent/finding"
 	"github.com/fetchagent/fetchagent/internal/text/output"
 	"github.com/fetchagent/fetchagent/internal/text/words"
+	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
 // causeWording gives each reason its name, the wording of its number, and its
@@ -39,29 +43,47 @@ var causeWording = map[audit.Reason]struct{ name, evidence, cure string }{
 	audit.BadRequest: {"the server could not read the request", "", "Check for a proxy or virus scanner that alters uploads, and check app_info.xml if there is one."},
 	audit.OldServer: {"a server that reads only work_req_seconds, which was 0", "its version is N",
 		"Allow CPU work for this project, or fetch with `fetchagent run`, which always sets the field."},
-	audit.UnlikeCards: {"tasks for the better card start on the lesser one", "", "Run `fetchagent doctor --fix` to keep the app off the lesser card."},
 }
 
-// causes words a finding's causes, in their order.
-func (f audited) causes() string {
-	worded := output.List(f.Causes, f.cause)
-	if top := f.Causes[0]; top.Likelihood >= audit.Certain {
-		return "Cause: " + strings.Join(worded, "; ") + "."
+// caused is a finding with the cure of its likeliest cause. The resource is "" unless it concerns only one.
+func caused(message string, top audit.Cause, r wire.Resource, ours bool) finding.Finding {
+	f := finding.Finding{Subject: ofResource(r), Cause: string(top.Reason), Message: message, Fix: causeWording[top.Reason].cure}
+	// What others took first can be had by asking before them.
+	if top.Reason == audit.SharedCap || top.Reason == audit.Taken {
+		f.Fix = either(ours, "Nothing to do: the next requests favour the resource that went short.",
+			fmt.Sprintf("Shrink the work buffer, so that those served first ask for less, or allow only %s in your project preferences for one request. `fetchagent run` steers its requests by itself.", words.Resource(r)))
 	}
-	if len(worded) == 1 {
-		return "Likely cause: " + worded[0] + "."
-	}
-	for i := range worded {
-		worded[i] = fmt.Sprintf("(%d) %s", i+1, worded[i])
-	}
-	return "Causes, the likeliest first: " + strings.Join(worded, "; ") + "."
+	return f
 }
 
-func (f audited) cause(c audit.Cause) string {
-	w := causeWording[c.Reason]
-	text := strings.ReplaceAll(w.name, "RESOURCE", f.resourceOf(c))
-	if c.Resource != "" && f.Resource == "" && text == w.name {
-		text = "for " + words.Resource(c.Resource) + ", " + text
+// explained also ends the message with the causes, in their order.
+func explained(message string, causes []audit.Cause, r wire.Resource, ours bool) finding.Finding {
+	lead, worded := " Cause: ", output.List(causes, func(c audit.Cause) string { return causeWords(c, r) })
+	switch {
+	case causes[0].Likelihood >= audit.Certain:
+	case len(worded) == 1:
+		lead = " Likely cause: "
+	default:
+		lead = " Causes, the likeliest first: "
+		for i := range worded {
+			worded[i] = fmt.Sprintf("(%d) %s", i+1, worded[i])
+		}
+	}
+	return caused(message+lead+strings.Join(worded, "; ")+".", causes[0], r, ours)
+}
+
+func failedTests(tests []selection.Failure) string {
+	return strings.Join(output.List(tests, selection.Failure.Text), "; ")
+}
+
+func causeWords(c audit.Cause, r wire.Resource) string {
+	w, devices := causeWording[c.Reason], "these devices"
+	if named := cmp.Or(c.Resource, r); named != "" {
+		devices = words.Resource(named)
+	}
+	text := strings.ReplaceAll(w.name, "RESOURCE", devices)
+	if c.Resource != "" && r == "" && text == w.name {
+		text = "for " + devices + ", " + text
 	}
 	switch {
 	case c.Likelihood == audit.Stated:
@@ -84,15 +106,4 @@ func evidenceNumber(c audit.Cause) string {
 		return fmt.Sprintf("%.2f", c.Number/100)
 	}
 	return words.Count(int(c.Number), "task")
-}
-
-// cure is that of the likeliest cause.
-func (f audited) cure() string {
-	top := f.Causes[0]
-	// What others took first can be had by asking before them.
-	if top.Reason == audit.SharedCap || top.Reason == audit.Taken {
-		return f.either("Nothing to do: the next requests favour the resource that went short.",
-			fmt.Sprintf("Shrink the work buffer, so that those served first ask for less, or allow only %s in your project preferences for one request. `fetchagent run` steers its requests by itself.", words.Resource(f.Resource)))
-	}
-	return causeWording[top.Reason].cure
 }

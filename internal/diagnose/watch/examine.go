@@ -3,14 +3,15 @@ package watch
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/fetchagent/fetchagent/fetch/audit"
 	"github.com/fetchagent/fetchagent/finding"
 	"github.com/fetchagent/fetchagent/internal/diagnose"
+	"github.com/fetchagent/fetchagent/internal/diagnose/rules"
 	"github.com/fetchagent/fetchagent/internal/stock"
 	"github.com/fetchagent/fetchagent/internal/stock/history"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
@@ -18,26 +19,20 @@ import (
 
 // FindingKey tells a finding from the others, across examinations.
 type FindingKey struct {
-	Code                     finding.Code
-	Project, App, Card, Task string
-	Path                     string
-	Line                     int
+	Code finding.Code
+	finding.Subject
+}
+
+func (k FindingKey) String() string {
+	return strings.TrimSpace(fmt.Sprint(k.Code, " ", cmp.Or(k.Task, k.App, k.File), " ", k.Device))
 }
 
 // keyOf copies its strings, as does all that is kept here: each is a slice of
 // the state file, and would hold the whole of it in memory.
-func keyOf(f diagnose.Finding) FindingKey {
-	key := FindingKey{Code: f.Code, App: strings.Clone(f.App), Task: strings.Clone(f.Task), Path: f.Path}
-	if f.Project != nil {
-		key.Project = strings.Clone(f.Project.URL)
-	}
-	if f.Card != nil {
-		key.Card = f.Card.ID
-	}
-	if f.Config != nil {
-		key.Line = f.Config.Line
-	}
-	return key
+func keyOf(f finding.Finding) FindingKey {
+	s := f.Subject
+	s.Project, s.App, s.Task = strings.Clone(s.Project), strings.Clone(s.App), strings.Clone(s.Task)
+	return FindingKey{f.Code, s}
 }
 
 type tracked struct {
@@ -52,19 +47,19 @@ func (w *Watcher) examine(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	d := diagnose.Diagnose(e)
-	w.follow(e, d)
-	w.account(e, d)
+	d := rules.Diagnose(e)
+	w.follow(d)
+	w.account(d)
 	// Even with nothing new, a task can get stuck. With a long queue that is looked for less often.
 	cost := time.Since(began)
 	if !w.examined {
 		cost = min(cost, w.Interval/25) // the first includes the probe
 	}
 	w.earliestExamine, w.nextExamine = time.Now().Add(max(20*cost, w.Interval/5)), time.Now().Add(max(4000*cost, 60*w.Interval))
-	w.record(e, d)
+	w.record(d)
 	e.History = w.history // a cure diagnoses again
-	w.report(e, d)
-	w.cure(ctx, e, d)
+	w.report(d)
+	w.cure(ctx, d)
 	if w.unsaved || len(w.running) > 0 {
 		err = w.history.Save(w.HistoryPath)
 		w.unsaved = err != nil
@@ -75,25 +70,25 @@ func (w *Watcher) examine(ctx context.Context) error {
 }
 
 // follow keeps what sampling and auditing need, and none of the queue.
-func (w *Watcher) follow(e *diagnose.Evidence, d *diagnose.Diagnosis) {
-	w.hostCPID, w.host = strings.Clone(e.Dir.Host.CPID), d.Host()
-	w.Target.Local = e.Local // once seen running, it is no copy
+func (w *Watcher) follow(d *diagnose.Diagnosis) {
+	w.hostCPID, w.host = strings.Clone(d.Dir.Host.CPID), d.Host()
+	w.Target.Local = d.Local // once seen running, it is no copy
 	var projects []*project
-	for _, p := range e.Dir.Projects {
-		kept := &project{url: strings.Clone(p.URL), files: p.Files, served: map[wire.Resource]bool{}}
+	for _, p := range d.Dir.Projects {
+		kept := &project{url: strings.Clone(p.URL), files: p.Files, served: map[wire.Resource]bool{}, told: map[finding.Code]bool{}}
 		if i := slices.IndexFunc(w.projects, func(old *project) bool { return old.url == p.URL }); i >= 0 {
 			kept = w.projects[i]
 		} else {
 			soon(&w.nextExchanges, 0)
 		}
-		kept.name, projects = strings.Clone(cmp.Or(p.Name, p.URL)), append(projects, kept)
-		w.learn(kept.url, e.Exchanges[p.URL])
+		kept.name, projects = strings.Clone(p.Title()), append(projects, kept)
+		w.learn(kept.url, d.Exchanges[p.URL])
 	}
 	w.projects = projects
 }
 
 // record moves the tasks that have ended on a GPU into the history.
-func (w *Watcher) record(e *diagnose.Evidence, d *diagnose.Diagnosis) {
+func (w *Watcher) record(d *diagnose.Diagnosis) {
 	known, ended := map[[2]string]history.Run{}, map[[2]string]bool{}
 	for _, run := range w.history.Runs {
 		known[[2]string{run.Project, run.Task}] = run
@@ -106,13 +101,13 @@ func (w *Watcher) record(e *diagnose.Evidence, d *diagnose.Diagnosis) {
 			continue
 		}
 		run.Project, run.Task, run.App = strings.Clone(run.Project), strings.Clone(run.Task), strings.Clone(run.App)
-		run.Ended = cmp.Or(run.Ended, float64(e.Now.Unix()))
+		run.Ended = cmp.Or(run.Ended, float64(d.Now.Unix()))
 		runs, w.unsaved = append(runs, run), w.unsaved || known[key] != run
 	}
 	w.history.Runs = runs[max(len(runs)-history.MaxRuns, 0):]
 	for _, run := range w.history.Runs {
-		if p := e.Dir.Project(run.Project); run.Failed && !known[[2]string{run.Project, run.Task}].Failed && p != nil && w.examined {
-			event := Event{Kind: TaskFailed, Project: cmp.Or(p.Name, p.URL), Run: run}
+		if p := d.Dir.Project(run.Project); run.Failed && !known[[2]string{run.Project, run.Task}].Failed && p != nil && w.examined {
+			event := Event{Kind: TaskFailed, Project: p.Title(), Run: run}
 			if i := slices.IndexFunc(d.Cards, func(c *diagnose.Card) bool { return c.Key == run.Card && c.Key != "" }); i >= 0 {
 				event.Card = d.Cards[i]
 			}
@@ -121,32 +116,32 @@ func (w *Watcher) record(e *diagnose.Evidence, d *diagnose.Diagnosis) {
 	}
 	w.history.Placements = slices.DeleteFunc(w.history.Placements, func(p history.Placement) bool {
 		const grace = 3600 // as long as the client remembers a task that it has reported
-		project := e.Dir.Project(p.Project)
+		project := d.Dir.Project(p.Project)
 		held := project != nil && slices.ContainsFunc(project.Tasks, func(t stock.Task) bool { return t.Name == p.Task && !t.Computed() })
-		return ended[[2]string{p.Project, p.Task}] || !held && p.Seen < float64(e.Now.Unix()-grace)
+		return ended[[2]string{p.Project, p.Task}] || !held && p.Seen < float64(d.Now.Unix()-grace)
 	})
 }
 
 // report tells of findings that are new, and of those that have gone.
-func (w *Watcher) report(e *diagnose.Evidence, d *diagnose.Diagnosis) {
+func (w *Watcher) report(d *diagnose.Diagnosis) {
 	present := map[FindingKey]bool{}
 	for _, f := range d.Findings {
-		if f.Severity == finding.Info || f.Audit != nil && f.Project != nil && f.Code != audit.RequestFailed {
-			continue // an exchange's findings were told with it
+		if f.Severity == finding.Info || slices.ContainsFunc(w.projects, func(p *project) bool { return p.tells(f) }) {
+			continue
 		}
 		key := keyOf(f)
 		if present[key] = true; w.findings[key] == nil {
-			w.findings[key] = &tracked{since: e.Now}
+			w.findings[key] = &tracked{since: d.Now}
 		}
 		t := w.findings[key]
 		// A card rests for a moment between two tasks, and a client between two runs.
 		patience := 12 * w.Interval
-		brief := slices.Contains([]finding.Code{diagnose.Idle, diagnose.Suspended, diagnose.NotRunning, diagnose.Unread}, f.Code)
-		if brief && e.Local && !t.told && w.examined && e.Now.Sub(t.since) < patience {
-			soon(&w.nextExamine, patience-e.Now.Sub(t.since))
+		brief := slices.Contains([]finding.Code{rules.Idle, rules.Suspended, rules.NotRunning, rules.Unread}, f.Code)
+		if brief && d.Local && !t.told && w.examined && d.Now.Sub(t.since) < patience {
+			soon(&w.nextExamine, patience-d.Now.Sub(t.since))
 		} else if !t.told {
 			t.told = true
-			w.tell(Event{Kind: Raised, Key: key, Finding: f, Evidence: e, Diagnosis: d})
+			w.tell(Event{Kind: Raised, Key: key, Findings: []finding.Finding{f}})
 		}
 	}
 	for key, t := range w.findings {
@@ -160,14 +155,14 @@ func (w *Watcher) report(e *diagnose.Evidence, d *diagnose.Diagnosis) {
 
 // cure treats the faults that make tasks fail, each once: if the volunteer
 // undoes a change, it stays undone.
-func (w *Watcher) cure(ctx context.Context, e *diagnose.Evidence, d *diagnose.Diagnosis) {
-	wanted := func(f diagnose.Finding) bool {
-		return slices.Contains([]finding.Code{diagnose.Unfit, diagnose.Overcommitted, diagnose.FailsOnCard}, f.Code) && f.Remedy.Exists() && !w.cured[keyOf(f)]
+func (w *Watcher) cure(ctx context.Context, d *diagnose.Diagnosis) {
+	wanted := func(f finding.Finding) bool {
+		return slices.Contains([]finding.Code{rules.TaskUnfit, rules.Overcommitted, rules.FailsOnCard}, f.Code) && f.Cure != nil && !w.cured[keyOf(f)]
 	}
 	if w.Journal == "" || !slices.ContainsFunc(d.Findings, wanted) {
 		return
 	}
-	files, err := diagnose.Prescribe(e, wanted)
+	files, err := rules.Prescribe(d.Evidence, wanted)
 	for _, f := range d.Findings {
 		if key := keyOf(f); wanted(f) {
 			w.cured[key] = true
@@ -178,7 +173,7 @@ func (w *Watcher) cure(ctx context.Context, e *diagnose.Evidence, d *diagnose.Di
 		event.Backup, err = w.Journal.Apply(files, time.Now())
 	}
 	if w.troubled(err); err == nil && len(files) > 0 {
-		event.Outcome = diagnose.Confirm(ctx, w.Target, e.Dir, files)
+		event.Outcome = diagnose.Confirm(ctx, w.Target, d.Dir, files)
 		w.tell(event)
 		w.examineSoon()
 	}

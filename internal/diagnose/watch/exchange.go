@@ -6,7 +6,9 @@ import (
 	"time"
 
 	"github.com/fetchagent/fetchagent/fetch/audit"
+	"github.com/fetchagent/fetchagent/finding"
 	"github.com/fetchagent/fetchagent/internal/diagnose"
+	"github.com/fetchagent/fetchagent/internal/diagnose/rules"
 	"github.com/fetchagent/fetchagent/internal/stock"
 	"github.com/fetchagent/fetchagent/internal/stock/history"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
@@ -24,7 +26,13 @@ type project struct {
 	// candidate is the digest of a pair that has been seen once.
 	candidate string
 	served    map[wire.Resource]bool
-	failedAt  time.Time // of the last failed request that was counted
+	told      map[finding.Code]bool // with any of its exchanges
+	failedAt  time.Time             // of the last failed request that was counted
+}
+
+// tells reports whether an examination's finding is one that is told with an exchange of the project.
+func (p *project) tells(f finding.Finding) bool {
+	return f.Subject.File == p.files.Reply || f.Subject.Project == p.url && f.Lines != nil && p.told[f.Code]
 }
 
 func (w *Watcher) readExchanges() {
@@ -66,12 +74,10 @@ func (w *Watcher) audit(p *project, x *diagnose.Exchange) {
 	}
 	result := audit.Check(audit.Exchange{Request: x.Request, Reply: x.Reply, Host: w.host, Now: x.Answered, History: audit.History{Served: p.served}})
 	// An audit does not know the exclusions. The examination that follows does.
-	result.Findings = slices.DeleteFunc(result.Findings, func(f audit.Finding) bool {
-		return f.Card != nil && (f.Code == audit.TaskUnfit || f.Code == audit.MemoryTight || f.Code == audit.Overstated)
-	})
+	findings := slices.DeleteFunc(rules.OfExchange(result), func(f finding.Finding) bool { return f.Subject.Device != "" })
 	record := history.Exchange{Project: p.url, Digest: x.Digest, Time: float64(x.Answered.Unix()), Tasks: len(result.Tasks)}
-	for _, f := range result.Findings {
-		record.Findings = append(record.Findings, f.Code)
+	for _, f := range findings {
+		record.Findings, p.told[f.Code] = append(record.Findings, f.Code), true
 	}
 	for _, t := range result.Tasks {
 		p.served[t.Resource()] = true
@@ -80,6 +86,6 @@ func (w *Watcher) audit(p *project, x *diagnose.Exchange) {
 	if x.Answered.After(w.began) {
 		w.meter.Answered(p.url, x.Request.WantsWork(), len(result.Tasks))
 	}
-	w.tell(Event{Kind: Exchanged, Project: p.name, Audit: result})
+	w.tell(Event{Kind: Exchanged, Project: p.name, Tasks: len(result.Tasks), Findings: findings})
 	w.examineSoon()
 }

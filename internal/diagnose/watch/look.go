@@ -9,12 +9,12 @@ import (
 
 	"github.com/fetchagent/fetchagent/internal/boinc/eventlog"
 	"github.com/fetchagent/fetchagent/internal/diagnose"
+	"github.com/fetchagent/fetchagent/internal/diagnose/rules"
 	"github.com/fetchagent/fetchagent/internal/sys/activity"
 )
 
 // Sight is the client at one moment. It holds the whole queue, so it is not to be kept.
 type Sight struct {
-	*diagnose.Evidence
 	*diagnose.Diagnosis
 	Work   map[*diagnose.Card]*diagnose.Work
 	Totals activity.Totals
@@ -37,17 +37,17 @@ func (w *Watcher) look(ctx context.Context, see func(Sight)) error {
 	if err != nil {
 		return err
 	}
-	d := diagnose.Diagnose(e)
-	work := w.account(e, d)
+	d := rules.Diagnose(e)
+	work := w.account(d)
 	e.History = w.history
-	see(Sight{e, d, work, w.meter.Read(time.Now())})
+	see(Sight{d, work, w.meter.Read(time.Now())})
 	return nil
 }
 
 // account counts what has happened since the client was last examined.
-func (w *Watcher) account(e *diagnose.Evidence, d *diagnose.Diagnosis) map[*diagnose.Card]*diagnose.Work {
-	work, loads := d.Work(e), activity.Loads{}
-	if stopped := e.Local && !e.Running; stopped || e.Live != nil {
+func (w *Watcher) account(d *diagnose.Diagnosis) map[*diagnose.Card]*diagnose.Work {
+	work, loads := d.Work(), activity.Loads{}
+	if d.Stopped() || d.Live != nil {
 		loads[activity.CPU] = 0
 		for _, s := range work[nil].Running {
 			cpus := 1.0
@@ -64,7 +64,7 @@ func (w *Watcher) account(e *diagnose.Evidence, d *diagnose.Diagnosis) map[*diag
 	w.meter.Occupy(now, loads)
 	w.stretch(now, loads)
 	w.countEnds(d)
-	w.countUnanswered(e.Log)
+	w.countUnanswered(d.Log.Exchanges)
 	return work
 }
 
@@ -96,8 +96,8 @@ func (w *Watcher) stretch(now time.Time, loads activity.Loads) {
 
 // countUnanswered goes by the log, since a failed request leaves no reply to read.
 // The client's own count of them also rises when a task fails.
-func (w *Watcher) countUnanswered(log string) {
-	for _, x := range eventlog.Parse(log, time.Local).Exchanges() {
+func (w *Watcher) countUnanswered(logged []eventlog.Exchange) {
+	for _, x := range logged {
 		for _, p := range w.projects {
 			if x.Failure != "" && x.Project == p.name && x.Time.After(w.began) && x.Time.After(p.failedAt) {
 				p.failedAt = x.Time

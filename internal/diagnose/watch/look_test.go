@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/fetchagent/fetchagent/internal/boinc/eventlog"
 	"github.com/fetchagent/fetchagent/internal/diagnose"
 	"github.com/fetchagent/fetchagent/internal/sys/activity"
 )
@@ -59,7 +60,7 @@ func TestFailedRequestsAreCountedOnce(t *testing.T) {
 		for _, text := range []string{"Sending scheduler request: To fetch work.", "Scheduler request failed: Couldn't connect to server"} {
 			log += diagnose.LogLine(w.began.Add(after), "Tiny", text) + "\n"
 		}
-		w.countUnanswered(log)
+		w.countUnanswered(eventlog.Parse(log, time.Local).Exchanges())
 	}
 	if got := w.meter.Read(time.Now()).Projects[tiny]; got != (activity.Counts{Lost: 2}) {
 		t.Errorf("%+v", got)

@@ -17,7 +17,7 @@ import (
 	"github.com/fsnotify/fsnotify"
 
 	"github.com/fetchagent/fetchagent/appconfig"
-	"github.com/fetchagent/fetchagent/fetch/audit"
+	"github.com/fetchagent/fetchagent/finding"
 	"github.com/fetchagent/fetchagent/internal/boinc/guirpc"
 	"github.com/fetchagent/fetchagent/internal/diagnose"
 	"github.com/fetchagent/fetchagent/internal/stock"
@@ -51,9 +51,9 @@ type EventKind int
 const (
 	Connected EventKind = iota + 1
 	Disconnected
-	Exchanged  // Project, Audit
+	Exchanged  // Project, Tasks, Findings
 	TaskFailed // Project, Run, Card
-	Raised     // Finding, Evidence, Diagnosis
+	Raised     // Key, and one of Findings
 	Cleared    // Key
 	Fixed      // Changes, Backup, Outcome
 	Troubled   // Err: something could not be read or written
@@ -61,20 +61,18 @@ const (
 
 // Event is something worth telling.
 type Event struct {
-	Kind      EventKind
-	Time      time.Time
-	Project   string // its name
-	Audit     audit.Result
-	Run       history.Run
-	Card      *diagnose.Card
-	Key       FindingKey
-	Finding   diagnose.Finding
-	Evidence  *diagnose.Evidence
-	Diagnosis *diagnose.Diagnosis
-	Changes   []change.File
-	Backup    change.Result
-	Outcome   diagnose.Outcome
-	Err       error
+	Kind     EventKind
+	Time     time.Time
+	Project  string // its name
+	Tasks    int    // how many came
+	Run      history.Run
+	Card     *diagnose.Card
+	Key      FindingKey
+	Findings []finding.Finding
+	Changes  []change.File
+	Backup   change.Result
+	Outcome  diagnose.Outcome
+	Err      error
 }
 
 // Watcher follows one client.

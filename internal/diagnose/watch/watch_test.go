@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/fetchagent/fetchagent/internal/diagnose"
+	"github.com/fetchagent/fetchagent/internal/diagnose/rules"
 	"github.com/fetchagent/fetchagent/internal/stock/change"
 	"github.com/fetchagent/fetchagent/internal/stock/history"
 	"github.com/fetchagent/fetchagent/internal/testkit/sharedtest"
@@ -168,7 +169,9 @@ func TestAnAppThatFailsOnOneCardIsFoundAcrossARestart(t *testing.T) {
 		r.runPair()
 		r.runPair()
 		r.await("the finding", func() bool {
-			return slices.ContainsFunc(r.told(Raised), func(e Event) bool { return e.Key.Code == diagnose.FailsOnCard && e.Finding.Card.Number() == 1 })
+			return slices.ContainsFunc(r.told(Raised), func(e Event) bool {
+				return e.Key.Code == rules.FailsOnCard && e.Key.Device == "0000:02:00.0"
+			})
 		})
 		r.stop()
 		if excluded := strings.Contains(sharedtest.Read(t, r.dir, "cc_config.xml"), "<device_num>1<"); excluded != fix || len(r.told(TaskFailed)) != 3 {
@@ -193,7 +196,7 @@ func TestExchangesArePaired(t *testing.T) {
 		}
 		r.awaitEvents(Exchanged, i+1)
 		r.with(func() {
-			if told := r.told(Exchanged); len(told) != i+1 || len(told[i].Audit.Tasks) != tasks[n] {
+			if told := r.told(Exchanged); len(told) != i+1 || told[i].Tasks != tasks[n] {
 				t.Errorf("after exchange %s: %+v", n, told)
 			}
 		})
@@ -203,7 +206,7 @@ func TestExchangesArePaired(t *testing.T) {
 	r.events = nil
 	r.start(Options{})
 	r.await("the finding", func() bool {
-		return slices.ContainsFunc(r.told(Raised), func(e Event) bool { return e.Key.Code == diagnose.Unfit })
+		return slices.ContainsFunc(r.told(Raised), func(e Event) bool { return e.Key.Code == rules.TaskUnfit })
 	})
 	time.Sleep(3 * settle)
 	if r.stop(); len(r.told(Exchanged)) != 0 {

@@ -1,4 +1,4 @@
-package audit
+package rules
 
 import (
 	"errors"
@@ -8,14 +8,16 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/fetchagent/fetchagent/fetch/audit"
 	"github.com/fetchagent/fetchagent/fetch/selection"
 	"github.com/fetchagent/fetchagent/finding"
 	"github.com/fetchagent/fetchagent/internal/testkit/sharedtest"
+	"github.com/fetchagent/fetchagent/internal/text/output"
 	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
-func pair(tb testing.TB, request, reply string) (x Exchange) {
+func pair(tb testing.TB, request, reply string) (x audit.Exchange) {
 	tb.Helper()
 	var err error
 	if x.Request, err = wire.ParseRequest(sharedtest.Read(tb, request)); err != nil && !errors.Is(err, wire.ErrCutOff) {
@@ -28,7 +30,7 @@ func pair(tb testing.TB, request, reply string) (x Exchange) {
 }
 
 // recorded loads a case with its project.
-func recorded(tb testing.TB, dir string) Exchange {
+func recorded(tb testing.TB, dir string) audit.Exchange {
 	tb.Helper()
 	x := pair(tb, filepath.Join(dir, "request.xml"), filepath.Join(dir, "reply.xml"))
 	var err error
@@ -38,7 +40,7 @@ func recorded(tb testing.TB, dir string) Exchange {
 	return x
 }
 
-func sample(tb testing.TB, name string) Exchange {
+func sample(tb testing.TB, name string) audit.Exchange {
 	tb.Helper()
 	return recorded(tb, sharedtest.Sample(tb, "recordings/scheduler/named/"+name))
 }
@@ -50,30 +52,6 @@ func builtin(tb testing.TB, name string) *probe.Host {
 		tb.Fatal(err)
 	}
 	return &h
-}
-
-// alarms lists the warnings and errors as "code/first cause".
-func alarms(findings []Finding) string {
-	var all []string
-	for _, f := range findings {
-		name := string(f.Code)
-		if len(f.Causes) > 0 {
-			name += "/" + string(f.Causes[0].Reason)
-		}
-		if f.Severity != finding.Info {
-			all = append(all, name)
-		}
-	}
-	return strings.Join(slices.Compact(all), " ")
-}
-
-func only(tb testing.TB, findings []Finding, code finding.Code) Finding {
-	tb.Helper()
-	matches := slices.DeleteFunc(slices.Clone(findings), func(f Finding) bool { return f.Code != code })
-	if len(matches) != 1 {
-		tb.Fatalf("want one %s in %+v", code, findings)
-	}
-	return matches[0]
 }
 
 // faulty gives each named case's alarms with its project and, where they
@@ -120,11 +98,11 @@ func TestNamedCases(t *testing.T) {
 			want = []string{""}
 		}
 		x := recorded(t, dir)
-		if got := alarms(Check(x).Findings); got != want[0] {
+		if got := alarms(audited(t, x)); got != want[0] {
 			t.Errorf("with the project: %q, want %q", got, want[0])
 		}
 		x.Project = nil
-		if got := alarms(Check(x).Findings); got != want[len(want)-1] {
+		if got := alarms(audited(t, x)); got != want[len(want)-1] {
 			t.Errorf("without the project: %q, want %q", got, want[len(want)-1])
 		}
 	})
@@ -136,17 +114,15 @@ func TestRandomCases(t *testing.T) {
 	var score scorecard
 	for _, dir := range dirs {
 		x := recorded(t, dir)
-		informed := Check(x)
-		if slices.ContainsFunc(informed.Findings, func(f Finding) bool { return f.Code == ModelDiffers }) {
+		informed := audit.Check(x)
+		if informed.ModelError != nil || len(informed.Differences) > 0 {
 			t.Errorf("%s: a real reply differs from the model", filepath.Base(dir))
 		}
-		if x.Request.WantsWork() && len(informed.Tasks) == 0 && !slices.ContainsFunc(informed.Findings, func(f Finding) bool {
-			return len(f.Causes) > 0 && f.Causes[0].Likelihood >= Certain
-		}) {
+		if x.Request.WantsWork() && len(informed.Tasks) == 0 && (informed.Refusal == nil || informed.Refusal[0].Likelihood < audit.Certain) {
 			t.Errorf("%s: a refusal has no certain cause", filepath.Base(dir))
 		}
 		x.Project = nil
-		score.add(informed.Findings, Check(x).Findings)
+		score.add(informed, audit.Check(x))
 	}
 	t.Logf("%d cases; without the project: %+v", len(dirs), score)
 	if len(dirs) == 0 || score.unfounded*100 > score.alarms*15 || score.firstCause*3 < score.guessed*2 {
@@ -159,25 +135,29 @@ type scorecard struct {
 	guessed, firstCause, amongCauses int // of refusals without a reason
 }
 
-func (s *scorecard) add(informed, blind []Finding) {
-	for _, f := range blind {
-		var truth []Reason
-		founded := false
-		for _, known := range informed {
-			founded = founded || known.Resource == f.Resource && known.Severity != finding.Info
-			for _, c := range known.Causes {
-				truth = append(truth, c.Reason)
-			}
-		}
+func reasons(r audit.Result) []audit.Reason {
+	causes := r.Refusal
+	for _, s := range r.Starved() {
+		causes = slices.Concat(causes, s.Causes)
+	}
+	return output.List(causes, func(c audit.Cause) audit.Reason { return c.Reason })
+}
+
+func (s *scorecard) add(informed, blind audit.Result) {
+	truth := reasons(informed)
+	for _, f := range OfExchange(blind) {
+		founded := slices.ContainsFunc(OfExchange(informed), func(known finding.Finding) bool {
+			return known.Subject.Resource == f.Subject.Resource && known.Severity != finding.Info
+		})
 		if f.Severity != finding.Info {
 			s.alarms++
 			if !founded {
 				s.unfounded++
 			}
 		}
-		if (f.Code == UnexplainedRefusal || f.Code == VagueRefusal) && f.Causes[0].Likelihood < Certain {
+		if (f.Code == UnexplainedRefusal || f.Code == vagueRefusal) && blind.Refusal[0].Likelihood < audit.Certain {
 			s.guessed++
-			i := slices.IndexFunc(f.Causes, func(c Cause) bool { return slices.Contains(truth, c.Reason) })
+			i := slices.IndexFunc(blind.Refusal, func(c audit.Cause) bool { return slices.Contains(truth, c.Reason) })
 			if i >= 0 {
 				s.amongCauses++
 			}
@@ -190,7 +170,7 @@ func (s *scorecard) add(informed, blind []Finding) {
 
 func TestLifecycleIsHealthy(t *testing.T) {
 	sharedtest.Each(t, "recordings/lifecycle/http/*-scheduler.request", func(t *testing.T, request string) {
-		for _, f := range Check(pair(t, request, strings.TrimSuffix(request, "request")+"reply")).Findings {
+		for _, f := range audited(t, pair(t, request, strings.TrimSuffix(request, "request")+"reply")) {
 			if f.Severity != finding.Info {
 				t.Errorf("%+v", f)
 			}
@@ -206,15 +186,26 @@ func TestFieldFiles(t *testing.T) {
 		{"casathome-client-7.2", "casathome-701-no-gpu-apps", "0 [no-work]"},
 		{"milkyway-client-7.2", "milkyway-705-too-recent", "0 [too-soon]"},
 	} {
-		result := Check(pair(t, sharedtest.Full(t, "field-files/sched_request/"+c[0]+".xml"), sharedtest.Full(t, "field-files/sched_reply/"+c[1]+".xml")))
-		var reasons []Reason
-		for _, f := range result.Findings {
-			for _, cause := range f.Causes {
-				reasons = append(reasons, cause.Reason)
-			}
-		}
-		if got := fmt.Sprint(len(result.Tasks), reasons); got != c[2] || alarms(result.Findings) != "" {
-			t.Errorf("%s: %s, want %s and no alarm: %+v", c[1], got, c[2], result.Findings)
+		result := audit.Check(pair(t, sharedtest.Full(t, "field-files/sched_request/"+c[0]+".xml"), sharedtest.Full(t, "field-files/sched_reply/"+c[1]+".xml")))
+		if got := fmt.Sprint(len(result.Tasks), reasons(result)); got != c[2] || alarms(OfExchange(result)) != "" {
+			t.Errorf("%s: %s, want %s and no alarm: %+v", c[1], got, c[2], OfExchange(result))
 		}
 	}
+}
+
+func TestRecordedFindingsAreWorded(t *testing.T) {
+	check := func(t *testing.T, dir string) {
+		x := recorded(t, dir)
+		audited(t, audit.Exchange{Request: x.Request, Reply: x.Reply})
+		audited(t, x)
+		// A host that is not the request's brings out the findings about cards.
+		x.Host = builtin(t, "three-vendors")
+		audited(t, x)
+		x.Ours = true
+		audited(t, x)
+	}
+	sharedtest.Each(t, "recordings/scheduler/named/*", check)
+	t.Run("random", func(t *testing.T) {
+		sharedtest.Glob(t, filepath.Join(sharedtest.Unpack(t, "recordings/scheduler/random.tar.gz"), "*"), check)
+	})
 }

@@ -1,4 +1,4 @@
-package diagnose
+package rules
 
 import (
 	"errors"
@@ -13,6 +13,7 @@ import (
 	"github.com/fetchagent/fetchagent/appconfig"
 	"github.com/fetchagent/fetchagent/finding"
 	"github.com/fetchagent/fetchagent/internal/boinc/guirpc"
+	"github.com/fetchagent/fetchagent/internal/diagnose"
 	"github.com/fetchagent/fetchagent/internal/stock"
 	"github.com/fetchagent/fetchagent/internal/stock/change"
 	"github.com/fetchagent/fetchagent/internal/stock/history"
@@ -34,7 +35,7 @@ type client struct {
 	dir     string
 	history history.History
 	// adjust changes the evidence in ways that a copy's files cannot.
-	adjust func(*Evidence)
+	adjust func(*diagnose.Evidence)
 }
 
 func unlikeCards(t *testing.T) *client {
@@ -42,7 +43,7 @@ func unlikeCards(t *testing.T) *client {
 	if err := os.CopyFS(dir, os.DirFS(sharedtest.Sample(t, "stock/unlike-cards"))); err != nil {
 		t.Fatal(err)
 	}
-	return &client{T: t, dir: dir, adjust: func(*Evidence) {}}
+	return &client{T: t, dir: dir, adjust: func(*diagnose.Evidence) {}}
 }
 
 func (c *client) write(name, content string) {
@@ -68,8 +69,8 @@ func (c *client) options(markup string) {
 
 func (c *client) usesOneCard() { c.replace(stock.StateFile, "<count>2</count>", "<count>1</count>") }
 
-func (c *client) evidence() *Evidence {
-	e, err := Gather(c.Context(), Target{Dir: c.dir}, c.history, time.Unix(1_900_000_000, 0))
+func (c *client) evidence() *diagnose.Evidence {
+	e, err := diagnose.Gather(c.Context(), diagnose.Target{Dir: c.dir}, c.history, time.Unix(1_900_000_000, 0))
 	if err != nil {
 		c.Fatal(err)
 	}
@@ -78,9 +79,9 @@ func (c *client) evidence() *Evidence {
 }
 
 // expect compares the cards' states, and the findings that matter with their cards' numbers.
-func (c *client) expect(want string) *Diagnosis {
+func (c *client) expect(want string) *diagnose.Diagnosis {
 	c.Helper()
-	d := Diagnose(c.evidence())
+	d := diagnosed(c.T, c.evidence())
 	var parts []string
 	for _, card := range d.Cards {
 		parts = append(parts, string(card.State))
@@ -88,8 +89,8 @@ func (c *client) expect(want string) *Diagnosis {
 	for _, f := range d.Findings {
 		if f.Severity != finding.Info {
 			parts = append(parts, string(f.Code))
-			if f.Card != nil && f.Card.StockNumber.Known() {
-				parts[len(parts)-1] += fmt.Sprint(":", f.Card.Number())
+			if i := slices.IndexFunc(d.Cards, func(c *diagnose.Card) bool { return c.ID == f.Subject.Device && !c.Unseen }); i >= 0 {
+				parts[len(parts)-1] += fmt.Sprint(":", d.Cards[i].Number())
 			}
 		}
 	}
@@ -102,7 +103,7 @@ func (c *client) expect(want string) *Diagnosis {
 // fix applies the prescription, and checks that a second one is empty.
 func (c *client) fix() (files int) {
 	c.Helper()
-	all := func(Finding) bool { return true }
+	all := func(finding.Finding) bool { return true }
 	changes, err := Prescribe(c.evidence(), all)
 	if err == nil {
 		_, err = change.Journal(c.TempDir()).Apply(changes, time.Now())
@@ -134,7 +135,7 @@ func TestAnAppTooLargeForOneCard(t *testing.T) {
 	c.ran(1, "xxxx")
 	// The failures, the overstated report and a refusal are all symptoms.
 	f := c.expect("working failing task-unfit-for-device:1").Findings[0]
-	if f.Need != 5<<30 || f.Have != 4<<30 || f.Count != 4 {
+	if !says(f, "needs 5120 MB", "has 4096 MB", "failed 4 of") {
 		t.Errorf("%+v", f)
 	}
 	if c.fix(); c.excluded(0) || !c.excluded(1) {
@@ -181,7 +182,7 @@ func TestAnUnusedCardIsEnabledSafely(t *testing.T) {
 	if config := c.evidence().Dir.Config.Stock; !config.UseAllGPUs || len(config.Exclusions) != 1 || !c.excluded(1) {
 		t.Errorf("%+v", config)
 	}
-	c.adjust = func(e *Evidence) { e.Local, e.Running = true, true }
+	c.adjust = func(e *diagnose.Evidence) { e.Local, e.Running = true, true }
 	c.expect("working idle restart-needed:1")
 }
 
@@ -229,7 +230,7 @@ func TestFailuresByCard(t *testing.T) {
 func TestAReportedFailureIsTracedThroughItsOutput(t *testing.T) {
 	c := unlikeCards(t)
 	c.write("sched_request_127.0.0.1_8080_tiny.xml", sharedtest.Read(t, sharedtest.Sample(t, "recordings/lifecycle/http/18-scheduler.request")))
-	d := Diagnose(c.evidence())
+	d := diagnosed(c.T, c.evidence())
 	i := slices.IndexFunc(d.Runs, func(r history.Run) bool { return r.Failed })
 	if i < 0 || d.Runs[i].Task != "gpu2_0" || d.Runs[i].App != "tinygpu" || d.Runs[i].Card != d.Cards[1].Key || d.Runs[i].ExitStatus != 2 {
 		t.Errorf("%+v", d.Runs)
@@ -245,7 +246,7 @@ func running(name string, device int, fraction, elapsed float64) guirpc.Task {
 
 func TestARunningClient(t *testing.T) {
 	first := running("gpu1_0", 0, 0.5, 5)
-	for want, live := range map[string]Live{
+	for want, live := range map[string]diagnose.Live{
 		"working working":              {Active: []guirpc.Task{first, running("gpu2_0", 1, 0.9, 5000)}},
 		"working idle device-idle:1":   {Active: []guirpc.Task{first}},
 		"idle idle gpu-suspended":      {Status: guirpc.Status{GPUs: guirpc.UserActive}},
@@ -256,7 +257,7 @@ func TestARunningClient(t *testing.T) {
 		c := unlikeCards(t)
 		c.needs(1 << 30)
 		c.history.Placements = []history.Placement{{Project: tiny, Task: "gpu2_0", FractionDone: 0.4, ProgressAt: 4}}
-		c.adjust = func(e *Evidence) {
+		c.adjust = func(e *diagnose.Evidence) {
 			e.Local, e.Running, e.Live = true, true, &live
 			for i := range e.Dir.Projects[0].Tasks {
 				e.Dir.Projects[0].Tasks[i].Active = &stock.Active{}
@@ -267,22 +268,22 @@ func TestARunningClient(t *testing.T) {
 }
 
 func TestAgainstOurOwnProbe(t *testing.T) {
-	for want, alter := range map[string]func(*Evidence){
-		"working working":                       func(*Evidence) {},
-		"working working device-gone:1":         func(e *Evidence) { e.Probed.Devices = e.Probed.Devices[:1] },
-		"idle idle client-not-running":          func(e *Evidence) { e.Local = true },
-		"working idle device-missed":            func(e *Evidence) { e.Seen.Devices = e.Seen.Devices[:1] },
-		"idle idle device-missed device-missed": func(e *Evidence) { e.Seen.Devices = nil },
-		"working idle device-unusable": func(e *Evidence) {
+	for want, alter := range map[string]func(*diagnose.Evidence){
+		"working working":                       func(*diagnose.Evidence) {},
+		"working working device-gone:1":         func(e *diagnose.Evidence) { e.Probed.Devices = e.Probed.Devices[:1] },
+		"idle idle client-not-running":          func(e *diagnose.Evidence) { e.Local = true },
+		"working idle device-missed":            func(e *diagnose.Evidence) { e.Seen.Devices = e.Seen.Devices[:1] },
+		"idle idle device-missed device-missed": func(e *diagnose.Evidence) { e.Seen.Devices = nil },
+		"working idle device-unusable": func(e *diagnose.Evidence) {
 			e.Seen.Devices, e.Probed.Devices[1].Unusable = e.Seen.Devices[:1], probe.NoDriver
 		},
-		"working working device-doubled:1": func(e *Evidence) {
+		"working working device-doubled:1": func(e *diagnose.Evidence) {
 			e.Probed.Devices, e.Seen.Devices[1].PCIAddress = e.Probed.Devices[:1], probe.Fact[string]{}
 		},
 	} {
 		c := unlikeCards(t)
 		c.needs(1 << 30)
-		c.adjust = func(e *Evidence) {
+		c.adjust = func(e *diagnose.Evidence) {
 			e.Probed = &probe.Host{Devices: slices.Clone(e.Seen.Devices)}
 			alter(e)
 		}
@@ -301,6 +302,19 @@ func TestWhatTheConfigurationRulesOut(t *testing.T) {
 		if c.expect(want); c.fix() != 0 {
 			t.Errorf("%s was overruled", options)
 		}
+	}
+}
+
+func TestAClientWithPartsMissing(t *testing.T) {
+	for want, alter := range map[string]func(*diagnose.Evidence){
+		"idle idle no-projects":             func(e *diagnose.Evidence) { e.Dir.Projects = nil },
+		"idle idle client-not-running":      func(e *diagnose.Evidence) { e.Dir.Projects, e.Local = nil, true },
+		"working working source-unreadable": func(e *diagnose.Evidence) { e.Gaps = []error{os.ErrPermission} },
+	} {
+		c := unlikeCards(t)
+		c.needs(1 << 30)
+		c.adjust = alter
+		c.expect(want)
 	}
 }
 
@@ -335,11 +349,11 @@ func TestAReplyIsNotPairedWithAnotherRequest(t *testing.T) {
 // TestRecordedDirectories: a host that the stock client ran without complaint has no error but for missing cards.
 func TestRecordedDirectories(t *testing.T) {
 	sharedtest.Each(t, "recordings/client/named/*", func(t *testing.T, path string) {
-		c := client{T: t, dir: filepath.Join(path, "data"), adjust: func(*Evidence) {}}
+		c := client{T: t, dir: filepath.Join(path, "data"), adjust: func(*diagnose.Evidence) {}}
 		e := c.evidence()
 		d := Diagnose(e)
 		for _, f := range d.Findings {
-			if f.Severity == finding.Error && f.Code != GPUMissing || f.Code == Unread {
+			if f.Severity == finding.Error && f.Code != "tasks-without-device" || f.Code == Unread {
 				t.Errorf("%+v", f)
 			}
 		}
@@ -354,11 +368,11 @@ func BenchmarkDoctor(b *testing.B) {
 	now := time.Now()
 	dir := stocktest.Write(b, 10_000, float64(now.Unix()), [3]int{8, 3, 0})
 	for b.Loop() {
-		e, err := Gather(b.Context(), Target{Dir: dir}, history.History{}, now)
+		e, err := diagnose.Gather(b.Context(), diagnose.Target{Dir: dir}, history.History{}, now)
 		if err != nil {
 			b.Fatal(err)
 		}
-		if d := Diagnose(e); len(d.Cards) != stocktest.GPUs || d.Cards[0].State != StateWorking {
+		if d := Diagnose(e); len(d.Cards) != stocktest.GPUs || d.Cards[0].State != diagnose.StateWorking {
 			b.Fatalf("%+v", d.Findings)
 		}
 	}

@@ -1,4 +1,4 @@
-package audit
+package rules
 
 import (
 	"fmt"
@@ -6,6 +6,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/fetchagent/fetchagent/fetch/audit"
 	"github.com/fetchagent/fetchagent/fetch/selection"
 	"github.com/fetchagent/fetchagent/finding"
 	"github.com/fetchagent/fetchagent/probe"
@@ -14,7 +15,7 @@ import (
 )
 
 // answer replaces the recorded reply by the model's, for a request or project that a test has changed.
-func answer(t *testing.T, x *Exchange, random *rand.Rand) {
+func answer(t *testing.T, x *audit.Exchange, random *rand.Rand) {
 	t.Helper()
 	p, err := selection.Predict(x.Project, x.Request, x.Request.TimeStats.Now, random)
 	if err != nil {
@@ -23,17 +24,22 @@ func answer(t *testing.T, x *Exchange, random *rand.Rand) {
 	x.Reply = p.Reply
 }
 
-// report puts a host's n-th class in the request, in place of the recorded cards.
-func report(x *Exchange, h *probe.Host, r wire.Resource, o coproc.Options, n int) {
+// describe puts a host's n-th class in the request, in place of the recorded cards.
+func describe(x *audit.Exchange, h *probe.Host, r wire.Resource, o coproc.Options, n int) {
 	block := coproc.Classes(*h, r, o)[n].Block
 	block.Demand = x.Request.Demand(r)
 	x.Request.Coprocs.Set(r, &block)
 	x.Host, x.Ours = h, o.Policy != coproc.Stock
 }
 
-func expect(t *testing.T, x Exchange, want string) Result {
+type outcome struct {
+	audit.Result
+	Findings []finding.Finding
+}
+
+func expect(t *testing.T, x audit.Exchange, want string) outcome {
 	t.Helper()
-	result := Check(x)
+	result := outcome{audit.Check(x), audited(t, x)}
 	if got := alarms(result.Findings); got != want {
 		t.Fatalf("alarms are %q, want %q: %+v", got, want, result.Findings)
 	}
@@ -45,17 +51,17 @@ func TestUnlikeCards(t *testing.T) {
 	x.Host = builtin(t, "gtx1660s-gtx1650")
 	result := expect(t, x, "task-unfit-for-device report-overstates-device")
 	f := only(t, result.Findings, TaskUnfit)
-	if want := (coproc.Shortfall{Property: coproc.TaskMemory, Need: 5000 << 20, Have: 4096 << 20}); f.Shortfalls[0] != want || f.Card != &x.Host.Devices[1] {
+	if !says(f, "needs 5000 MB", "has 4096 MB") || f.Subject.Device != x.Host.Devices[1].ID {
 		t.Errorf("%+v", f)
 	}
-	if f := only(t, result.Findings, Overstated); f.Card != &x.Host.Devices[1] {
+	if f := only(t, result.Findings, Overstated); f.Subject.Device != x.Host.Devices[1].ID {
 		t.Errorf("%+v", f)
 	}
 	if n := len(result.Tasks[0].Devices); n != 2 {
 		t.Errorf("the stock client may use %d cards, want 2", n)
 	}
 	for class, cards := range []int{1, 2} {
-		report(&x, x.Host, wire.NVIDIA, coproc.Options{}, class)
+		describe(&x, x.Host, wire.NVIDIA, coproc.Options{}, class)
 		answer(t, &x, nil)
 		if n := len(expect(t, x, "").Tasks[0].Devices); n != cards {
 			t.Errorf("our class %d may use %d cards, want %d", class, n, cards)
@@ -65,7 +71,7 @@ func TestUnlikeCards(t *testing.T) {
 
 func TestOurTaskKeepsToCardsWithRoom(t *testing.T) {
 	x := sample(t, "mixed-cards-best-reported")
-	report(&x, builtin(t, "gtx1660s-gtx1650"), wire.NVIDIA, coproc.Options{}, 1)
+	describe(&x, builtin(t, "gtx1660s-gtx1650"), wire.NVIDIA, coproc.Options{}, 1)
 	x.Project = nil
 	if devices := expect(t, x, "").Tasks[0].Devices; len(devices) != 1 || devices[0] != &x.Host.Devices[0] {
 		t.Errorf("a 5000 MB task may run on %v", devices)
@@ -81,7 +87,7 @@ func TestOurTaskKeepsToCardsWithRoom(t *testing.T) {
 func TestCountAboveTheCards(t *testing.T) {
 	x := sample(t, "mixed-cards-best-reported")
 	x.Host = new(builtin(t, "gtx1660s-gtx1650").Keep(func(d *probe.Device) bool { return d.Memory().Value > 5<<30 }))
-	if f := expect(t, x, "report-overstates-device").Findings[0]; f.Expected != 1 || f.Actual != 2 {
+	if f := expect(t, x, "report-overstates-device").Findings[0]; !says(f, "counts 2 NVIDIA cards", "has 1 that") {
 		t.Errorf("%+v", f)
 	}
 }
@@ -89,23 +95,23 @@ func TestCountAboveTheCards(t *testing.T) {
 func TestPlanClassFailsOnTheLesserCard(t *testing.T) {
 	x := sample(t, "cal-hd4600-gets-hd5-version")
 	x.Project.Classes[2].MinCALTarget, x.Project.Classes[2].FP64 = 8, true
-	report(&x, builtin(t, "hd4600-hd5800"), wire.AMD, coproc.Options{Policy: coproc.Stock, UseAllGPUs: true}, 0)
+	describe(&x, builtin(t, "hd4600-hd5800"), wire.AMD, coproc.Options{Policy: coproc.Stock, UseAllGPUs: true}, 0)
 	answer(t, &x, nil)
 	f := expect(t, x, "task-unfit-for-device report-overstates-device").Findings[0]
-	if len(f.Tests) != 2 || f.Tests[0].Check != selection.CheckCALTarget || f.Tests[1].Check != selection.CheckFP64 {
-		t.Errorf("%+v", f.Tests)
+	if !says(f, "(needs CAL target 8 or higher, reported 7; needs double precision, reported none)") {
+		t.Errorf("%+v", f)
 	}
 }
 
 func TestUnderstatedMemory(t *testing.T) {
 	x := sample(t, "gpu-ram-360-needs-384")
-	report(&x, builtin(t, "vram-384mb"), wire.NVIDIA, coproc.Options{Policy: coproc.Stock}, 0)
+	describe(&x, builtin(t, "vram-384mb"), wire.NVIDIA, coproc.Options{Policy: coproc.Stock}, 0)
 	answer(t, &x, nil)
-	if f := expect(t, x, "slower-version/understated-memory").Findings[0]; f.Faster.PlanClass != "cuda50" || f.Expected <= f.Actual {
+	if f := expect(t, x, "slower-version/understated-memory").Findings[0]; !says(f, "rated at 22.1 GFLOPS, where multibeam 7.00 (cuda50) is rated at 57.1 GFLOPS") {
 		t.Errorf("%+v", f)
 	}
 	x.Project = nil
-	if f := only(t, expect(t, x, "").Findings, MemoryUnderstated); f.Expected != 384<<20 {
+	if f := only(t, expect(t, x, "").Findings, "report-understates-memory"); !says(f, "the board has 384 MB") {
 		t.Errorf("%+v", f)
 	}
 }
@@ -116,7 +122,7 @@ func TestChanceIsNoFault(t *testing.T) {
 	slower := 0
 	for seed := range uint64(40) {
 		answer(t, &x, rand.New(rand.NewPCG(seed, 1)))
-		if slices.ContainsFunc(expect(t, x, "").Findings, func(f Finding) bool { return f.Code == SlowerVersion && f.Causes[0].Reason == Chance }) {
+		if slices.ContainsFunc(expect(t, x, "").Findings, func(f finding.Finding) bool { return f.Code == SlowerVersion && f.Cause == "chance" }) {
 			slower++
 		}
 	}
@@ -136,8 +142,8 @@ func TestReplyDiffersFromModel(t *testing.T) {
 		// A model that is wrong must not pass off its reasons as certain.
 		x = sample(t, "quota-reached-silent")
 		x.Project.Config.RandomFactor, x.Project.Records = randomFactor, nil
-		if f := expect(t, x, "reply-differs-from-model unexplained-refusal/quota").Findings[1]; f.Causes[0].Likelihood >= Certain {
-			t.Errorf("%+v", f.Causes)
+		if causes := expect(t, x, "reply-differs-from-model unexplained-refusal/quota").Refusal; causes[0].Likelihood >= audit.Certain {
+			t.Errorf("%+v", causes)
 		}
 	}
 }
@@ -150,12 +156,12 @@ func TestHistory(t *testing.T) {
 	expect(t, x, "")
 	x.History.Speeds[v.VersionID] = v.FLOPS / 3
 	x.History.Lost = map[string]wire.Resource{"lost1_0": wire.CPU, "lost2_0": wire.AMD}
-	if f := expect(t, x, "flops-far-from-measured lost-task-moved").Findings[1]; !slices.Equal(f.Tasks, []string{"lost1_0"}) || f.From != wire.CPU {
+	if f := expect(t, x, "flops-far-from-measured lost-task-moved").Findings[1]; !slices.Equal(f.Tasks, []string{"lost1_0"}) || !says(f, "first sent for CPU") {
 		t.Errorf("%+v", f)
 	}
-	x.History = History{}
+	x.History = audit.History{}
 	x.Reply.Results[0].Deadline = x.Request.TimeStats.Now + 15
-	if f := expect(t, x, "deadline-unreachable").Findings[0]; len(f.Tasks) != 1 || f.Expected != 15 {
+	if f := expect(t, x, "deadline-unreachable").Findings[0]; len(f.Tasks) != 1 || !says(f, "is due in 15 s") {
 		t.Errorf("%+v", f)
 	}
 }
@@ -185,24 +191,40 @@ func TestAskingWhereThereIsNoApp(t *testing.T) {
 }
 
 func TestEvidenceRanksCauses(t *testing.T) {
-	for want, change := range map[Reason]func(*wire.Request, *wire.Reply){
-		Quota: func(req *wire.Request, _ *wire.Reply) { req.Reports = []wire.Report{{State: wire.ComputeError}} },
-		Limit: func(req *wire.Request, _ *wire.Reply) { req.Held = &wire.HeldTasks{Tasks: make([]wire.HeldTask, 50)} },
-		Deadline: func(req *wire.Request, _ *wire.Reply) {
+	for want, change := range map[audit.Reason]func(*wire.Request, *wire.Reply){
+		audit.Quota: func(req *wire.Request, _ *wire.Reply) { req.Reports = []wire.Report{{State: wire.ComputeError}} },
+		audit.Limit: func(req *wire.Request, _ *wire.Reply) { req.Held = &wire.HeldTasks{Tasks: make([]wire.HeldTask, 50)} },
+		audit.Deadline: func(req *wire.Request, _ *wire.Reply) {
 			req.Coprocs.AMD.EstimatedDelay = 5 * 86400
 		},
-		OldServer:   func(_ *wire.Request, reply *wire.Reply) { reply.SchedulerVersion = 611 },
-		NoApp:       func(_ *wire.Request, reply *wire.Reply) { reply.NoAppsFor = []string{"ATI"} },
-		SwitchedOff: func(_ *wire.Request, reply *wire.Reply) { reply.ProjectPreferences = "<no_ati>1</no_ati>" },
-		AppSelection: func(_ *wire.Request, reply *wire.Reply) {
+		audit.OldServer:   func(_ *wire.Request, reply *wire.Reply) { reply.SchedulerVersion = 611 },
+		audit.NoApp:       func(_ *wire.Request, reply *wire.Reply) { reply.NoAppsFor = []string{"ATI"} },
+		audit.SwitchedOff: func(_ *wire.Request, reply *wire.Reply) { reply.ProjectPreferences = "<no_ati>1</no_ati>" },
+		audit.AppSelection: func(_ *wire.Request, reply *wire.Reply) {
 			reply.ProjectPreferences = "<project_specific><app_id>3</app_id></project_specific>"
 		},
 	} {
 		x := sample(t, "quota-reached-silent")
 		x.Project = nil
 		change(x.Request, x.Reply)
-		if f := only(t, Check(x).Findings, UnexplainedRefusal); f.Causes[0].Reason != want || f.Causes[0].Likelihood < Likely || f.Severity != finding.Warning {
-			t.Errorf("want %s first: %+v", want, f.Causes)
+		if f := only(t, audited(t, x), UnexplainedRefusal); f.Cause != string(want) || audit.Check(x).Refusal[0].Likelihood < audit.Likely || f.Severity != finding.Warning {
+			t.Errorf("want %s first: %+v", want, f)
+		}
+	}
+}
+
+func TestAnotherHostID(t *testing.T) {
+	x := sample(t, "mixed-cards-best-reported")
+	x.Project, x.Request.HostID, x.Reply.HostID = nil, 7, 8
+	if f := expect(t, x, "host-record-reset").Findings[0]; !says(f, "host id 7", "as host 8") {
+		t.Errorf("%+v", f)
+	}
+}
+
+func TestEveryCauseHasACure(t *testing.T) {
+	for reason := range causeWording {
+		if f := explained("", []audit.Cause{{Reason: reason}}, wire.CPU, false); f.Fix == "" {
+			t.Errorf("%s has no cure", reason)
 		}
 	}
 }
@@ -216,6 +238,6 @@ func BenchmarkThousandTasks(b *testing.B) {
 		x.Reply.Results = append(x.Reply.Results, result)
 	}
 	for b.Loop() {
-		Check(x)
+		OfExchange(audit.Check(x))
 	}
 }

@@ -1,0 +1,143 @@
+package diagnose
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/fetchagent/fetchagent/fetch/audit"
+	"github.com/fetchagent/fetchagent/internal/boinc/eventlog"
+	"github.com/fetchagent/fetchagent/internal/stock"
+	"github.com/fetchagent/fetchagent/internal/text/output"
+)
+
+// Log is an event log, with all that was found in it.
+type Log struct {
+	Lines     []eventlog.Line
+	Exchanges []eventlog.Exchange
+	Tasks     []eventlog.Task
+	GPUs      []eventlog.GPU
+}
+
+func parseLog(text string, zone *time.Location) Log {
+	log := eventlog.Parse(text, zone)
+	return Log{log.Lines, log.Exchanges(), log.Tasks(), log.GPUs()}
+}
+
+// LogLine writes an event as the client does.
+func LogLine(at time.Time, project, text string) string {
+	if project == "" {
+		project = "---"
+	}
+	return fmt.Sprintf("%s [%s] %s", at.Format("02-Jan-2006 15:04:05"), project, strings.ReplaceAll(text, "\n", " "))
+}
+
+// OfLog is the evidence of a pasted log, in any of its layouts. It has no
+// present, so nothing in it is too old to count.
+func OfLog(text string) *Evidence {
+	e := &Evidence{Dir: &stock.Dir{}, Log: parseLog(text, time.UTC)}
+	known := map[string]bool{}
+	for _, name := range slices.Concat(
+		output.List(e.Log.Exchanges, func(x eventlog.Exchange) string { return x.Project }),
+		output.List(e.Log.Tasks, func(t eventlog.Task) string { return t.Project }),
+	) {
+		if !known[name] {
+			known[name], e.Dir.Projects = true, append(e.Dir.Projects, &stock.Project{Name: name, URL: name})
+		}
+	}
+	return e
+}
+
+// Story is what the evidence tells of the client's dealings with one project.
+type Story struct {
+	Project *stock.Project
+	// Requests and Tasks are all that the log has.
+	Requests []eventlog.Exchange
+	Tasks    []eventlog.Task
+	// Replies are the recent ones, the oldest first.
+	Replies []Reply
+}
+
+// Reply is an exchange that was answered.
+type Reply struct {
+	*audit.Outline
+	// Whole is set when the request and the reply themselves are at hand.
+	Whole *audit.Result
+	Line  int // 0 if it is not in the log
+	// Cleared is set when a later reply has ended what this one refused or fell short of.
+	Cleared bool
+}
+
+// LastRequest returns the last one in the log whose outcome is known.
+func (s *Story) LastRequest() (last eventlog.Exchange) {
+	for _, x := range slices.Backward(s.Requests) {
+		if x.Answered || x.Failure != "" {
+			return x
+		}
+	}
+	return last
+}
+
+// Story returns that of one of the client's projects.
+func (d *Diagnosis) Story(p *stock.Project) *Story { return d.Stories[slices.Index(d.Dir.Projects, p)] }
+
+// Recent reports whether a line of the log is less than a week old, or may be.
+func (d *Diagnosis) Recent(line int) bool {
+	i, found := slices.BinarySearchFunc(d.Log.Lines, line, func(l eventlog.Line, n int) int { return l.Number - n })
+	return !found || d.Log.Lines[i].Time.IsZero() || d.Log.Lines[i].Time.Unix() >= d.Now.Unix()-recentSeconds
+}
+
+func (d *Diagnosis) findStories() {
+	if d.Lone != nil {
+		d.Stories = []*Story{{Project: &stock.Project{URL: d.Lone.Reply.MasterURL}, Replies: []Reply{{Outline: &d.Lone.Outline, Whole: d.Lone}}}}
+		return
+	}
+	named := map[string]*Story{}
+	for _, p := range d.Dir.Projects {
+		named[p.Name] = &Story{Project: p}
+		d.Stories = append(d.Stories, named[p.Name])
+	}
+	// Until its first reply a project goes by its URL. One that is gone has no story.
+	of := func(name string) *Story {
+		if named[name] == nil {
+			named[name] = new(Story)
+			if p := d.Dir.Project(name); p != nil {
+				named[name] = d.Story(p)
+			}
+		}
+		return named[name]
+	}
+	for _, x := range d.Log.Exchanges {
+		of(x.Project).Requests = append(of(x.Project).Requests, x)
+	}
+	for _, t := range d.Log.Tasks {
+		of(t.Project).Tasks = append(of(t.Project).Tasks, t)
+	}
+	for _, s := range d.Stories {
+		d.findReplies(s)
+		for i, x := range s.Replies {
+			s.Replies[i].Cleared = slices.ContainsFunc(s.Replies[i+1:], func(later Reply) bool { return later.Clears(x.Outline) })
+		}
+	}
+}
+
+func (d *Diagnosis) findReplies(s *Story) {
+	for _, x := range audit.CheckLog(s.Requests, slices.DeleteFunc(slices.Clone(s.Tasks), func(t eventlog.Task) bool { return t.Trouble == "" })) {
+		if d.Recent(x.Line) {
+			s.Replies = append(s.Replies, Reply{Outline: &x.Outline, Line: x.Line})
+		}
+	}
+	files := d.Exchanges[s.Project.URL]
+	// A failed request leaves the files of two exchanges.
+	if files == nil || !files.Paired || s.LastRequest().Failure != "" {
+		return
+	}
+	whole := audit.Check(audit.Exchange{Request: files.Request, Reply: files.Reply, Host: d.Host()})
+	last := Reply{Outline: &whole.Outline, Whole: &whole}
+	// The files are the fuller account of the log's last reply, but only the log knows what was lost before.
+	if n := len(s.Replies) - 1; n >= 0 && s.Replies[n].Received == whole.Received && s.Replies[n].WantsWork == whole.WantsWork {
+		last.Line, last.Moved, s.Replies = s.Replies[n].Line, s.Replies[n].Moved, s.Replies[:n]
+	}
+	s.Replies = append(s.Replies, last)
+}
