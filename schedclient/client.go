@@ -8,7 +8,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io"
 	"net"
 	"net/http"
 	"net/http/httptrace"
@@ -17,6 +16,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/fetchagent/fetchagent/internal/sys/stall"
 	"github.com/fetchagent/fetchagent/internal/text/textfile"
 	"github.com/fetchagent/fetchagent/internal/version"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
@@ -76,23 +76,17 @@ func (c *Client) do(ctx context.Context, r request) (string, *Error) {
 	return "", &Error{Cause: BadRedirect, URL: public(at), Err: errors.New("it redirects in a loop")}
 }
 
-var errStalled = errors.New("stalled")
-
 // hop returns either a body or the address of a redirect.
 func (c *Client) hop(ctx context.Context, at *url.URL, r request) (string, *url.URL, *Error) {
-	stall := cmp.Or(c.Stall, DefaultStall)
-	ctx, stop := context.WithTimeoutCause(ctx, stallsPerRequest*stall, errStalled)
+	patience := cmp.Or(c.Stall, DefaultStall)
+	ctx, stop := context.WithTimeoutCause(ctx, stallsPerRequest*patience, stall.Err)
 	defer stop()
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	watchdog := time.AfterFunc(stall, func() { cancel(errStalled) })
-	defer watchdog.Stop()
 
 	var sent atomic.Bool
 	trace := &httptrace.ClientTrace{WroteHeaders: func() { sent.Store(true) }}
-	resp, err := c.send(httptrace.WithClientTrace(ctx, trace), at, r.post)
+	resp, err := send(httptrace.WithClientTrace(ctx, trace), stall.Transport{Base: c.Transport, After: patience}, at, r.post)
 	if err != nil {
-		return "", nil, transportError(ctx, err, sent.Load(), stall)
+		return "", nil, transportError(err, sent.Load(), patience)
 	}
 	defer resp.Body.Close()
 
@@ -106,16 +100,16 @@ func (c *Client) hop(ctx context.Context, at *url.URL, r request) (string, *url.
 	default:
 		return "", nil, statusError(resp)
 	}
-	text, err := textfile.Decode(progressReader{resp.Body, func() { watchdog.Reset(stall) }}, r.limitBytes)
+	text, err := textfile.Decode(resp.Body, r.limitBytes)
 	if errors.As(err, new(textfile.TooLargeError)) {
 		return "", nil, &Error{Cause: BadBody, Delivered: true, Err: err}
 	} else if err != nil {
-		return "", nil, transportError(ctx, err, true, stall)
+		return "", nil, transportError(err, true, patience)
 	}
 	return text, nil, nil
 }
 
-func (c *Client) send(ctx context.Context, to *url.URL, post []byte) (*http.Response, error) {
+func send(ctx context.Context, by http.RoundTripper, to *url.URL, post []byte) (*http.Response, error) {
 	method := http.MethodGet
 	if post != nil {
 		method = http.MethodPost
@@ -131,23 +125,13 @@ func (c *Client) send(ctx context.Context, to *url.URL, post []byte) (*http.Resp
 	// Requests are minutes apart, and a connection that the server has since
 	// closed would look like a lost reply.
 	req.Close = true
-	return cmp.Or(c.Transport, http.DefaultTransport).RoundTrip(req)
+	return by.RoundTrip(req)
 }
 
-type progressReader struct {
-	io.Reader
-	progressed func()
-}
-
-func (p progressReader) Read(b []byte) (int, error) {
-	p.progressed()
-	return p.Reader.Read(b)
-}
-
-func transportError(ctx context.Context, err error, sent bool, stall time.Duration) *Error {
+func transportError(err error, sent bool, patience time.Duration) *Error {
 	switch {
-	case errors.Is(context.Cause(ctx), errStalled):
-		return &Error{Cause: Stalled, Delivered: sent, Err: errors.New("no progress for " + stall.String())}
+	case errors.Is(err, stall.Err):
+		return &Error{Cause: Stalled, Delivered: sent, Err: errors.New("no progress for " + patience.String())}
 	case sent:
 		return &Error{Cause: Broken, Delivered: true, Err: err}
 	}

@@ -92,11 +92,7 @@ func (d *download) run(ctx context.Context, c *Client, trust Trust, progress Pro
 
 // from completes the file from one source, and discards bytes that prove wrong.
 func (d *download) from(ctx context.Context, c *Client, s source, progress Progress) error {
-	isPage := false
-	err := c.attempt(ctx, progress, func(a *attempt) (err error) {
-		isPage, err = d.receive(a, s)
-		return err
-	})
+	isPage, err := d.receive(c.attempt(ctx, progress), s)
 	if err == nil && s.partial == d.gzipped {
 		err = d.unpack()
 	}

@@ -13,14 +13,12 @@ import (
 	"time"
 
 	"github.com/fetchagent/fetchagent/internal/client/store"
+	"github.com/fetchagent/fetchagent/internal/sys/stall"
 	"github.com/fetchagent/fetchagent/internal/version"
 	"github.com/fetchagent/fetchagent/schedclient"
 )
 
 const defaultStall = 5 * time.Minute
-
-// ErrStalled ends an attempt in which nothing has moved for [Client.Stall].
-var ErrStalled = errors.New("the transfer has stalled")
 
 // Client makes transfers.
 type Client struct {
@@ -91,20 +89,12 @@ type attempt struct {
 	ctx      context.Context
 	http     *http.Client
 	progress Progress
-	moved    func()
 }
 
-func (c *Client) attempt(ctx context.Context, progress Progress, do func(*attempt) error) error {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	stall := cmp.Or(c.Stall, defaultStall)
-	timer := time.AfterFunc(stall, func() { cancel(ErrStalled) })
-	defer timer.Stop()
-	err := do(&attempt{ctx, c.HTTP, progress, func() { timer.Reset(stall) }})
-	if err != nil && errors.Is(context.Cause(ctx), ErrStalled) && !classify(err).Permanent {
-		return ErrStalled
-	}
-	return err
+func (c *Client) attempt(ctx context.Context, progress Progress) *attempt {
+	watched := *c.HTTP
+	watched.Transport = stall.Transport{Base: watched.Transport, After: cmp.Or(c.Stall, defaultStall)}
+	return &attempt{ctx, &watched, progress}
 }
 
 func (a *attempt) request(method, url string) (*http.Request, error) {
@@ -137,7 +127,6 @@ func (m *meter) Read(p []byte) (int, error) {
 	n, err := m.from.Read(p)
 	if n > 0 {
 		m.done += int64(n)
-		m.moved()
 		if m.progress != nil {
 			m.progress(m.done, m.total)
 		}

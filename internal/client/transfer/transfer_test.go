@@ -17,6 +17,7 @@ import (
 
 	"github.com/fetchagent/fetchagent/internal/boinc/codesign"
 	"github.com/fetchagent/fetchagent/internal/client/store"
+	"github.com/fetchagent/fetchagent/internal/sys/stall"
 	"github.com/fetchagent/fetchagent/internal/testkit/sharedtest"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
@@ -191,7 +192,7 @@ func TestAStalledDownloadEnds(t *testing.T) {
 	client, p, url := script(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
 	client.Stall = 300 * time.Millisecond
 	err := client.Download(t.Context(), p, wire.File{Name: "f", URLs: []string{url}}, Trust{}, nil)
-	if !errors.Is(err, ErrStalled) || verdict(err) != "again" {
+	if !errors.Is(err, stall.Err) || verdict(err) != "again" {
 		t.Errorf("got %v", err)
 	}
 }

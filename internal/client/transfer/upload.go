@@ -60,7 +60,7 @@ func (c *Client) upload(ctx context.Context, p *store.Project, f wire.File, prog
 		}
 	}
 	return firstSuccess(ctx, f.Destinations(), func(url string) error {
-		return c.attempt(ctx, progress, func(a *attempt) error { return a.send(url, &f, content) })
+		return c.attempt(ctx, progress).send(url, &f, content)
 	})
 }
 
@@ -103,7 +103,6 @@ func (a *attempt) post(url string, size int64, body func() io.Reader) (*handlerR
 		if err != nil {
 			return nil, err
 		}
-		a.moved()
 		text, err := textfile.Decode(resp.Body, textfile.MB)
 		resp.Body.Close()
 		switch {
