@@ -159,7 +159,7 @@ func TestStalledReaderBlocksNothing(t *testing.T) {
 	}
 	defer dir.Close()
 	// The answer is megabytes, far more than the socket holds, and only its head is read for now.
-	transport := &http.Transport{DisableKeepAlives: true, Dial: func(string, string) (net.Conn, error) {
+	transport := &http.Transport{DisableKeepAlives: true, DialContext: func(context.Context, string, string) (net.Conn, error) {
 		return net.Dial("unix", fmt.Sprintf("/proc/self/fd/%d/socket", dir.Fd()))
 	}}
 	req, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, "http://fetchagent/v1/snapshot", strings.NewReader("{}"))

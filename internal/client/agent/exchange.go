@@ -135,7 +135,7 @@ func Receive(e *engine.Engine, call *engine.Call, reply *wire.Reply, now float64
 			x.Refusal = f.Message
 		}
 	}
-	x.Findings = append(findings, health.Received.Check(x)...)
+	x.Findings = slices.Concat(findings, health.Received.Check(x))
 	return x, receipt
 }
 

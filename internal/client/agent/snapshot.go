@@ -190,7 +190,7 @@ func Complete(s *api.Snapshot, r Records) error {
 
 // History implements [api.Agent].
 func (a *Agent) History(_ context.Context, o api.History) (past api.Past, err error) {
-	runs, err := a.db.RunsSince(o.Since)
+	runs, err := a.db.Runs(o.Since)
 	if err != nil {
 		return past, err
 	}
@@ -202,9 +202,8 @@ func (a *Agent) History(_ context.Context, o api.History) (past api.Past, err er
 		runs = slices.DeleteFunc(runs, func(r state.Run) bool { return !slices.Contains(r.Cards, card.ID) })
 	}
 	if o.Last > 0 {
-		runs = runs[:min(o.Last, len(runs))]
+		runs = runs[max(len(runs)-o.Last, 0):]
 	}
-	slices.Reverse(runs)
 	past.Runs = output.List(runs, DescribeRun)
 	return past, nil
 }

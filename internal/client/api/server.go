@@ -12,7 +12,7 @@ import (
 	"time"
 )
 
-// ControlDir, in the data directory, holds the socket. Only the owner can enter it.
+// ControlDir holds the socket, in the data directory. Only the owner can enter it.
 const ControlDir = "control"
 
 const (

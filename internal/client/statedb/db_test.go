@@ -85,7 +85,7 @@ func TestHistoryIsBounded(t *testing.T) {
 		c.Runs = append(c.Runs, state.Run{End: float64(i)})
 	}
 	commit(t, db, &c)
-	if runs, err := db.Runs(); len(runs) != MaxRuns || runs[0].End != 5 {
+	if runs, err := db.Runs(0); len(runs) != MaxRuns || runs[0].End != 5 {
 		t.Errorf("%d runs, %v", len(runs), err)
 	}
 }

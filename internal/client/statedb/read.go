@@ -3,6 +3,7 @@ package statedb
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	"github.com/fetchagent/fetchagent/internal/client/state"
 
@@ -97,12 +98,9 @@ func (db *DB) Summary(url string) (*state.Summary, error) {
 	return get[state.Summary](db, summaries, []byte(url))
 }
 
-// Runs returns the last [MaxRuns] runs, the oldest first.
-func (db *DB) Runs() ([]state.Run, error) { return all[state.Run](db, runs) }
-
-// RunsSince returns the runs that ended after an instant, the newest first, and
-// then one more if the history reaches further back.
-func (db *DB) RunsSince(since float64) (recent []state.Run, err error) {
+// Runs returns those of the last [MaxRuns] runs that ended after an instant, the oldest
+// first, and before them one more if the history reaches further back.
+func (db *DB) Runs(since float64) (recent []state.Run, err error) {
 	err = db.view(func(tx *bbolt.Tx) error {
 		c := runs.in(tx).Cursor()
 		for key, value := c.Last(); key != nil; key, value = c.Prev() {
@@ -113,5 +111,6 @@ func (db *DB) RunsSince(since float64) (recent []state.Run, err error) {
 		}
 		return nil
 	})
+	slices.Reverse(recent)
 	return recent, err
 }

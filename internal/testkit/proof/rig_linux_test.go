@@ -97,7 +97,7 @@ func (h home) inspect() (*state.State, []state.Run) {
 	defer db.Close()
 	stored, err := db.Load()
 	check(h.tb, err)
-	runs, err := db.Runs()
+	runs, err := db.Runs(0)
 	check(h.tb, err)
 	return stored, runs
 }

@@ -19,8 +19,8 @@ func editStrings(v reflect.Value, edit func(string) string) {
 			editStrings(v.Index(i), edit)
 		}
 	case reflect.Struct:
-		for i := range v.NumField() {
-			editStrings(v.Field(i), edit)
+		for _, field := range v.Fields() {
+			editStrings(field, edit)
 		}
 	}
 }
