@@ -76,13 +76,34 @@ func (o *Outline) wants(r wire.Resource) bool {
 	return len(o.Wanted) == 0 || slices.Contains(o.Wanted, r)
 }
 
-// Clears reports whether this later reply has ended what an earlier one refused or fell short of.
-func (o *Outline) Clears(earlier *Outline) bool {
-	barred := func(o *Outline) bool { return o.Refusal != nil && o.Refusal[0].Reason.Severity() == finding.Error }
-	if barred(earlier) {
-		return !barred(o) && (o.Refusal == nil || o.Refusal[0].Reason != Down)
+// Sequel sums up the replies that came after one, to tell whether they have ended its trouble.
+type Sequel struct {
+	accepted bool // a request was not turned away for its key, platform or form
+	tasks    bool
+	fed      []wire.Resource
+}
+
+// Add takes account of a later reply.
+func (s *Sequel) Add(o *Outline) {
+	s.accepted = s.accepted || !o.barred() && (o.Refusal == nil || o.Refusal[0].Reason != Down)
+	s.tasks = s.tasks || o.Received > 0
+	for _, r := range wire.Resources() {
+		if o.fed(r) && !slices.Contains(s.fed, r) {
+			s.fed = append(s.fed, r)
+		}
 	}
-	return o.Received > 0 && !slices.ContainsFunc(earlier.Wanted, func(r wire.Resource) bool { return !earlier.fed(r) && !o.fed(r) })
+}
+
+// Clears reports whether what an earlier reply refused or fell short of has come since.
+func (s *Sequel) Clears(o *Outline) bool {
+	if o.barred() {
+		return s.accepted
+	}
+	return s.tasks && !slices.ContainsFunc(o.Wanted, func(r wire.Resource) bool { return !o.fed(r) && !slices.Contains(s.fed, r) })
+}
+
+func (o *Outline) barred() bool {
+	return o.Refusal != nil && o.Refusal[0].Reason.Severity() == finding.Error
 }
 
 // fed reports whether a resource got its share of work or, without figures, may have.

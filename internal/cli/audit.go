@@ -10,7 +10,6 @@ import (
 	"github.com/fetchagent/fetchagent/fetch/audit"
 	"github.com/fetchagent/fetchagent/internal/boinc/eventlog"
 	"github.com/fetchagent/fetchagent/internal/diagnose"
-	"github.com/fetchagent/fetchagent/internal/render"
 	"github.com/fetchagent/fetchagent/internal/text/textfile"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
@@ -75,7 +74,7 @@ func (f *auditFlags) auditLog(g *globals, cmd *cobra.Command) (err error) {
 	if len(e.Dir.Projects) == 0 && len(e.Log.GPUs) == 0 && !strings.Contains(text, "Starting BOINC client") {
 		return fmt.Errorf("%s: no line tells of a request, a task or a card; is it a BOINC event log?", f.log)
 	}
-	view := render.NewLogAudit(e)
+	view := newLogAuditView(e)
 	return g.printCheck(cmd, view, view.Findings)
 }
 
@@ -104,6 +103,6 @@ func (f *auditFlags) auditExchange(g *globals, cmd *cobra.Command) (err error) {
 			x.Host = &host
 		}
 	}
-	view := render.NewAudit(audit.Check(x))
+	view := newAuditView(audit.Check(x))
 	return g.printCheck(cmd, view, view.Findings)
 }

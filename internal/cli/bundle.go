@@ -4,19 +4,21 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"io"
 	"maps"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/fetchagent/fetchagent/internal/diagnose"
 	"github.com/fetchagent/fetchagent/internal/diagnose/bundle"
-	"github.com/fetchagent/fetchagent/internal/render"
 	"github.com/fetchagent/fetchagent/internal/stock/history"
 	"github.com/fetchagent/fetchagent/internal/sys/atomicfile"
 	"github.com/fetchagent/fetchagent/internal/text/output"
+	"github.com/fetchagent/fetchagent/internal/text/words"
 	"github.com/fetchagent/fetchagent/probe"
 )
 
@@ -59,7 +61,7 @@ doctor and plan read it with --boinc-dir, and any command with --host.`,
 			if err := atomicfile.Write(path, archive, 0o644); err != nil {
 				return err
 			}
-			return g.print(cmd, render.NewBundle(path, slices.Sorted(maps.Keys(files)), leftOut))
+			return g.print(cmd, bundleView{path, slices.Sorted(maps.Keys(files)), output.List(leftOut, error.Error)})
 		},
 	}
 	client.addFlags(cmd)
@@ -77,7 +79,7 @@ func addFindings(cmd *cobra.Command, files bundle.Files) error {
 		return fmt.Errorf("the bundle would not be readable: %w", err)
 	}
 	e.Gaps = nil // they would name the temporary directory, and are found again on reading
-	v := render.NewDoctor("this bundle", e, true)
+	v := newDoctorView("this bundle", e, true)
 	var asJSON, asText bytes.Buffer
 	err = cmp.Or(output.JSON(&asJSON, v), output.Text(&asText, v.WriteText))
 	files["findings.json"], files["findings.txt"] = asJSON.Bytes(), asText.Bytes()
@@ -112,4 +114,21 @@ func bundledHost(path string) (probe.Host, error) {
 		return host, fmt.Errorf("%s: %s: %w", path, diagnose.ProfileFile, err)
 	}
 	return host, nil
+}
+
+// bundleView is the view of `bundle`.
+type bundleView struct {
+	Path    string   `json:"path"`
+	Files   []string `json:"files"`
+	LeftOut []string `json:"left_out"`
+}
+
+// WriteText implements a view.
+func (v bundleView) WriteText(w io.Writer) {
+	fmt.Fprintf(w, "Wrote %s, with:\n  %s\n", v.Path, strings.Join(v.Files, "\n  "))
+	for _, why := range v.LeftOut {
+		output.Wrapped(w, "left out: ", why)
+	}
+	output.Wrapped(w, "", "Keys, ids, names, addresses, comments and the tasks' output are removed. The projects' URLs, task names and the hardware remain.")
+	fmt.Fprintf(w, "To see what its reader will: fetchagent doctor --boinc-dir %s\n", words.Shell(v.Path))
 }

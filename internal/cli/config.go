@@ -175,14 +175,14 @@ func (c *configurer) repairCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return cmp.Or(c.g.printCheck(cmd, render.Repair{Change: v, Findings: left.Findings}, left.Findings), tookOrFail(v))
+			return cmp.Or(c.g.printCheck(cmd, repairView{changeView: v, Findings: left.Findings}, left.Findings), tookOrFail(v))
 		},
 	}, false)
 }
 
-func (c *configurer) commit(cmd *cobra.Command, e *diagnose.Evidence, files ...change.File) (*render.Change, error) {
+func (c *configurer) commit(cmd *cobra.Command, e *diagnose.Evidence, files ...change.File) (*changeView, error) {
 	files = slices.DeleteFunc(files, func(f change.File) bool { return !f.Changes() })
-	v := render.NewChange(files)
+	v := newChangeView(files)
 	if c.dryRun || len(files) == 0 {
 		return v, nil
 	}

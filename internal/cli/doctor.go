@@ -13,7 +13,6 @@ import (
 	"github.com/fetchagent/fetchagent/finding"
 	"github.com/fetchagent/fetchagent/internal/diagnose"
 	"github.com/fetchagent/fetchagent/internal/diagnose/rules"
-	"github.com/fetchagent/fetchagent/internal/render"
 	"github.com/fetchagent/fetchagent/internal/text/output"
 )
 
@@ -47,7 +46,7 @@ The exit status is 3 if a finding of severity error stands.`,
 			if err != nil {
 				return err
 			}
-			v := render.NewDoctor(client.name(), e, g.verbose)
+			v := newDoctorView(client.name(), e, g.verbose)
 			if !fix {
 				return g.printCheck(cmd, v, v.Plain())
 			}
@@ -66,12 +65,12 @@ The exit status is 3 if a finding of severity error stands.`,
 }
 
 // cure returns the view of the client after the cure.
-func cure(cmd *cobra.Command, client *stockClient, e *diagnose.Evidence, before *render.Doctor, yes bool) (*render.Doctor, error) {
+func cure(cmd *cobra.Command, client *stockClient, e *diagnose.Evidence, before *doctorView, yes bool) (*doctorView, error) {
 	files, err := rules.Prescribe(e, func(finding.Finding) bool { return true })
 	if err != nil {
 		return nil, explainWrite(err)
 	}
-	change, out := render.NewChange(files), cmd.OutOrStdout()
+	change, out := newChangeView(files), cmd.OutOrStdout()
 	if client.g.json {
 		out = cmd.ErrOrStderr()
 	}
@@ -95,7 +94,7 @@ func cure(cmd *cobra.Command, client *stockClient, e *diagnose.Evidence, before 
 	if e, err = client.gather(cmd); err != nil {
 		return nil, fmt.Errorf("the change was made, but: %w", err)
 	}
-	after := render.NewDoctor(client.name(), e, client.g.verbose)
+	after := newDoctorView(client.name(), e, client.g.verbose)
 	after.After(before, change)
 	return after, nil
 }

@@ -17,7 +17,6 @@ import (
 	"github.com/fetchagent/fetchagent/appconfig"
 	"github.com/fetchagent/fetchagent/fetch/selection"
 	"github.com/fetchagent/fetchagent/internal/lab/emulate"
-	"github.com/fetchagent/fetchagent/internal/render"
 	"github.com/fetchagent/fetchagent/internal/stock"
 	"github.com/fetchagent/fetchagent/internal/stock/history"
 	"github.com/fetchagent/fetchagent/internal/testkit/peertest"
@@ -104,7 +103,7 @@ func TestPeerDoctorCuresUnlikeCards(t *testing.T) {
 	}
 
 	out, status = c.fetchagent("doctor", "--host", unlikeHost, "--fix", "--yes", "--json")
-	var v render.Doctor
+	var v doctorView
 	if err := json.Unmarshal([]byte(out), &v); err != nil || status != 0 || len(v.Fixed) != 1 || v.Change.Took == nil || !*v.Change.Took || v.Change.RestartNeeded {
 		t.Fatalf("the fix did not take (%v)", err)
 	}

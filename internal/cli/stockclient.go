@@ -14,7 +14,6 @@ import (
 
 	"github.com/fetchagent/fetchagent/appconfig"
 	"github.com/fetchagent/fetchagent/internal/diagnose"
-	"github.com/fetchagent/fetchagent/internal/render"
 	"github.com/fetchagent/fetchagent/internal/stock"
 	"github.com/fetchagent/fetchagent/internal/stock/change"
 	"github.com/fetchagent/fetchagent/internal/stock/history"
@@ -121,7 +120,7 @@ func (g *globals) journal() (change.Journal, error) {
 }
 
 // apply writes a change and has the client, if there is one, take it.
-func (s *stockClient) apply(cmd *cobra.Command, e *diagnose.Evidence, files []change.File, v *render.Change) error {
+func (s *stockClient) apply(cmd *cobra.Command, e *diagnose.Evidence, files []change.File, v *changeView) error {
 	if s.dir.packed {
 		return errors.New("a bundle cannot be changed; unpack it to try a change on it")
 	}
@@ -155,7 +154,7 @@ func explainWrite(err error) error {
 }
 
 // tookOrFail fails a command whose change the running client has not taken. Its view has said why.
-func tookOrFail(v *render.Change) error {
+func tookOrFail(v *changeView) error {
 	if v.Took != nil && !*v.Took {
 		return exitStatus(exitFailed)
 	}
@@ -179,7 +178,7 @@ func (s *stockClient) undo(cmd *cobra.Command) error {
 	if s.dir.named, s.host = "", nil; len(files) > 0 && s.adopt(files[0].Path) {
 		e, _ = s.gather(cmd) // the files are back, whether or not the client can be told
 	}
-	v := render.NewChange(files)
+	v := newChangeView(files)
 	v.Made(change.Result{}, s.confirm(cmd, e, files))
 	return cmp.Or(s.g.print(cmd, v), tookOrFail(v))
 }

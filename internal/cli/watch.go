@@ -75,7 +75,7 @@ func (f *watchFlags) journal(g *globals) (journal change.Journal) {
 }
 
 func (f *watchFlags) run(g *globals, cmd *cobra.Command, options watch.Options) error {
-	ctx, out, log, v := cmd.Context(), cmd.OutOrStdout(), g.logger(cmd), render.NewWatch(g.verbose)
+	ctx, out, log, v := cmd.Context(), cmd.OutOrStdout(), g.logger(cmd), newWatchView(g.verbose)
 	if g.json {
 		out = cmd.ErrOrStderr()
 	}

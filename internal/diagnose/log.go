@@ -116,8 +116,10 @@ func (d *Diagnosis) findStories() {
 	}
 	for _, s := range d.Stories {
 		d.findReplies(s)
-		for i, x := range s.Replies {
-			s.Replies[i].Cleared = slices.ContainsFunc(s.Replies[i+1:], func(later Reply) bool { return later.Clears(x.Outline) })
+		var later audit.Sequel
+		for i, x := range slices.Backward(s.Replies) {
+			s.Replies[i].Cleared = later.Clears(x.Outline)
+			later.Add(x.Outline)
 		}
 	}
 }

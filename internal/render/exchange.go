@@ -60,7 +60,7 @@ func (x *Exchange) writeText(w io.Writer, number int) {
 	case x.Error != nil:
 		fmt.Fprintln(w, "  No usable reply came.")
 	case len(x.Tasks) > 0:
-		writeFetchedTasks(w, "  ", x.Tasks)
+		WriteFetchedTasks(w, "  ", x.Tasks)
 	case len(x.Asked) > 0:
 		fmt.Fprintln(w, "  No tasks came.")
 	case x.Reported == 0:

@@ -83,8 +83,14 @@ func (l *Log) Exchanges() []Exchange {
 	return all
 }
 
-func isAsking(text string) bool {
-	return strings.Contains(text, "equesting ") && asking.MatchString(text)
+func isAsking(text string) bool { return match(asking, "equesting ", text) != nil }
+
+// match spares the pattern the many lines that lack a part which every match has.
+func match(pattern *regexp.Regexp, part, text string) []string {
+	if !strings.Contains(text, part) {
+		return nil
+	}
+	return pattern.FindStringSubmatch(text)
 }
 
 func (e *Exchange) readRequest(line Line, text string) {
@@ -94,10 +100,10 @@ func (e *Exchange) readRequest(line Line, text string) {
 	if why, ok := strings.CutPrefix(text, "Not requesting tasks: "); ok {
 		e.NotWanted = why
 	}
-	if m := reporting.FindStringSubmatch(text); m != nil {
+	if m := match(reporting, "eporting ", text); m != nil {
 		e.Reported = atoi(m[1])
 	}
-	if m := asking.FindStringSubmatch(text); m != nil {
+	if m := match(asking, "equesting ", text); m != nil {
 		e.WantsWork = m[2] != "0"
 		for name := range strings.SplitSeq(m[1], " and ") {
 			if r, ok := resourceNamed(name); ok {
@@ -105,17 +111,17 @@ func (e *Exchange) readRequest(line Line, text string) {
 			}
 		}
 	}
-	if m := workRequest.FindStringSubmatch(text); m != nil {
+	if m := match(workRequest, " work request: ", text); m != nil {
 		if r, ok := resourceNamed(m[1]); ok {
 			put(&e.Demands, r, wire.Demand{Seconds: decimal(m[2]), Instances: decimal(m[3])})
 			e.WantsWork = e.WantsWork || decimal(m[2]) > 0
 		}
 	}
-	if m := answered.FindStringSubmatch(text); m != nil {
+	if m := match(answered, "Scheduler ", text); m != nil {
 		e.Project, e.Answered, e.answeredAt, e.Tasks = line.Project, true, line.Time, atoi(m[1])
 		// Without a count, either nothing was asked for or the client is too old to give one.
 		e.WantsWork = e.WantsWork && m[1] != ""
-	} else if m := failed.FindStringSubmatch(text); m != nil {
+	} else if m := match(failed, " failed", text); m != nil {
 		e.Failure = cmp.Or(m[1], "no reason given")
 	}
 }
@@ -124,13 +130,13 @@ func (e *Exchange) readReply(line Line, text string, debugging bool) {
 	if !e.answeredAt.IsZero() && line.Time.Sub(e.answeredAt) > time.Second {
 		return
 	}
-	if m := workCame.FindStringSubmatch(text); m != nil {
+	if m := match(workCame, "estimated total ", text); m != nil {
 		if r, ok := resourceNamed(m[1]); ok {
 			put(&e.Received, r, decimal(m[2]))
 		}
 	} else if version, ok := strings.CutPrefix(text, "Server version "); ok {
 		e.ServerVersion = atoi(version)
-	} else if m := fromServer.FindStringSubmatch(text); m != nil {
+	} else if m := match(fromServer, "Message from ", text); m != nil {
 		e.Messages = append(e.Messages, m[1])
 	} else if !debugging && !e.quiet {
 		if e.quiet = fromClient.MatchString(text); !e.quiet {

@@ -69,7 +69,7 @@ func (l *Log) Tasks() []Task {
 	}
 	for _, line := range l.Lines {
 		text, _ := line.event()
-		if m := taskStarted.FindStringSubmatch(text); m != nil {
+		if m := match(taskStarted, "tarting task ", text); m != nil {
 			t := task(line, m[1])
 			if t.Started.IsZero() {
 				t.Started = line.Time
@@ -77,10 +77,10 @@ func (l *Log) Tasks() []Task {
 			if m[2] != "" {
 				t.App, t.PlanClass = m[2], m[3]
 			}
-		} else if m := taskFinished.FindStringSubmatch(text); m != nil {
+		} else if m := match(taskFinished, "Computation for ", text); m != nil {
 			t := task(line, m[1])
 			t.Finished, t.Done = line.Time, true
-		} else if m := taskPlaced.FindStringSubmatch(text); m != nil {
+		} else if m := match(taskPlaced, "Assigning ", text); m != nil {
 			task(line, m[2]).Device = atoi(m[1])
 		} else if name, trouble := troubleIn(text); trouble != "" {
 			// The first trouble is the cause: an aborted task leaves no output either.

@@ -363,10 +363,30 @@ func TestRecordedDirectories(t *testing.T) {
 	})
 }
 
-// BenchmarkDoctor is all that doctor does for 10,000 tasks, but for probing and printing.
+// BenchmarkDoctor is all that doctor does for 10,000 tasks and a 2 MB log, but for probing and printing.
 func BenchmarkDoctor(b *testing.B) {
 	now := time.Now()
 	dir := stocktest.Write(b, 10_000, float64(now.Unix()), [3]int{8, 3, 0})
+	first, err := stock.Read(dir)
+	if err != nil {
+		b.Fatal(err)
+	}
+	var log strings.Builder
+	for i := 0; log.Len() < 2<<20; i++ {
+		log.WriteString(prefixed(diagnose.LogLine(now, first.Projects[0].Name, ""), fmt.Sprintf(`Starting task t%d
+Computation for task t%[1]d finished
+Started upload of t%[1]d_0
+Finished upload of t%[1]d_0
+Sending scheduler request: To fetch work.
+Reporting 1 completed tasks
+Requesting new tasks for NVIDIA GPU
+Scheduler request completed: got 0 new tasks
+Project has no tasks available
+Project requested delay of 7 seconds`, i)))
+	}
+	if err := os.WriteFile(filepath.Join(dir, diagnose.LogFile), []byte(log.String()), 0o644); err != nil {
+		b.Fatal(err)
+	}
 	for b.Loop() {
 		e, err := diagnose.Gather(b.Context(), diagnose.Target{Dir: dir}, history.History{}, now)
 		if err != nil {

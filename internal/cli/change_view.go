@@ -1,4 +1,4 @@
-package render
+package cli
 
 import (
 	"bytes"
@@ -12,15 +12,16 @@ import (
 
 	"github.com/fetchagent/fetchagent/finding"
 	"github.com/fetchagent/fetchagent/internal/diagnose"
+	"github.com/fetchagent/fetchagent/internal/render"
 	"github.com/fetchagent/fetchagent/internal/stock/change"
 	"github.com/fetchagent/fetchagent/internal/text/output"
 	"github.com/fetchagent/fetchagent/internal/text/textfile"
 	"github.com/fetchagent/fetchagent/internal/text/words"
 )
 
-// Change is the view of a change to the stock client's files.
-type Change struct {
-	Files   []ChangedFile `json:"files"`
+// changeView is the view of a change to the stock client's files.
+type changeView struct {
+	Files   []changedFile `json:"files"`
 	Applied bool          `json:"applied"`
 	Backup  *string       `json:"backup"`
 	// Took is whether the running client is seen to have taken it; null if none runs.
@@ -29,15 +30,15 @@ type Change struct {
 	Notes         []string `json:"notes"`
 }
 
-// ChangedFile is the change to one file.
-type ChangedFile struct {
+// changedFile is the change to one file.
+type changedFile struct {
 	Path string `json:"path"`
 	Diff string `json:"diff"`
 }
 
-// NewChange describes a change that is not made yet.
-func NewChange(files []change.File) *Change {
-	return &Change{Notes: []string{}, Files: output.List(files, func(f change.File) ChangedFile { return ChangedFile{f.Path, fileDiff(f)} })}
+// newChangeView describes a change that is not made yet.
+func newChangeView(files []change.File) *changeView {
+	return &changeView{Notes: []string{}, Files: output.List(files, func(f change.File) changedFile { return changedFile{f.Path, fileDiff(f)} })}
 }
 
 var proxyPassword = regexp.MustCompile(`(_passwd>)[^<\n]+`)
@@ -59,7 +60,7 @@ func fileDiff(f change.File) string {
 }
 
 // Made records that the change was written, and what the client made of it.
-func (v *Change) Made(r change.Result, o diagnose.Outcome) {
+func (v *changeView) Made(r change.Result, o diagnose.Outcome) {
 	v.Applied, v.Backup, v.RestartNeeded = true, output.OrNull(r.Backup), len(o.Restart) > 0
 	note := func(format string, args ...any) { v.Notes = append(v.Notes, fmt.Sprintf(format, args...)) }
 	for _, path := range r.InPlace {
@@ -106,13 +107,13 @@ func changedSetting(s diagnose.Setting) string {
 }
 
 // WriteDiff writes what changes.
-func (v *Change) WriteDiff(w io.Writer) {
+func (v *changeView) WriteDiff(w io.Writer) {
 	for _, f := range v.Files {
 		fmt.Fprint(w, f.Diff)
 	}
 }
 
-func (v *Change) writeOutcome(w io.Writer, undo string) {
+func (v *changeView) writeOutcome(w io.Writer, undo string) {
 	switch {
 	case len(v.Files) == 0:
 		fmt.Fprintln(w, "Nothing needed changing.")
@@ -129,24 +130,24 @@ func (v *Change) writeOutcome(w io.Writer, undo string) {
 }
 
 // WriteText implements a view.
-func (v *Change) WriteText(w io.Writer) {
+func (v *changeView) WriteText(w io.Writer) {
 	v.WriteDiff(w)
 	v.writeOutcome(w, "fetchagent config undo")
 }
 
-// Repair is the view of `config repair`: the change, and what is left.
-type Repair struct {
-	*Change
+// repairView is the view of `config repair`: the change, and what is left.
+type repairView struct {
+	*changeView
 	Findings []finding.Finding `json:"findings"`
 }
 
 // WriteText implements a view.
-func (v Repair) WriteText(w io.Writer) {
+func (v repairView) WriteText(w io.Writer) {
 	if len(v.Files) > 0 || len(v.Findings) == 0 {
-		v.Change.WriteText(w)
+		v.changeView.WriteText(w)
 	}
 	if len(v.Findings) > 0 {
 		fmt.Fprintln(w, "Left for you to decide:")
-		writeFindings(w, "", v.Findings)
+		render.WriteFindings(w, "", v.Findings)
 	}
 }

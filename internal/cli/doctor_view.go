@@ -1,4 +1,4 @@
-package render
+package cli
 
 import (
 	"cmp"
@@ -10,29 +10,30 @@ import (
 	"github.com/fetchagent/fetchagent/finding"
 	"github.com/fetchagent/fetchagent/internal/diagnose"
 	"github.com/fetchagent/fetchagent/internal/diagnose/rules"
+	"github.com/fetchagent/fetchagent/internal/render"
 	"github.com/fetchagent/fetchagent/internal/text/output"
 	"github.com/fetchagent/fetchagent/internal/text/words"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
-// Doctor is the view of `doctor`.
-type Doctor struct {
+// doctorView is the view of `doctor`.
+type doctorView struct {
 	Directory string `json:"directory"`
 	Version   string `json:"client_version"`
 	// Running is null for a copy.
 	Running  *bool           `json:"client_running"`
-	Cards    []DoctorCard    `json:"cards"`
-	Findings []DoctorFinding `json:"findings"`
+	Cards    []doctorCard    `json:"cards"`
+	Findings []doctorFinding `json:"findings"`
 	// With --fix, Findings are those that remain, and Fixed those that were cured.
-	Fixed  []DoctorFinding `json:"fixed"`
-	Change *Change         `json:"change"`
+	Fixed  []doctorFinding `json:"fixed"`
+	Change *changeView     `json:"change"`
 
 	projects int
 	verbose  bool
 }
 
-// DoctorCard is a card against each project and app.
-type DoctorCard struct {
+// doctorCard is a card against each project and app.
+type doctorCard struct {
 	ID         string         `json:"id"`
 	Name       *string        `json:"name"`
 	Resource   wire.Resource  `json:"resource"`
@@ -40,13 +41,13 @@ type DoctorCard struct {
 	DeviceNum  *int           `json:"device_num"`
 	VRAM       *int64         `json:"vram_bytes"`
 	State      diagnose.State `json:"state"`
-	Apps       []DoctorUse    `json:"apps"`
+	Apps       []doctorUse    `json:"apps"`
 
 	title string
 }
 
-// DoctorUse is one app on one card.
-type DoctorUse struct {
+// doctorUse is one app on one card.
+type doctorUse struct {
 	Project  string          `json:"project"`
 	App      *string         `json:"app"`
 	State    diagnose.State  `json:"state"`
@@ -60,8 +61,8 @@ type DoctorUse struct {
 	projectName string
 }
 
-// DoctorFinding is a finding with what it concerns.
-type DoctorFinding struct {
+// doctorFinding is a finding with what it concerns.
+type doctorFinding struct {
 	finding.Finding
 	Project *string `json:"project"`
 	App     *string `json:"app"`
@@ -69,22 +70,22 @@ type DoctorFinding struct {
 	Fixable bool    `json:"fixable"`
 }
 
-func newDoctorFinding(f finding.Finding) DoctorFinding {
+func newDoctorFinding(f finding.Finding) doctorFinding {
 	// Copies, so that the client's state is not kept in memory with them.
 	own := func(s string) *string { return output.OrNull(strings.Clone(s)) }
-	return DoctorFinding{
+	return doctorFinding{
 		finding.Finding{Code: f.Code, Severity: f.Severity, Message: f.Message, Fix: f.Fix},
 		own(f.Subject.Project), own(f.Subject.App), own(f.Subject.Device), f.Cure != nil,
 	}
 }
 
-// NewDoctor diagnoses the directory that the user knows as dir.
-func NewDoctor(dir string, e *diagnose.Evidence, verbose bool) *Doctor {
+// newDoctorView diagnoses the directory that the user knows as dir.
+func newDoctorView(dir string, e *diagnose.Evidence, verbose bool) *doctorView {
 	d := rules.Diagnose(e)
-	v := &Doctor{
+	v := &doctorView{
 		Directory: dir, Version: e.Dir.Version(), projects: len(e.Dir.Projects), verbose: verbose,
-		Cards:    output.List(d.Cards, func(c *diagnose.Card) DoctorCard { return newDoctorCard(d, c) }),
-		Findings: output.List(d.Findings, newDoctorFinding), Fixed: []DoctorFinding{},
+		Cards:    output.List(d.Cards, func(c *diagnose.Card) doctorCard { return newDoctorCard(d, c) }),
+		Findings: output.List(d.Findings, newDoctorFinding), Fixed: []doctorFinding{},
 	}
 	if e.Local {
 		v.Running = &e.Running
@@ -92,12 +93,12 @@ func NewDoctor(dir string, e *diagnose.Evidence, verbose bool) *Doctor {
 	return v
 }
 
-func newDoctorCard(d *diagnose.Diagnosis, c *diagnose.Card) DoctorCard {
-	v := DoctorCard{
+func newDoctorCard(d *diagnose.Diagnosis, c *diagnose.Card) doctorCard {
+	v := doctorCard{
 		ID: c.ID, Name: c.Name.Ptr(), Resource: c.Resource(), PCIAddress: c.PCIAddress.Ptr(), DeviceNum: c.StockNumber.Ptr(),
 		VRAM: c.Memory().Ptr(), State: c.State, title: words.Card(c.Device),
-		Apps: output.List(c.Uses, func(u diagnose.Use) DoctorUse {
-			return DoctorUse{u.Project.URL, output.OrNull(u.App), u.State, u.Reason, d.Why(c, u), output.OrNull(u.Need), u.Queued, u.Failed, u.Finished, u.Project.Title()}
+		Apps: output.List(c.Uses, func(u diagnose.Use) doctorUse {
+			return doctorUse{u.Project.URL, output.OrNull(u.App), u.State, u.Reason, d.Why(c, u), output.OrNull(u.Need), u.Queued, u.Failed, u.Finished, u.Project.Title()}
 		}),
 	}
 	if c.StockNumber.Known() {
@@ -110,20 +111,20 @@ func newDoctorCard(d *diagnose.Diagnosis, c *diagnose.Card) DoctorCard {
 }
 
 // Plain returns the findings alone.
-func (v *Doctor) Plain() []finding.Finding {
-	return output.List(v.Findings, func(f DoctorFinding) finding.Finding { return f.Finding })
+func (v *doctorView) Plain() []finding.Finding {
+	return output.List(v.Findings, func(f doctorFinding) finding.Finding { return f.Finding })
 }
 
 // shown leaves out what is merely worth knowing, unless asked for.
-func (v *Doctor) shown() []finding.Finding {
+func (v *doctorView) shown() []finding.Finding {
 	return slices.DeleteFunc(v.Plain(), func(f finding.Finding) bool { return f.Severity == finding.Info && !v.verbose })
 }
 
 // After makes v the view of a client that was as before until a change was made.
-func (v *Doctor) After(before *Doctor, c *Change) {
+func (v *doctorView) After(before *doctorView, c *changeView) {
 	v.Change = c
 	for _, f := range before.Findings {
-		if f.Fixable && !slices.ContainsFunc(v.Findings, func(now DoctorFinding) bool { return now.Message == f.Message }) {
+		if f.Fixable && !slices.ContainsFunc(v.Findings, func(now doctorFinding) bool { return now.Message == f.Message }) {
 			v.Fixed = append(v.Fixed, f)
 		}
 	}
@@ -131,7 +132,7 @@ func (v *Doctor) After(before *Doctor, c *Change) {
 
 // WriteText implements a view. After a change it writes only the outcome, as
 // the diagnosis and the diff came before the question.
-func (v *Doctor) WriteText(w io.Writer) {
+func (v *doctorView) WriteText(w io.Writer) {
 	if v.Change == nil {
 		v.writeDiagnosis(w)
 		return
@@ -144,11 +145,11 @@ func (v *Doctor) WriteText(w io.Writer) {
 	v.Change.writeOutcome(w, "fetchagent doctor --undo")
 	if left := v.shown(); v.Change.Applied && len(left) > 0 {
 		fmt.Fprintln(w, "\nWhat remains:")
-		writeFindings(w, "", left)
+		render.WriteFindings(w, "", left)
 	}
 }
 
-func (v *Doctor) writeDiagnosis(w io.Writer) {
+func (v *doctorView) writeDiagnosis(w io.Writer) {
 	state := "not seen running, so judged by its files"
 	if v.Running != nil {
 		state = map[bool]string{true: "running", false: "not running"}[*v.Running]
@@ -157,7 +158,7 @@ func (v *Doctor) writeDiagnosis(w io.Writer) {
 	findings := v.shown()
 	if len(findings) > 0 {
 		fmt.Fprintln(w)
-		writeFindings(w, "", findings)
+		render.WriteFindings(w, "", findings)
 	}
 	if len(findings) > 0 || v.verbose {
 		for _, c := range v.Cards {
@@ -168,7 +169,7 @@ func (v *Doctor) writeDiagnosis(w io.Writer) {
 	if len(findings) > 0 {
 		return
 	}
-	working := len(slices.DeleteFunc(slices.Clone(v.Cards), func(c DoctorCard) bool { return c.State != diagnose.StateWorking }))
+	working := len(slices.DeleteFunc(slices.Clone(v.Cards), func(c doctorCard) bool { return c.State != diagnose.StateWorking }))
 	switch {
 	case len(v.Cards) == 0:
 		fmt.Fprintf(w, "All clear: %s, and no GPU.\n", words.Count(v.projects, "project"))
@@ -180,9 +181,9 @@ func (v *Doctor) writeDiagnosis(w io.Writer) {
 }
 
 // rows gives one row to a project's many apps that have the same to say.
-func (v *Doctor) rows(c DoctorCard) (rows [][]string) {
+func (v *doctorView) rows(c doctorCard) (rows [][]string) {
 	for i, u := range c.Apps {
-		alike := func(other DoctorUse) bool { return other.Project == u.Project && other.Message == u.Message }
+		alike := func(other doctorUse) bool { return other.Project == u.Project && other.Message == u.Message }
 		app := *cmp.Or(u.App, new("-"))
 		if n := len(c.Apps) - len(slices.DeleteFunc(slices.Clone(c.Apps), alike)); n > 3 && !v.verbose {
 			if app = words.Count(n, "app"); slices.IndexFunc(c.Apps, alike) < i {
@@ -192,26 +193,4 @@ func (v *Doctor) rows(c DoctorCard) (rows [][]string) {
 		rows = append(rows, []string{u.projectName, app, string(u.State), u.Message})
 	}
 	return rows
-}
-
-// Bundle is the view of `bundle`.
-type Bundle struct {
-	Path    string   `json:"path"`
-	Files   []string `json:"files"`
-	LeftOut []string `json:"left_out"`
-}
-
-// NewBundle describes a bundle that was written.
-func NewBundle(path string, files []string, leftOut []error) Bundle {
-	return Bundle{path, files, output.List(leftOut, error.Error)}
-}
-
-// WriteText implements a view.
-func (v Bundle) WriteText(w io.Writer) {
-	fmt.Fprintf(w, "Wrote %s, with:\n  %s\n", v.Path, strings.Join(v.Files, "\n  "))
-	for _, why := range v.LeftOut {
-		output.Wrapped(w, "left out: ", why)
-	}
-	output.Wrapped(w, "", "Keys, ids, names, addresses, comments and the tasks' output are removed. The projects' URLs, task names and the hardware remain.")
-	fmt.Fprintf(w, "To see what its reader will: fetchagent doctor --boinc-dir %s\n", words.Shell(v.Path))
 }

@@ -1,64 +1,68 @@
-package render
+package cli
 
 import (
 	"fmt"
 	"io"
+	"log/slog"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/fetchagent/fetchagent/finding"
 	"github.com/fetchagent/fetchagent/internal/diagnose"
 	"github.com/fetchagent/fetchagent/internal/diagnose/watch"
+	"github.com/fetchagent/fetchagent/internal/render"
 	"github.com/fetchagent/fetchagent/internal/stock/history"
+	"github.com/fetchagent/fetchagent/internal/sys/logging"
 	"github.com/fetchagent/fetchagent/internal/text/output"
 	"github.com/fetchagent/fetchagent/internal/text/words"
 )
 
-// Watch is the view of `watch`, which is printed when it ends.
-type Watch struct {
+// watchView is the view of `watch`, which is printed when it ends.
+type watchView struct {
 	// Findings holds the latest of all that were told, in order.
-	Findings  []WatchedFinding `json:"findings"`
+	Findings  []watchedFinding `json:"findings"`
 	Exchanges int              `json:"exchanges"`
 	Failures  int              `json:"failed_tasks"`
-	Changes   []*Change        `json:"changes"`
-	Needs     []WatchedNeed    `json:"needs"`
-	Runs      []WatchedRun     `json:"runs"`
+	Changes   []*changeView    `json:"changes"`
+	Needs     []watchedNeed    `json:"needs"`
+	Runs      []watchedRun     `json:"runs"`
 
 	verbose bool
 	// last holds the codes of each project's last exchange.
 	last map[string][]finding.Code
 }
 
-// WatchedFinding is a finding with its times.
-type WatchedFinding struct {
-	DoctorFinding
+// watchedFinding is a finding with its times.
+type watchedFinding struct {
+	doctorFinding
 	Time    int64  `json:"time"`
 	Cleared *int64 `json:"cleared"`
 
 	key watch.FindingKey
 }
 
-// WatchedNeed is the GPU memory that an app version needs.
-type WatchedNeed struct {
+// watchedNeed is the GPU memory that an app version needs.
+type watchedNeed struct {
 	history.Need
 	PlanClass *string `json:"plan_class"`
 }
 
-// WatchedRun is a task that has ended.
-type WatchedRun struct {
+// watchedRun is a task that has ended.
+type watchedRun struct {
 	history.Run
 	Card *string `json:"card"`
 }
 
 const maxWatched = 200
 
-// NewWatch starts a view to which events are added.
-func NewWatch(verbose bool) *Watch {
-	return &Watch{Findings: []WatchedFinding{}, Changes: []*Change{}, verbose: verbose, last: map[string][]finding.Code{}}
+// newWatchView starts a view to which events are added.
+func newWatchView(verbose bool) *watchView {
+	return &watchView{Findings: []watchedFinding{}, Changes: []*changeView{}, verbose: verbose, last: map[string][]finding.Code{}}
 }
 
 // news leaves out of an exchange's findings what the one before it had too.
-func (v *Watch) news(e watch.Event) []finding.Finding {
+func (v *watchView) news(e watch.Event) []finding.Finding {
 	findings, before := slices.Clone(e.Findings), v.last[e.Project]
 	v.last[e.Project] = output.List(findings, func(f finding.Finding) finding.Code { return f.Code })
 	return slices.DeleteFunc(findings, func(f finding.Finding) bool {
@@ -66,12 +70,12 @@ func (v *Watch) news(e watch.Event) []finding.Finding {
 	})
 }
 
-func (v *Watch) keep(f finding.Finding, e watch.Event) {
-	v.Findings = append(slices.Delete(v.Findings, 0, max(len(v.Findings)+1-maxWatched, 0)), WatchedFinding{newDoctorFinding(f), e.Time.Unix(), nil, e.Key})
+func (v *watchView) keep(f finding.Finding, e watch.Event) {
+	v.Findings = append(slices.Delete(v.Findings, 0, max(len(v.Findings)+1-maxWatched, 0)), watchedFinding{newDoctorFinding(f), e.Time.Unix(), nil, e.Key})
 }
 
 // Add records an event and writes it for people. It returns the findings that it told of.
-func (v *Watch) Add(w io.Writer, e watch.Event) (told []finding.Finding) {
+func (v *watchView) Add(w io.Writer, e watch.Event) (told []finding.Finding) {
 	stamp := e.Time.Format(time.DateTime) + " "
 	say := func(format string, args ...any) { output.Wrapped(w, stamp, fmt.Sprintf(format, args...)) }
 	switch e.Kind {
@@ -85,7 +89,7 @@ func (v *Watch) Add(w io.Writer, e watch.Event) (told []finding.Finding) {
 		v.Exchanges++
 		say("%s answered a request with %s.", e.Project, words.Count(e.Tasks, "task"))
 		told = v.news(e)
-		writeFindings(w, "  ", told)
+		render.WriteFindings(w, "  ", told)
 		for _, f := range told {
 			f.Message = e.Project + ": " + f.Message
 			v.keep(f, e)
@@ -104,7 +108,7 @@ func (v *Watch) Add(w io.Writer, e watch.Event) (told []finding.Finding) {
 		v.keep(e.Findings[0], e)
 		say("Found:")
 		told = e.Findings
-		writeFindings(w, "  ", told)
+		render.WriteFindings(w, "  ", told)
 	case watch.Cleared:
 		for i, f := range v.Findings {
 			if f.key == e.Key && f.Cleared == nil {
@@ -113,7 +117,7 @@ func (v *Watch) Add(w io.Writer, e watch.Event) (told []finding.Finding) {
 		}
 		say("No longer found: %s", e.Key)
 	case watch.Fixed:
-		c := NewChange(e.Changes)
+		c := newChangeView(e.Changes)
 		c.Made(e.Backup, e.Outcome)
 		v.Changes = append(v.Changes, c)
 		say("Fixing:")
@@ -123,13 +127,45 @@ func (v *Watch) Add(w io.Writer, e watch.Event) (told []finding.Finding) {
 }
 
 // End adds what the watcher knows at last.
-func (v *Watch) End(h history.History) {
-	v.Needs = output.List(h.Needs, func(n history.Need) WatchedNeed { return WatchedNeed{n, output.OrNull(n.PlanClass)} })
-	v.Runs = output.List(h.Runs, func(r history.Run) WatchedRun { return WatchedRun{r, output.OrNull(r.Card)} })
+func (v *watchView) End(h history.History) {
+	v.Needs = output.List(h.Needs, func(n history.Need) watchedNeed { return watchedNeed{n, output.OrNull(n.PlanClass)} })
+	v.Runs = output.List(h.Runs, func(r history.Run) watchedRun { return watchedRun{r, output.OrNull(r.Card)} })
 }
 
 // WriteText implements a view.
-func (v *Watch) WriteText(w io.Writer) {
+func (v *watchView) WriteText(w io.Writer) {
 	fmt.Fprintf(w, "Saw %s and %s. The history has the needs of %s, and %s.\n",
 		words.Count(v.Exchanges, "exchange"), words.Count(v.Failures, "failed task"), words.Count(len(v.Needs), "app version"), words.Count(len(v.Runs), "task"))
+}
+
+// Log is [watchView.Add] for a log of records, such as the journal.
+func (v *watchView) Log(log *slog.Logger, e watch.Event) {
+	told := v.Add(io.Discard, e)
+	if e.Project != "" {
+		log = log.With("project", e.Project)
+	}
+	switch e.Kind {
+	case watch.Connected:
+		log.Info("following the client")
+	case watch.Disconnected:
+		log.Info("the client has stopped; waiting for it")
+	case watch.Troubled:
+		log.Warn("trouble", "error", e.Err)
+	case watch.Exchanged:
+		log.Info("request", "received", e.Tasks)
+	case watch.TaskFailed:
+		if e.Card != nil {
+			log = log.With("on", words.Card(e.Card.Device))
+		}
+		log.Warn("failed", "task", e.Run.Task, "app", e.Run.App, "status", e.Run.ExitStatus)
+	case watch.Cleared:
+		log.Info("no longer found: "+e.Key.String(), "code", e.Key.Code)
+	case watch.Fixed:
+		var change strings.Builder
+		v.Changes[len(v.Changes)-1].WriteText(&change)
+		log.Warn("changed the client's configuration", "change", strings.Join(strings.Fields(change.String()), " "))
+	}
+	for _, f := range told {
+		logging.Finding(log, f)
+	}
 }
