@@ -1,6 +1,7 @@
 package fetch_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"math"
 	"reflect"
@@ -74,6 +75,9 @@ func TestEveryDecisionIsSound(t *testing.T) {
 		}
 		if d.Next <= s.Now || d.Next > s.Now+day {
 			t.Fatalf("the next plan is in %g s", d.Next-s.Now)
+		}
+		if _, err := json.Marshal(d); err != nil {
+			t.Fatalf("it cannot cross the agent's socket: %v", err)
 		}
 		wanted := 0.0
 		for _, a := range d.Asks {
