@@ -29,8 +29,8 @@ const (
 
 // Fact is a value with its source. The zero Fact is unknown.
 type Fact[T comparable] struct {
-	Value  T
-	Source Source
+	Value  T      `json:",omitzero"` // a zero Version has no text that can be read again
+	Source Source `json:",omitzero"`
 }
 
 // Known reports whether any source gave the value.
