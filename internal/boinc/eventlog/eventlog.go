@@ -35,8 +35,10 @@ func Parse(text string, zone *time.Location) *Log {
 	if !strings.Contains(text, "\n") {
 		text = strings.ReplaceAll(text, "\r", "\n")
 	}
-	log := new(Log)
-	var stamps []string
+	// No event is shorter than this, as a rule, which bounds the room taken for a text of blank lines.
+	const shortLine = 32
+	n := min(strings.Count(text, "\n")+1, len(text)/shortLine)
+	log, stamps := &Log{make([]Line, 0, n)}, make([]string, 0, n)
 	var loose []int
 	number := 0
 	for raw := range strings.Lines(text) {
@@ -59,18 +61,15 @@ func Parse(text string, zone *time.Location) *Log {
 	return log
 }
 
-var (
-	colourCode = regexp.MustCompile("\x1b\\[[0-9;]*m")
-	hardSpaces = strings.NewReplacer("\u00a0", " ", "\u202f", " ")
-)
+var colourCode = regexp.MustCompile("\x1b\\[[0-9;]*m")
 
 // unquote removes what terminals, forums and mail put around a pasted line.
 func unquote(line string) string {
 	if strings.Contains(line, "\x1b") {
 		line = colourCode.ReplaceAllString(line, "")
 	}
-	line = strings.TrimLeft(hardSpaces.Replace(line), "> \t")
-	line = strings.TrimSpace(line)
+	line = strings.ReplaceAll(strings.ReplaceAll(line, "\u00a0", " "), "\u202f", " ")
+	line = strings.TrimSpace(strings.TrimLeft(line, "> \t"))
 	for _, tag := range [...][2]string{{"[code]", "[/code]"}, {"[pre]", "[/pre]"}, {"[quote]", "[/quote]"}} {
 		line = strings.TrimSuffix(strings.TrimPrefix(line, tag[0]), tag[1])
 	}

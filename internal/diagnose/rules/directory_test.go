@@ -373,7 +373,7 @@ func BenchmarkDoctor(b *testing.B) {
 	}
 	var log strings.Builder
 	for i := 0; log.Len() < 2<<20; i++ {
-		log.WriteString(prefixed(diagnose.LogLine(now, first.Projects[0].Name, ""), fmt.Sprintf(`Starting task t%d
+		log.WriteString(prefixed(diagnose.LogLine(now.Add(time.Duration(i-3000)*time.Minute), first.Projects[0].Name, ""), fmt.Sprintf(`Starting task t%d
 Computation for task t%[1]d finished
 Started upload of t%[1]d_0
 Finished upload of t%[1]d_0
