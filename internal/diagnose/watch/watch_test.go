@@ -214,6 +214,25 @@ func TestExchangesArePaired(t *testing.T) {
 	}
 }
 
+func TestTheLogGivesWhatItGivesAlone(t *testing.T) {
+	r := newRig(t)
+	var log string
+	for _, text := range []string{"Task a is 2.00 days overdue", "Requesting new tasks for CPU", "Scheduler request completed: got 0 new tasks", "Invalid or missing account key."} {
+		log += diagnose.LogLine(time.Now(), "Tiny Test", text) + "\n"
+	}
+	r.write(diagnose.LogFile, log)
+	r.start(Options{})
+	alone := rules.Diagnose(diagnose.OfLog(log)).Findings
+	if len(alone) != 2 {
+		t.Fatalf("%+v", alone)
+	}
+	for _, f := range alone {
+		r.await(string(f.Code), func() bool {
+			return slices.ContainsFunc(r.told(Raised), func(e Event) bool { return e.Key.Code == f.Code && e.Findings[0].Severity == f.Severity })
+		})
+	}
+}
+
 func TestADamagedHistoryIsSetAside(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "history.json")
 	if err := os.WriteFile(path, []byte("{"), 0o600); err != nil {
