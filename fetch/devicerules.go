@@ -26,8 +26,9 @@ type deviceRules struct {
 	load, gpuLoad place.Load // of all running tasks, and of those on cards
 	reviewAt      float64
 
-	gauges []gauge // by project, then by pool
-	onCPU  []int   // running CPU tasks, by project
+	gauges     []gauge // by project, then by pool
+	cardsKnown bool    // no card has been taken or left since their gauges found room
+	onCPU      []int   // running CPU tasks, by project
 }
 
 // line is a lane of the placement, and the jobs that wait in it.
@@ -222,6 +223,7 @@ func (d *deviceRules) occupy(j *job, n int) {
 		d.onCPU[j.project] += n
 	} else {
 		d.gpuLoad.Add(l, memory, 0, n)
+		d.cardsKnown = false
 	}
 }
 
@@ -230,10 +232,17 @@ func (d *deviceRules) finished(j *job) { d.occupy(j, -1) }
 func (d *deviceRules) settled() bool { return d.clock >= d.horizon }
 
 func (d *deviceRules) step(end float64) float64 {
-	if end > d.clock && !d.load.Full() {
-		for p := range d.projects {
-			d.measure(p, end)
-		}
+	if end <= d.clock || d.load.Full() {
+		return end
+	}
+	for card := 0; !d.cardsKnown && card < d.cpuPool; card++ {
+		d.findRoom(card)
+	}
+	d.cardsKnown = true
+	d.findRoom(d.cpuPool)
+	seconds := max(min(end, d.high)-d.clock, 0)
+	for p := range d.projects {
+		d.measure(p, seconds)
 	}
 	return end
 }

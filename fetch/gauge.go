@@ -18,6 +18,9 @@ type gauge struct {
 	// reserves is set unless the project has had nothing for the pool, which is then unlikely to use its part of a limit.
 	reserves bool
 
+	// The pool, which has so much free, now has room for so many new tasks, and each would take so much.
+	tasks, each, free float64
+
 	dry               float64 // when there is first room for a task
 	shortfall         float64 // device-seconds, up to the top of the buffer
 	idleNow, idleSoon float64 // devices
@@ -48,31 +51,30 @@ func (d *deviceRules) setUpGauges() {
 	}
 }
 
-// vacancy returns how many new tasks a pool has room for, how much of it each would take, and how much is free.
-func (d *deviceRules) vacancy(pool int, g *gauge) (tasks, each, free float64) {
-	if pool == d.cpuPool {
-		if tasks = d.load.CPUsFor(g.grain); tasks > 0 {
-			tasks = min(tasks, d.load.MemoryFor(g.memory))
+// findRoom brings the gauges of a pool up to date with the load.
+func (d *deviceRules) findRoom(pool int) {
+	for p := range d.projects {
+		switch g := &d.gaugesOf(p)[pool]; {
+		case g.grain == 0:
+		case pool == d.cpuPool:
+			if g.tasks = d.load.CPUsFor(g.grain); g.tasks > 0 {
+				g.tasks, g.each, g.free = min(g.tasks, d.load.MemoryFor(g.memory)), g.grain, d.load.FreeCPUs()
+			}
+		default:
+			// A task for a card gets the memory that a CPU task leaves.
+			g.tasks = min(d.load.CardFor(pool, g.grain, g.videoMemory), d.gpuLoad.MemoryFor(g.memory))
+			g.each, g.free = d.host.Cards[pool].Portion(g.grain), d.load.FreePart(pool)
 		}
-		return tasks, g.grain, d.load.FreeCPUs()
 	}
-	if tasks = d.load.CardFor(pool, g.grain, g.videoMemory); tasks <= 0 {
-		return 0, 0, 0
-	}
-	// A task for a card gets the memory that a CPU task leaves.
-	return min(tasks, d.gpuLoad.MemoryFor(g.memory)), d.host.Cards[pool].Portion(g.grain), d.load.FreePart(pool)
 }
 
-// measure adds the room that there is until end to a project's gauges.
-func (d *deviceRules) measure(project int, end float64) {
+// measure adds the room that there is now, for so many seconds of the buffer, to a project's gauges.
+func (d *deviceRules) measure(project int, seconds float64) {
 	h, gauges := &d.projects[project], d.gaugesOf(project)
 	taken := 0.0 // places under the project's limits that new tasks on faster pools would take
 	for k, pool := range d.bySpeed {
 		g := &gauges[pool]
-		if g.grain == 0 {
-			continue
-		}
-		tasks, each, free := d.vacancy(pool, g)
+		tasks := g.tasks
 		if tasks <= 0 {
 			continue
 		}
@@ -87,18 +89,20 @@ func (d *deviceRules) measure(project int, end float64) {
 		if tasks <= 0 {
 			continue
 		}
-		room := min(free, tasks*each)
-		g.dry = min(g.dry, d.clock)
+		room := min(g.free, tasks*g.each)
+		if d.clock < g.dry {
+			g.dry = d.clock
+		}
 		wanted := room
 		if pool == d.cpuPool && !h.limited {
 			wanted += d.overtaken(h)
 		}
-		g.shortfall += wanted * max(min(end, d.high)-d.clock, 0)
+		g.shortfall += wanted * seconds
 		if d.clock == 0 {
 			g.idleNow = room
 		}
-		if d.clock <= d.low {
-			g.idleLow = max(g.idleLow, room)
+		if d.clock <= d.low && room > g.idleLow {
+			g.idleLow = room
 		}
 		if d.clock <= d.lastCall {
 			g.idleSoon = max(g.idleSoon, room)

@@ -46,8 +46,13 @@ func (u *Load) Full() bool { return u.vacant == 0 && u.FreeCPUs() <= Tolerance &
 // Next returns the index of the lane whose first task should start now, or -1, and its cards.
 func (u *Load) Next() (first int, on CardSet) {
 	first, h := -1, u.host
+	noCPU := !u.hasCPUs(0)
 	for i, l := range h.Lanes {
-		if !l.Waiting || l.GPUs > 0 && l.Cards&u.vacant == 0 || first >= 0 && !h.Before(l, h.Lanes[first]) || l.Places() <= 0 {
+		// Most lanes can be passed over at a glance.
+		if !l.Waiting || l.Cards&u.vacant == 0 && (l.GPUs > 0 || noCPU && l.CPUs > 0 && !l.Urgent) {
+			continue
+		}
+		if first >= 0 && !h.Before(l, h.Lanes[first]) || l.Places() <= 0 {
 			continue
 		}
 		if cards, ok := u.Fit(l); ok {

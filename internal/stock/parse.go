@@ -38,6 +38,10 @@ type stateParser struct {
 	workunits map[string]workunit
 	// When failed downloads are tried again: by file, and by the app whose version needs the file.
 	retries, versionRetries map[string]float64
+
+	// The last memory bound, as written and as read.
+	memoryText string
+	memory     float64
 }
 
 type workunit struct {
@@ -148,7 +152,11 @@ func (p *stateParser) workunit(e *boincxml.Element) {
 		case "rsc_fpops_est":
 			w.flop = max(number(c), 0)
 		case "rsc_memory_bound":
-			w.memory = max(number(c), 0)
+			// Most workunits have the bound of the one before, and comparing is cheaper than parsing.
+			if text := c.Text(); text != p.memoryText {
+				p.memoryText, p.memory = text, max(number(c), 0)
+			}
+			w.memory = p.memory
 		case "avg_ncpus", "coproc":
 			ownUsage = true
 		}
