@@ -87,13 +87,14 @@ func StepArea(fills []float64) string {
 	return path.String()
 }
 
-type axisTick struct {
+// ChartTick is a mark on the time axis.
+type ChartTick struct {
 	Percent float64
 	Label   string
 }
 
 // Ticks marks round times, few enough to fit a phone.
-func (c Chart) Ticks() (ticks []axisTick) {
+func (c Chart) Ticks() (ticks []ChartTick) {
 	const most = 7
 	steps := []float64{0.25, 0.5, 1, 2, 4, 6, 12, 24, 2 * 24, 5 * 24, 10 * 24, 30 * 24, 60 * 24}
 	step := steps[len(steps)-1]
@@ -105,7 +106,7 @@ func (c Chart) Ticks() (ticks []axisTick) {
 		if step >= 24 {
 			label = words.Decimal(hours/24, 0) + " d"
 		}
-		ticks = append(ticks, axisTick{math.Round(hours*3600/c.Seconds*1e4) / 100, label})
+		ticks = append(ticks, ChartTick{math.Round(hours*3600/c.Seconds*1e4) / 100, label})
 	}
 	return ticks
 }
