@@ -18,7 +18,7 @@ type rule finding.Entry
 var rules []finding.Entry
 
 func define(code finding.Code, severity finding.Severity, meaning string) rule {
-	rules = append(rules, finding.Entry{Code: code, Severity: severity, Meaning: meaning})
+	rules = append(rules, finding.Entry{Code: code, Topic: finding.Files, Severity: severity, Meaning: meaning})
 	return rule(rules[len(rules)-1])
 }
 

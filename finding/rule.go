@@ -40,6 +40,15 @@ type Rule[E any] struct {
 	Check func(e E, report func(Finding))
 }
 
+// Entry is what the manual says of a rule.
+type Entry struct {
+	Code     Code
+	Topic    Topic
+	Severity Severity
+	Meaning  string
+	Hides    []Code
+}
+
 // Table holds the rules for one kind of evidence.
 type Table[E any] struct{ rules []Rule[E] }
 
@@ -53,8 +62,13 @@ func (t *Table[E]) Add(r Rule[E]) Code {
 	return r.Code
 }
 
-// Rules lists the rules by topic, and then in the order in which they were added.
-func (t *Table[E]) Rules() []Rule[E] { return slices.Clone(t.rules) }
+// Entries lists the rules by topic, and then in the order in which they were added.
+func (t *Table[E]) Entries() (entries []Entry) {
+	for _, r := range t.rules {
+		entries = append(entries, Entry{r.Code, r.Topic, r.Severity, r.Meaning, r.Hides})
+	}
+	return entries
+}
 
 // Check applies every rule. The gravest finding comes first, and none that another explains.
 func (t *Table[E]) Check(e E) []Finding {

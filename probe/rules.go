@@ -12,8 +12,8 @@ var Rules finding.Table[Host]
 
 // DeviceUnusable is the code of a card that nothing can compute on.
 var DeviceUnusable = Rules.Add(finding.Rule[Host]{
-	Code: "device-unusable", Severity: finding.Warning,
-	Meaning: "A card is there, and no compute API offers it",
+	Code: "device-unusable", Topic: finding.Cards, Severity: finding.Warning,
+	Meaning: "A card is there, and no compute API offers it. In `doctor`, info for integrated graphics or a card passed to a virtual machine",
 	Check: func(h Host, report func(finding.Finding)) {
 		for i := range h.Devices {
 			if d := &h.Devices[i]; !d.Usable() {
@@ -28,7 +28,7 @@ var DeviceUnusable = Rules.Add(finding.Rule[Host]{
 })
 
 var _ = Rules.Add(finding.Rule[Host]{
-	Code: "source-failed", Severity: finding.Warning,
+	Code: "source-failed", Topic: finding.Sources, Severity: finding.Warning,
 	Meaning: "A driver crashed, hung or gave an error, so its facts are missing",
 	Check: func(h Host, report func(finding.Finding)) {
 		for _, o := range h.Observations {
@@ -52,7 +52,7 @@ var _ = Rules.Add(finding.Rule[Host]{
 })
 
 var _ = Rules.Add(finding.Rule[Host]{
-	Code: "source-incomplete", Severity: finding.Info,
+	Code: "source-incomplete", Topic: finding.Sources, Severity: finding.Info,
 	Meaning: "A driver answered, but lacks a function or gave garbage",
 	Check: func(h Host, report func(finding.Finding)) {
 		for _, o := range h.Observations {

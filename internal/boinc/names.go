@@ -5,6 +5,9 @@ import (
 	"strings"
 )
 
+// StateFile marks a directory as the stock client's.
+const StateFile = "client_state.xml"
+
 var unsafeInName = regexp.MustCompile(`[^A-Za-z0-9._-]`)
 
 // ProjectDirName escapes a URL as the stock client does. Two URLs that differ

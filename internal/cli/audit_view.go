@@ -13,7 +13,6 @@ import (
 	"github.com/fetchagent/fetchagent/internal/boinc/eventlog"
 	"github.com/fetchagent/fetchagent/internal/diagnose"
 	"github.com/fetchagent/fetchagent/internal/diagnose/rules"
-	"github.com/fetchagent/fetchagent/internal/render"
 	"github.com/fetchagent/fetchagent/internal/text/output"
 	"github.com/fetchagent/fetchagent/internal/text/words"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
@@ -21,9 +20,9 @@ import (
 
 // auditView is the view of `audit` for a request and its reply.
 type auditView struct {
-	Tasks    []render.FetchedTask `json:"tasks"`
-	Messages []string             `json:"messages"`
-	Findings []finding.Finding    `json:"findings"`
+	Tasks    []FetchedTask     `json:"tasks"`
+	Messages []string          `json:"messages"`
+	Findings []finding.Finding `json:"findings"`
 
 	flows []audit.Flow
 	// unchecked names what was not known, and so not checked.
@@ -33,7 +32,7 @@ type auditView struct {
 // newAuditView makes the view of an exchange's audit.
 func newAuditView(x audit.Result) auditView {
 	view := auditView{
-		Tasks: render.FetchedTasks(x.Tasks), Findings: rules.OfExchange(x), flows: x.Flows,
+		Tasks: FetchedTasks(x.Tasks), Findings: rules.OfExchange(x), flows: x.Flows,
 		Messages: output.List(x.Reply.Messages, func(m wire.Message) string { return strings.TrimSpace(m.Text()) }),
 	}
 	for _, r := range wire.GPUs() {
@@ -56,7 +55,7 @@ func (a auditView) WriteText(w io.Writer) {
 	}
 	if len(a.Tasks) > 0 {
 		fmt.Fprintln(w)
-		render.WriteFetchedTasks(w, "", a.Tasks)
+		WriteFetchedTasks(w, "", a.Tasks)
 	}
 	if said := words.Telling(a.Messages); len(said) > 0 {
 		fmt.Fprintln(w)
@@ -72,7 +71,7 @@ func writeVerdict(w io.Writer, findings []finding.Finding, unchecked []string) {
 	if len(findings) == 0 {
 		fmt.Fprintln(w, "Nothing wrong was found.")
 	}
-	render.WriteFindings(w, "", findings)
+	writeFindings(w, "", findings)
 	for _, note := range unchecked {
 		output.Wrapped(w, "note: ", note)
 	}
@@ -81,9 +80,9 @@ func writeVerdict(w io.Writer, findings []finding.Finding, unchecked []string) {
 // logAuditView is the view of `audit --log`.
 type logAuditView struct {
 	// Tasks is always empty: a log does not name the tasks of a reply.
-	Tasks    []render.FetchedTask `json:"tasks"`
-	Projects []loggedProject      `json:"projects"`
-	Findings []finding.Finding    `json:"findings"`
+	Tasks    []FetchedTask     `json:"tasks"`
+	Projects []loggedProject   `json:"projects"`
+	Findings []finding.Finding `json:"findings"`
 
 	detailed bool
 }
@@ -102,7 +101,7 @@ type loggedProject struct {
 func newLogAuditView(e *diagnose.Evidence) logAuditView {
 	d := rules.Diagnose(e)
 	return logAuditView{
-		Tasks: []render.FetchedTask{}, Findings: d.Findings, Projects: output.List(d.Stories, newLoggedProject),
+		Tasks: []FetchedTask{}, Findings: d.Findings, Projects: output.List(d.Stories, newLoggedProject),
 		detailed: slices.ContainsFunc(e.Log.Exchanges, func(x eventlog.Exchange) bool { return x.Demands != nil }),
 	}
 }

@@ -12,7 +12,6 @@ import (
 
 	"github.com/fetchagent/fetchagent/finding"
 	"github.com/fetchagent/fetchagent/internal/diagnose"
-	"github.com/fetchagent/fetchagent/internal/render"
 	"github.com/fetchagent/fetchagent/internal/stock/change"
 	"github.com/fetchagent/fetchagent/internal/text/output"
 	"github.com/fetchagent/fetchagent/internal/text/textfile"
@@ -148,6 +147,6 @@ func (v repairView) WriteText(w io.Writer) {
 	}
 	if len(v.Findings) > 0 {
 		fmt.Fprintln(w, "Left for you to decide:")
-		render.WriteFindings(w, "", v.Findings)
+		writeFindings(w, "", v.Findings)
 	}
 }

@@ -11,7 +11,6 @@ import (
 
 	"github.com/fetchagent/fetchagent/appconfig"
 	"github.com/fetchagent/fetchagent/internal/diagnose"
-	"github.com/fetchagent/fetchagent/internal/render"
 	"github.com/fetchagent/fetchagent/internal/stock"
 	"github.com/fetchagent/fetchagent/internal/stock/change"
 )
@@ -105,16 +104,16 @@ func (c *configurer) files(cmd *cobra.Command, args []string) ([]diagnose.Config
 	return []diagnose.ConfigFile{file}, e, err
 }
 
-func checkFiles(files []diagnose.ConfigFile, e *diagnose.Evidence) (render.ConfigChecks, error) {
-	var checks []render.ConfigCheck
+func checkFiles(files []diagnose.ConfigFile, e *diagnose.Evidence) (ConfigChecks, error) {
+	var checks []ConfigCheck
 	for _, f := range files {
 		report, err := f.Check(e)
 		if err != nil {
-			return render.ConfigChecks{}, err
+			return ConfigChecks{}, err
 		}
-		checks = append(checks, render.NewConfigCheck(f, report, e != nil && (f.Project != "" || f.Kind == appconfig.KindClientConfig)))
+		checks = append(checks, NewConfigCheck(f, report, e != nil && (f.Project != "" || f.Kind == appconfig.KindClientConfig)))
 	}
-	return render.NewConfigChecks(checks), nil
+	return NewConfigChecks(checks), nil
 }
 
 func (c *configurer) checkCommand() *cobra.Command {

@@ -10,14 +10,14 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/fetchagent/fetchagent/internal/render"
+	"github.com/fetchagent/fetchagent/internal/boinc"
 	"github.com/fetchagent/fetchagent/internal/stock"
 	"github.com/fetchagent/fetchagent/internal/testkit/sharedtest"
 )
 
 const alphaURL = "https://127.0.0.1/alpha/"
 
-func checkConfig(t *testing.T, path string) (v render.ConfigCheck) {
+func checkConfig(t *testing.T, path string) (v ConfigCheck) {
 	out, _ := alongside(t, t.TempDir(), "config", "check", "--json", path)
 	if err := json.Unmarshal([]byte(out), &v); err != nil {
 		t.Fatal(err)
@@ -38,7 +38,7 @@ type handEditedValues struct {
 	} `json:"exclude_gpu"`
 }
 
-func valuesOf(v render.ConfigCheck) (got handEditedValues) {
+func valuesOf(v ConfigCheck) (got handEditedValues) {
 	all, _ := json.Marshal(v)
 	_ = json.Unmarshal(all, &got)
 	for _, a := range v.Apps {
@@ -66,14 +66,14 @@ func TestHandEditedFiles(t *testing.T) {
 		want, dir := cases[filepath.Base(folder)], t.TempDir()
 		files := stock.FilesOf(dir, alphaURL)
 		putFile(t, files.Account, "<account><master_url>"+alphaURL+"</master_url></account>")
-		putFile(t, filepath.Join(dir, stock.StateFile), "<client_state><project><master_url>"+alphaURL+"</master_url></project><app><name>pulsar</name></app><app><name>folding</name></app></client_state>")
+		putFile(t, filepath.Join(dir, boinc.StateFile), "<client_state><project><master_url>"+alphaURL+"</master_url></project><app><name>pulsar</name></app><app><name>folding</name></app></client_state>")
 		home := map[string]string{"app_config": files.Dir, "cc_config": dir}[want.Kind]
 		path := filepath.Join(home, filepath.Base(want.File))
 		putFile(t, path, sharedtest.Read(t, folder, "..", want.File))
 
 		v := checkConfig(t, path)
 		read := reflect.DeepEqual(valuesOf(v), want.Values)
-		told := slices.ContainsFunc(v.Findings, func(f render.ConfigFinding) bool {
+		told := slices.ContainsFunc(v.Findings, func(f ConfigFinding) bool {
 			return slices.ContainsFunc(want.Names, func(name string) bool {
 				return strings.Contains(strings.ToLower(strings.TrimPrefix(f.Message, home)), strings.ToLower(name))
 			})
@@ -81,7 +81,7 @@ func TestHandEditedFiles(t *testing.T) {
 		if ok := map[string]bool{"read": read, "message": told, "read_or_message": read || told}; !ok[want.Right] || len(want.Names) == 0 && len(v.Findings) > 0 {
 			t.Errorf("want %s; read %v, findings %+v", want.Right, read, v.Findings)
 		}
-		if !slices.ContainsFunc(v.Findings, func(f render.ConfigFinding) bool { return f.Repairable }) {
+		if !slices.ContainsFunc(v.Findings, func(f ConfigFinding) bool { return f.Repairable }) {
 			return
 		}
 		alongside(t, t.TempDir(), "config", "repair", path)
@@ -113,7 +113,7 @@ func TestFieldConfigurationFiles(t *testing.T) {
 }
 
 // fieldFact returns one of the facts of field-files/expected.json, and ours in the same form.
-func fieldFact(v render.ConfigCheck, kind, name string, raw json.RawMessage) (got, want string) {
+func fieldFact(v ConfigCheck, kind, name string, raw json.RawMessage) (got, want string) {
 	compact := func(x any) string {
 		text, _ := json.Marshal(x)
 		return strings.ReplaceAll(string(text), `""`, "null")
@@ -126,7 +126,7 @@ func fieldFact(v render.ConfigCheck, kind, name string, raw json.RawMessage) (go
 		}
 		return value
 	}
-	var apps []render.ConfiguredApp
+	var apps []ConfiguredApp
 	var names []string
 	switch {
 	case name == "exclude_gpu":
@@ -134,7 +134,7 @@ func fieldFact(v render.ConfigCheck, kind, name string, raw json.RawMessage) (go
 	case name == "apps" && json.Unmarshal(raw, &apps) == nil:
 		return compact(v.Apps), compact(apps)
 	case name == "app_versions":
-		var versions []render.ConfiguredClass
+		var versions []ConfiguredClass
 		_ = json.Unmarshal([]byte(strings.NewReplacer("coproc_type", "type", "coproc_count", "ngpus").Replace(string(raw))), &versions)
 		for i := range v.AppVersions {
 			if kind == "app_info" {
@@ -145,8 +145,8 @@ func fieldFact(v render.ConfigCheck, kind, name string, raw json.RawMessage) (go
 	case string(raw) != "null" && json.Unmarshal(raw, &names) == nil:
 		// Each app, option or flag is either read or reported as unknown.
 		return fmt.Sprint(slices.DeleteFunc(names, func(tag string) bool {
-			return setting(tag) != "" || slices.ContainsFunc(v.Apps, func(a render.ConfiguredApp) bool { return a.Name == tag }) ||
-				slices.ContainsFunc(v.Findings, func(f render.ConfigFinding) bool { return *cmp.Or(f.Tag, new("")) == tag })
+			return setting(tag) != "" || slices.ContainsFunc(v.Apps, func(a ConfiguredApp) bool { return a.Name == tag }) ||
+				slices.ContainsFunc(v.Findings, func(f ConfigFinding) bool { return *cmp.Or(f.Tag, new("")) == tag })
 		})), "[]"
 	}
 	return cmp.Or(setting(name), "null"), strings.TrimSuffix(string(raw), ".0")

@@ -8,7 +8,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fetchagent/fetchagent/internal/client/api"
-	"github.com/fetchagent/fetchagent/internal/render"
 	"github.com/fetchagent/fetchagent/internal/text/output"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
@@ -22,7 +21,7 @@ func newStatus(g *globals) *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			snapshot := func(a api.Agent, ctx context.Context, _ struct{}) (*api.Snapshot, error) { return a.Snapshot(ctx) }
-			return order(&f, g, cmd, snapshot, struct{}{}, func(s *api.Snapshot) output.View { return render.NewStatus(s, g.verbose) })
+			return order(&f, g, cmd, snapshot, struct{}{}, func(s *api.Snapshot) output.View { return NewStatus(s, g.verbose) })
 		},
 	}
 	f.addHost(cmd)
@@ -82,7 +81,7 @@ func newPause(g *globals, paused bool) *cobra.Command {
 			}
 			return order(&f, g, cmd, api.Agent.SetMode, mode, func(c api.Changed) output.View {
 				s := c.Modes[mode.Activity]
-				return done{render.ModeWords(mode.Activity, s, s.Until-mode.For.Seconds())}
+				return done{ModeWords(mode.Activity, s, s.Until-mode.For.Seconds())}
 			})
 		},
 	}

@@ -10,7 +10,6 @@ import (
 	"github.com/fetchagent/fetchagent/finding"
 	"github.com/fetchagent/fetchagent/internal/diagnose"
 	"github.com/fetchagent/fetchagent/internal/diagnose/rules"
-	"github.com/fetchagent/fetchagent/internal/render"
 	"github.com/fetchagent/fetchagent/internal/text/output"
 	"github.com/fetchagent/fetchagent/internal/text/words"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
@@ -145,7 +144,7 @@ func (v *doctorView) WriteText(w io.Writer) {
 	v.Change.writeOutcome(w, "fetchagent doctor --undo")
 	if left := v.shown(); v.Change.Applied && len(left) > 0 {
 		fmt.Fprintln(w, "\nWhat remains:")
-		render.WriteFindings(w, "", left)
+		writeFindings(w, "", left)
 	}
 }
 
@@ -158,7 +157,7 @@ func (v *doctorView) writeDiagnosis(w io.Writer) {
 	findings := v.shown()
 	if len(findings) > 0 {
 		fmt.Fprintln(w)
-		render.WriteFindings(w, "", findings)
+		writeFindings(w, "", findings)
 	}
 	if len(findings) > 0 || v.verbose {
 		for _, c := range v.Cards {

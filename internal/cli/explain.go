@@ -10,7 +10,6 @@ import (
 
 	"github.com/fetchagent/fetchagent/fetch/selection"
 	"github.com/fetchagent/fetchagent/internal/lab/explain"
-	"github.com/fetchagent/fetchagent/internal/render"
 	"github.com/fetchagent/fetchagent/internal/text/textfile"
 	"github.com/fetchagent/fetchagent/probe/coproc"
 	"github.com/fetchagent/fetchagent/schedclient"
@@ -47,7 +46,7 @@ built-in classes, and marks its guesses. It contacts nobody unless given --url.`
 			if err != nil {
 				return err
 			}
-			return g.print(cmd, render.NewExplanation(e, g.verbose))
+			return g.print(cmd, NewExplanation(e, g.verbose))
 		},
 	}
 	flags := cmd.Flags()

@@ -9,7 +9,6 @@ import (
 
 	"github.com/fetchagent/fetchagent/finding"
 	"github.com/fetchagent/fetchagent/internal/lab/faults"
-	"github.com/fetchagent/fetchagent/internal/render"
 	"github.com/fetchagent/fetchagent/internal/text/output"
 	"github.com/fetchagent/fetchagent/internal/text/words"
 	"github.com/fetchagent/fetchagent/probe"
@@ -165,7 +164,7 @@ func (f faultView) WriteText(w io.Writer) {
 			fmt.Fprintf(w, "\nThe audit finds nothing wrong in %s exchanges.\n", whose)
 		} else {
 			fmt.Fprintf(w, "\nThe audit of %s exchanges (the first finding of each kind):\n", whose)
-			render.WriteFindings(w, "  ", run.Findings)
+			writeFindings(w, "  ", run.Findings)
 		}
 	}
 	fmt.Fprintln(w)

@@ -10,7 +10,6 @@ import (
 	"github.com/fetchagent/fetchagent/internal/client/agent"
 	"github.com/fetchagent/fetchagent/internal/client/api"
 	"github.com/fetchagent/fetchagent/internal/lab/demo"
-	"github.com/fetchagent/fetchagent/internal/render"
 	"github.com/fetchagent/fetchagent/internal/text/output"
 	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/probe/detect"
@@ -34,7 +33,7 @@ would ask for, unless run is active or you add --take-work.`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if o.Project = optional(args); !inDemo {
-				return order(&f, g, cmd, api.Agent.Fetch, o, func(r *api.Fetched) output.View { return render.NewFetch(r) })
+				return order(&f, g, cmd, api.Agent.Fetch, o, func(r *api.Fetched) output.View { return NewFetch(r) })
 			}
 			if o.Project != "" {
 				return usagef("--demo has a project of its own, and takes no URL")
@@ -43,7 +42,7 @@ would ask for, unless run is active or you add --take-work.`,
 			if err != nil {
 				return err
 			}
-			view := render.NewFetch(ours)
+			view := NewFetch(ours)
 			view.CompareWithStock(stock)
 			return g.print(cmd, view)
 		},

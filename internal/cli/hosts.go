@@ -2,8 +2,6 @@ package cli
 
 import (
 	"github.com/spf13/cobra"
-
-	"github.com/fetchagent/fetchagent/internal/render"
 )
 
 func newHosts(g *globals) *cobra.Command {
@@ -16,7 +14,7 @@ reported, and some modern ones. Their figures are typical of the cards, not reco
   fetchagent probe --host vram-384mb`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			hosts, err := render.NewHosts()
+			hosts, err := NewHosts()
 			if err != nil {
 				return err
 			}

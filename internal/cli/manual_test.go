@@ -14,7 +14,12 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/fetchagent/fetchagent/appconfig"
+	"github.com/fetchagent/fetchagent/finding"
+	"github.com/fetchagent/fetchagent/internal/client/health"
+	"github.com/fetchagent/fetchagent/internal/diagnose/rules"
 	"github.com/fetchagent/fetchagent/internal/testkit/sharedtest"
+	"github.com/fetchagent/fetchagent/probe"
 )
 
 // manual returns the text of the README and of each page, by path.
@@ -108,6 +113,28 @@ func checkGenerated(t *testing.T, page, marker, text string) {
 
 func TestCommandReference(t *testing.T) {
 	checkGenerated(t, "commands.md", "## Flags of every command\n", commandReference(newRoot(&globals{})))
+}
+
+func TestFindingReference(t *testing.T) {
+	all := slices.Concat(appconfig.Rules(), probe.Rules.Entries(), rules.Table.Entries(), health.Standing.Entries(), health.Received.Entries())
+	slices.SortFunc(all, func(a, b finding.Entry) int {
+		if a.Topic != b.Topic {
+			return int(a.Topic - b.Topic)
+		}
+		return strings.Compare(string(a.Code), string(b.Code))
+	})
+	var text strings.Builder
+	seen := map[finding.Code]bool{}
+	for i, e := range all {
+		if seen[e.Code] || e.Meaning == "" {
+			t.Errorf("%s needs exactly one rule, with a meaning", e.Code)
+		}
+		if seen[e.Code] = true; i == 0 || e.Topic != all[i-1].Topic {
+			fmt.Fprintf(&text, "\n## %s\n\n", e.Topic)
+		}
+		fmt.Fprintf(&text, "- `%s` (%s): %s.\n", e.Code, e.Severity, strings.TrimSuffix(e.Meaning, "."))
+	}
+	checkGenerated(t, "findings.md", "This list is made from the rules themselves.\n", text.String())
 }
 
 var mention = regexp.MustCompile("(?m)(?:`|^ {2,}(?:sudo )?)fetchagent ([a-z][^`|#\n]*)")

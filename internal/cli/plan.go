@@ -8,7 +8,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fetchagent/fetchagent/fetch"
-	"github.com/fetchagent/fetchagent/internal/render"
 	"github.com/fetchagent/fetchagent/internal/stock/stockplan"
 )
 
@@ -37,7 +36,7 @@ is not asking for work.`,
 			if err != nil {
 				return err
 			}
-			view := render.NewPlan(policy, s, policy.Plan(s))
+			view := NewPlan(policy, s, policy.Plan(s))
 			view.NoteAccounts(d)
 			return g.print(cmd, view)
 		},

@@ -5,8 +5,6 @@ import (
 	"os"
 
 	"github.com/spf13/cobra"
-
-	"github.com/fetchagent/fetchagent/internal/render"
 )
 
 func newProbe(g *globals) *cobra.Command {
@@ -43,7 +41,7 @@ name in it. Anyone can replay that with --host.`,
 					return fmt.Errorf("saving the profile: %w", err)
 				}
 			}
-			return g.print(cmd, render.NewProbe(h, save, g.verbose))
+			return g.print(cmd, NewProbe(h, save, g.verbose))
 		},
 	}
 	host.addFlags(cmd)

@@ -3,7 +3,6 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/fetchagent/fetchagent/internal/render"
 	"github.com/fetchagent/fetchagent/probe/coproc"
 )
 
@@ -37,7 +36,7 @@ This follows 8.3.0, which does, unless --host names a file that a client wrote.`
 			if err != nil {
 				return err
 			}
-			return g.print(cmd, render.NewReport(h, options))
+			return g.print(cmd, NewReport(h, options))
 		},
 	}
 	host.addFlags(cmd)

@@ -15,7 +15,6 @@ import (
 	"github.com/fetchagent/fetchagent/internal/client/api"
 	"github.com/fetchagent/fetchagent/internal/client/transfer"
 	"github.com/fetchagent/fetchagent/internal/lab/demo"
-	"github.com/fetchagent/fetchagent/internal/render"
 	"github.com/fetchagent/fetchagent/internal/sys/service"
 	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/probe/detect"
@@ -114,7 +113,7 @@ func (f *runFlags) run(g *globals, cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	return g.print(cmd, render.NewStatus(s, false))
+	return g.print(cmd, NewStatus(s, false))
 }
 
 // divideCards warns of a stock client, and on a terminal offers to leave it its cards.

@@ -6,7 +6,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fetchagent/fetchagent/internal/render"
 	"github.com/fetchagent/fetchagent/internal/sys/loopback"
 	"github.com/fetchagent/fetchagent/internal/testproject"
 )
@@ -60,14 +59,14 @@ func (f *serveFlags) serve(g *globals, cmd *cobra.Command) (err error) {
 		return err
 	}
 	log := g.logger(cmd)
-	f.options.OnExchange = func(x testproject.Exchange) { render.LogServed(log, x) }
+	f.options.OnExchange = func(x testproject.Exchange) { LogServed(log, x) }
 	p, err := testproject.Start(source, f.options)
 	if err != nil {
 		return err
 	}
 	defer p.Close()
 	p.DropReplies(int(f.drop))
-	if err := g.print(cmd, render.NewServing(p, source)); err != nil {
+	if err := g.print(cmd, NewServing(p, source)); err != nil {
 		return err
 	}
 	<-cmd.Context().Done()

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/fetchagent/fetchagent/internal/render"
 	"github.com/fetchagent/fetchagent/internal/testkit/sharedtest"
 	"github.com/fetchagent/fetchagent/schedclient"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
@@ -32,7 +31,7 @@ func TestServe(t *testing.T) {
 		stdout.Close()
 	}()
 
-	var serving render.Serving
+	var serving Serving
 	if err := json.NewDecoder(output).Decode(&serving); err != nil {
 		t.Fatal(err, <-done)
 	}

@@ -7,7 +7,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fetchagent/fetchagent/internal/render"
 	"github.com/fetchagent/fetchagent/internal/sys/service"
 )
 
@@ -47,7 +46,7 @@ On Linux the package brings two systemd units instead: fetchagent-watch and fetc
 			if err != nil {
 				return err
 			}
-			return g.print(cmd, render.Service{Name: service.Name, State: state})
+			return g.print(cmd, Service{Name: service.Name, State: state})
 		}})
 	}
 	add("install", "Start the watcher now, and at each boot (Windows) or login (macOS)", g.installService)

@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/fetchagent/fetchagent/internal/render"
 	"github.com/fetchagent/fetchagent/internal/sys/settings"
 )
 
@@ -185,7 +184,7 @@ $FETCHAGENT_WATCH_FIX in the environment.
 			if check && !g.json {
 				return nil // a fault has ended every command before it came here
 			}
-			v := render.NewSettings(g.config.path)
+			v := NewSettings(g.config.path)
 			for _, key := range g.config.keys {
 				flag, value := anyFlagOf(cmd.Root(), key), g.config.values[key.Name]
 				if flag.Changed {

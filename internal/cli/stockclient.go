@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fetchagent/fetchagent/appconfig"
+	"github.com/fetchagent/fetchagent/internal/boinc"
 	"github.com/fetchagent/fetchagent/internal/diagnose"
 	"github.com/fetchagent/fetchagent/internal/stock"
 	"github.com/fetchagent/fetchagent/internal/stock/change"
@@ -110,7 +111,7 @@ func clientOf(path string) string {
 }
 
 func hasState(dir string) bool {
-	_, err := os.Stat(filepath.Join(dir, stock.StateFile))
+	_, err := os.Stat(filepath.Join(dir, boinc.StateFile))
 	return err == nil
 }
 

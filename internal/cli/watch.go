@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fetchagent/fetchagent/internal/diagnose/watch"
-	"github.com/fetchagent/fetchagent/internal/render"
 	"github.com/fetchagent/fetchagent/internal/stock/change"
 	"github.com/fetchagent/fetchagent/internal/stock/history"
 	"github.com/fetchagent/fetchagent/internal/sys/service"
@@ -100,7 +99,7 @@ func (f *watchFlags) run(g *globals, cmd *cobra.Command, options watch.Options) 
 	}
 	defer f.page.close()
 	f.page.serve(log, func(ctx context.Context) (v *web.Overview, err error) {
-		err = w.Look(ctx, func(s watch.Sight) { v = render.WatchOverview(s) })
+		err = w.Look(ctx, func(s watch.Sight) { v = WatchOverview(s) })
 		return v, err
 	})
 	var stopAttending func()

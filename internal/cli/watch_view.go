@@ -11,7 +11,6 @@ import (
 	"github.com/fetchagent/fetchagent/finding"
 	"github.com/fetchagent/fetchagent/internal/diagnose"
 	"github.com/fetchagent/fetchagent/internal/diagnose/watch"
-	"github.com/fetchagent/fetchagent/internal/render"
 	"github.com/fetchagent/fetchagent/internal/stock/history"
 	"github.com/fetchagent/fetchagent/internal/sys/logging"
 	"github.com/fetchagent/fetchagent/internal/text/output"
@@ -89,7 +88,7 @@ func (v *watchView) Add(w io.Writer, e watch.Event) (told []finding.Finding) {
 		v.Exchanges++
 		say("%s answered a request with %s.", e.Project, words.Count(e.Tasks, "task"))
 		told = v.news(e)
-		render.WriteFindings(w, "  ", told)
+		writeFindings(w, "  ", told)
 		for _, f := range told {
 			f.Message = e.Project + ": " + f.Message
 			v.keep(f, e)
@@ -108,7 +107,7 @@ func (v *watchView) Add(w io.Writer, e watch.Event) (told []finding.Finding) {
 		v.keep(e.Findings[0], e)
 		say("Found:")
 		told = e.Findings
-		render.WriteFindings(w, "  ", told)
+		writeFindings(w, "  ", told)
 	case watch.Cleared:
 		for i, f := range v.Findings {
 			if f.key == e.Key && f.Cleared == nil {

@@ -22,11 +22,8 @@ import (
 // MaxStateBytes is the largest state file that is read. 100,000 tasks take about 110 MB.
 const MaxStateBytes = 1024 * textfile.MB
 
-// The names of the files that belong to no project.
-const (
-	StateFile  = "client_state.xml"
-	CoprocFile = "coproc_info.xml"
-)
+// CoprocFile lists the cards that the client found.
+const CoprocFile = "coproc_info.xml"
 
 // Dir is a data directory. Where a file has two readings, the stock client's has been applied.
 type Dir struct {
@@ -81,7 +78,7 @@ func Read(path string) (*Dir, error) {
 // readState takes the first complete file of the three that the client keeps.
 func (d *Dir) readState() error {
 	var first error
-	for _, name := range []string{"client_state_next.xml", StateFile, "client_state_prev.xml"} {
+	for _, name := range []string{"client_state_next.xml", boinc.StateFile, "client_state_prev.xml"} {
 		path := filepath.Join(d.Path, name)
 		text, err := textfile.Read(path, MaxStateBytes)
 		if errors.Is(err, fs.ErrNotExist) {
@@ -94,14 +91,14 @@ func (d *Dir) readState() error {
 			d.State, d.StatePath = *state, path
 			return nil
 		}
-		if first == nil || name == StateFile {
+		if first == nil || name == boinc.StateFile {
 			first = fmt.Errorf("%s: %w", path, err)
 		}
 	}
 	if first != nil {
 		return first
 	}
-	return fmt.Errorf("%s is not a BOINC data directory: it has no %s", d.Path, StateFile)
+	return fmt.Errorf("%s is not a BOINC data directory: it has no %s", d.Path, boinc.StateFile)
 }
 
 // readAccounts keeps the projects that have an account file, and adds those that have nothing else yet.

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/fetchagent/fetchagent/internal/boinc"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
@@ -44,7 +45,7 @@ func accountWith(prefs string) string {
 // write makes a directory of the usual files with changes. An empty text leaves a file out.
 func write(t *testing.T, changes map[string]string) string {
 	t.Helper()
-	dir, files := t.TempDir(), map[string]string{StateFile: state(""), account: accountWith("<resource_share>50</resource_share>")}
+	dir, files := t.TempDir(), map[string]string{boinc.StateFile: state(""), account: accountWith("<resource_share>50</resource_share>")}
 	maps.Copy(files, changes)
 	for name, text := range files {
 		if path := filepath.Join(dir, name); text != "" {
@@ -66,7 +67,7 @@ func read(t *testing.T, changes map[string]string) *Dir {
 }
 
 func TestTaskIsJoinedWithWhatItNeeds(t *testing.T) {
-	d := read(t, map[string]string{StateFile: state("<duration_correction_factor>2</duration_correction_factor>")})
+	d := read(t, map[string]string{boinc.StateFile: state("<duration_correction_factor>2</duration_correction_factor>")})
 	p := d.Projects[0]
 	task := &p.Tasks[0]
 	if u := task.Usage(); u.Resource() != wire.NVIDIA || task.Version.GPURAM != 256<<20 || p.Remaining(task) != 7200 {
@@ -92,7 +93,7 @@ func TestSharesAndForbiddenResources(t *testing.T) {
 		{"an account manager beats it", "<ams_resource_share_new>5</ams_resource_share_new>", home, 5, []wire.Resource{wire.NVIDIA}},
 		{"all shares are 0", "", "<resource_share>0</resource_share>", 100, nil},
 	} {
-		p := read(t, map[string]string{StateFile: state(c.state), account: accountWith(c.prefs)}).Projects[0]
+		p := read(t, map[string]string{boinc.StateFile: state(c.state), account: accountWith(c.prefs)}).Projects[0]
 		if p.Share != c.share || !slices.Equal(p.Forbidden, c.forbidden) {
 			t.Errorf("%s: share %g, forbidden %v", c.name, p.Share, p.Forbidden)
 		}
@@ -105,7 +106,7 @@ func TestOldAndNewSpellingsAgree(t *testing.T) {
 		"<rsc_backoff_time><name>NVIDIA</name><value>9</value></rsc_backoff_time><rsc_backoff_interval><name>NVIDIA</name><value>3</value></rsc_backoff_interval>" +
 			"<no_rsc_apps>ATI</no_rsc_apps><no_rsc_ams>CPU</no_rsc_ams>",
 	} {
-		p := read(t, map[string]string{StateFile: state(settings)}).Projects[0]
+		p := read(t, map[string]string{boinc.StateFile: state(settings)}).Projects[0]
 		if got := fmt.Sprint(p.Backoffs, p.NoApps, p.ForbiddenByManager); got != "map[nvidia:{9 3}] [amd] [cpu]" {
 			t.Errorf("%s from %s", got, settings)
 		}
@@ -125,7 +126,7 @@ func TestUsageInForce(t *testing.T) {
 		{map[string]string{ownDir + "app_config.xml": config}, "1 0.5 1e+10"},
 		{map[string]string{ownDir + "app_info.xml": info}, "2 1 1.2e+10"},
 		{map[string]string{ownDir + "app_info.xml": info, ownDir + "app_config.xml": config}, "1 0.5 6e+09"},
-		{map[string]string{StateFile: own}, "3 0 2e+10"},
+		{map[string]string{boinc.StateFile: own}, "3 0 2e+10"},
 	} {
 		if u := read(t, c.files).Projects[0].Tasks[0].Usage(); fmt.Sprint(u.CPUs, u.GPUs(), u.FLOPS) != c.want {
 			t.Errorf("%+v, want %s, with %v", u, c.want, slices.Sorted(maps.Keys(c.files)))
@@ -137,15 +138,15 @@ func TestWhichStateFileIsRead(t *testing.T) {
 	const next, prev = "client_state_next.xml", "client_state_prev.xml"
 	whole, cut := state(""), state("")[:300]
 	for want, files := range map[string]map[string]string{
-		next:      {next: whole},
-		StateFile: {next: cut, prev: whole},
-		prev:      {StateFile: cut, prev: whole},
+		next:            {next: whole},
+		boinc.StateFile: {next: cut, prev: whole},
+		prev:            {boinc.StateFile: cut, prev: whole},
 	} {
 		if got := filepath.Base(read(t, files).StatePath); got != want {
 			t.Errorf("read %s, want %s", got, want)
 		}
 	}
-	if _, err := Read(write(t, map[string]string{StateFile: cut})); !errors.Is(err, ErrCutOff) {
+	if _, err := Read(write(t, map[string]string{boinc.StateFile: cut})); !errors.Is(err, ErrCutOff) {
 		t.Errorf("a cut-off state gives %v", err)
 	}
 }
@@ -186,7 +187,7 @@ func TestFind(t *testing.T) {
 }
 
 func TestARefusalNamesTheGroup(t *testing.T) {
-	path := filepath.Join(write(t, nil), StateFile)
+	path := filepath.Join(write(t, nil), boinc.StateFile)
 	refusal := func() error { return Explain(&fs.PathError{Op: "open", Path: path, Err: fs.ErrPermission}) }
 	if err := refusal(); !errors.Is(err, fs.ErrPermission) || !strings.Contains(err.Error(), "join the group ") {
 		t.Error(err)

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+
+	"github.com/fetchagent/fetchagent/internal/boinc"
 )
 
 // Places returns where this platform's packages keep the data directory, most likely first.
@@ -28,7 +30,7 @@ func Places() []string {
 // Find returns the first of some places that holds a state file, or that may not be looked into.
 func Find(places []string) (string, error) {
 	for _, dir := range places {
-		if _, err := os.Stat(filepath.Join(dir, StateFile)); err == nil || errors.Is(err, fs.ErrPermission) {
+		if _, err := os.Stat(filepath.Join(dir, boinc.StateFile)); err == nil || errors.Is(err, fs.ErrPermission) {
 			return dir, nil
 		}
 	}

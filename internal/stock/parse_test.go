@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/fetchagent/fetchagent/internal/boinc"
 	"github.com/fetchagent/fetchagent/internal/testkit/sharedtest"
 )
 
@@ -29,7 +30,7 @@ func TestPublishedStates(t *testing.T) {
 			t.Fatal(err)
 		}
 		dir := t.TempDir()
-		if err := os.WriteFile(filepath.Join(dir, StateFile), []byte(sharedtest.Read(t, path)), 0o644); err != nil {
+		if err := os.WriteFile(filepath.Join(dir, boinc.StateFile), []byte(sharedtest.Read(t, path)), 0o644); err != nil {
 			t.Fatal(err)
 		}
 		d, err := Read(dir)

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/fetchagent/fetchagent/appconfig"
+	"github.com/fetchagent/fetchagent/internal/boinc"
 	"github.com/fetchagent/fetchagent/internal/boinc/guirpc"
 	"github.com/fetchagent/fetchagent/internal/lab/emulate"
 	"github.com/fetchagent/fetchagent/internal/testkit/peertest"
@@ -70,7 +71,7 @@ func (r reader) give(path, content string) []guirpc.Message {
 func startReader(t *testing.T) reader {
 	r := reader{T: t, dir: t.TempDir()}
 	r.files = FilesOf(r.dir, alpha)
-	r.put(filepath.Join(r.dir, StateFile), alphaState)
+	r.put(filepath.Join(r.dir, boinc.StateFile), alphaState)
 	r.put(r.files.Account, "<account>\n<master_url>"+alpha+"</master_url>\n<authenticator>0</authenticator>\n</account>\n")
 	r.put(filepath.Join(r.files.Dir, "program"), "\n")
 	host, err := probe.Builtin("gtx1660s-gtx1650")

@@ -15,7 +15,6 @@ import (
 	"github.com/fetchagent/fetchagent/internal/client/runner"
 	"github.com/fetchagent/fetchagent/internal/client/state"
 	"github.com/fetchagent/fetchagent/internal/client/statedb"
-	"github.com/fetchagent/fetchagent/internal/stock"
 )
 
 // notTheStockClients refuses the stock client's directory, whose slots we would clear away as nobody's.
@@ -24,7 +23,7 @@ func notTheStockClients(dir string) error {
 		_, err := os.Lstat(filepath.Join(dir, name))
 		return err == nil
 	}
-	if has(stock.StateFile) && has("slots") && !has(statedb.FileName) {
+	if has(boinc.StateFile) && has("slots") && !has(statedb.FileName) {
 		return fmt.Errorf("%s is the stock client's directory, and fetchagent needs one of its own; leave out --data-dir, or name an empty one", dir)
 	}
 	return nil

@@ -24,6 +24,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/fetchagent/fetchagent/appconfig"
+	"github.com/fetchagent/fetchagent/internal/boinc"
 	"github.com/fetchagent/fetchagent/internal/boinc/eventlog"
 	"github.com/fetchagent/fetchagent/internal/boinc/guirpc"
 	"github.com/fetchagent/fetchagent/internal/diagnose"
@@ -72,7 +73,7 @@ func Collect(e *diagnose.Evidence) (files Files, leftOut []error, err error) {
 		}
 	}
 	host := *cmp.Or(e.Probed, &e.Seen)
-	if own, err := detect.Parse(string(files[stock.StateFile])); err == nil {
+	if own, err := detect.Parse(string(files[boinc.StateFile])); err == nil {
 		// The client's account of the processor and its benchmark go with its tasks.
 		host.System, host.Benchmark = own.System, own.Benchmark
 	}
@@ -91,7 +92,7 @@ func sourcesOf(e *diagnose.Evidence) []source {
 	top := func(path, name string) source {
 		return source{path: path, name: func(stock.Files) string { return name }}
 	}
-	sources := []source{top(e.Dir.StatePath, stock.StateFile)}
+	sources := []source{top(e.Dir.StatePath, boinc.StateFile)}
 	for _, name := range []string{stock.CoprocFile, appconfig.PreferencesFile} {
 		sources = append(sources, top(filepath.Join(e.Dir.Path, name), name))
 	}
@@ -250,8 +251,8 @@ func Read(path string) (Files, error) {
 			return nil, fmt.Errorf("%s: %w", path, err)
 		}
 	}
-	if files[stock.StateFile] == nil {
-		return nil, fmt.Errorf("%s is not a bundle: it has no %s", path, stock.StateFile)
+	if files[boinc.StateFile] == nil {
+		return nil, fmt.Errorf("%s is not a bundle: it has no %s", path, boinc.StateFile)
 	}
 	return files, nil
 }

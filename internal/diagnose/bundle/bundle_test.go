@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/fetchagent/fetchagent/internal/stock"
+	"github.com/fetchagent/fetchagent/internal/boinc"
 )
 
 func TestMarkupKeepsFaultsAndLines(t *testing.T) {
@@ -29,7 +29,7 @@ func TestOnlyABundleIsRead(t *testing.T) {
 	state := []byte("<client_state/>")
 	for name, files := range map[string]Files{
 		"no state":       {"notes.txt": state},
-		"a path outside": {stock.StateFile: state, "../outside": state},
+		"a path outside": {boinc.StateFile: state, "../outside": state},
 	} {
 		archive, err := files.Zip(time.Now())
 		path := filepath.Join(t.TempDir(), "bundle.zip")

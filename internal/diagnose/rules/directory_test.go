@@ -12,6 +12,7 @@ import (
 
 	"github.com/fetchagent/fetchagent/appconfig"
 	"github.com/fetchagent/fetchagent/finding"
+	"github.com/fetchagent/fetchagent/internal/boinc"
 	"github.com/fetchagent/fetchagent/internal/boinc/guirpc"
 	"github.com/fetchagent/fetchagent/internal/diagnose"
 	"github.com/fetchagent/fetchagent/internal/stock"
@@ -67,7 +68,7 @@ func (c *client) options(markup string) {
 	c.write(appconfig.ClientConfigFile, "<cc_config>\n<options>\n"+markup+"\n</options>\n</cc_config>\n")
 }
 
-func (c *client) usesOneCard() { c.replace(stock.StateFile, "<count>2</count>", "<count>1</count>") }
+func (c *client) usesOneCard() { c.replace(boinc.StateFile, "<count>2</count>", "<count>1</count>") }
 
 func (c *client) evidence() *diagnose.Evidence {
 	e, err := diagnose.Gather(c.Context(), diagnose.Target{Dir: c.dir}, c.history, time.Unix(1_900_000_000, 0))
@@ -176,7 +177,7 @@ func TestAnUnusedCardIsEnabledSafely(t *testing.T) {
 	if c.expect("working idle device-unused:1"); c.fix() != 0 {
 		t.Error("a card that can run nothing was enabled")
 	}
-	c.replace(stock.StateFile, "<workunit>\n    <name>gpu1<", `<app><name>small</name></app><app_version><app_name>small</app_name><version_num>1</version_num>
+	c.replace(boinc.StateFile, "<workunit>\n    <name>gpu1<", `<app><name>small</name></app><app_version><app_name>small</app_name><version_num>1</version_num>
 <coproc><type>NVIDIA</type><count>1</count></coproc><gpu_ram>1e9</gpu_ram></app_version><workunit><name>gpu1<`)
 	c.fix()
 	if config := c.evidence().Dir.Config.Stock; !config.UseAllGPUs || len(config.Exclusions) != 1 || !c.excluded(1) {

@@ -25,7 +25,7 @@ func TestMain(m *testing.M) {
 			os.Exit(status)
 		}
 	}
-	for _, r := range Table.Rules() {
+	for _, r := range Table.Entries() {
 		if _, ok := raised.Load(r.Code); !ok {
 			fmt.Println("FAIL: no test raises", r.Code)
 			status = 1
@@ -77,7 +77,7 @@ func says(f finding.Finding, parts ...string) bool {
 }
 
 func TestEveryRuleIsComplete(t *testing.T) {
-	for _, r := range Table.Rules() {
+	for _, r := range Table.Entries() {
 		if r.Meaning == "" || r.Severity == "" || r.Topic == finding.Files || slices.Contains(r.Hides, "") {
 			t.Errorf("%+v", r)
 		}

@@ -18,6 +18,7 @@ import (
 
 	"github.com/fetchagent/fetchagent/appconfig"
 	"github.com/fetchagent/fetchagent/finding"
+	"github.com/fetchagent/fetchagent/internal/boinc"
 	"github.com/fetchagent/fetchagent/internal/boinc/guirpc"
 	"github.com/fetchagent/fetchagent/internal/diagnose"
 	"github.com/fetchagent/fetchagent/internal/stock"
@@ -198,7 +199,7 @@ func (w *Watcher) noticed(name string) {
 	switch {
 	case strings.HasPrefix(name, "sched_reply_"):
 		soon(&w.nextExchanges, settle)
-	case name == stock.StateFile:
+	case name == boinc.StateFile:
 		// The client writes it when a task starts or ends.
 		soon(&w.nextSample, w.Interval/100)
 		if w.conn == nil || len(w.history.Placements) > len(w.running) {

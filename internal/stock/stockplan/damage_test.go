@@ -11,6 +11,7 @@ import (
 
 	"github.com/fetchagent/fetchagent/appconfig"
 	"github.com/fetchagent/fetchagent/fetch"
+	"github.com/fetchagent/fetchagent/internal/boinc"
 	"github.com/fetchagent/fetchagent/internal/stock"
 	"github.com/fetchagent/fetchagent/internal/testkit/sharedtest"
 )
@@ -21,12 +22,12 @@ func TestAbsurdNumbersGiveAPlanOrAnError(t *testing.T) {
 		t.Fatal(err)
 	}
 	sound := map[string]string{}
-	for _, name := range []string{stock.StateFile, appconfig.PreferencesFile, appconfig.ClientConfigFile} {
+	for _, name := range []string{boinc.StateFile, appconfig.PreferencesFile, appconfig.ClientConfigFile} {
 		sound[name] = sharedtest.Read(t, dir, name)
 	}
 	absurd := rapid.SampledFrom([]string{">0<", ">-1<", ">1e308<", ">-1e308<", ">1e-308<", ">1e9<", ">nan<", "><"})
 	rapid.Check(t, func(t *rapid.T) {
-		for _, name := range []string{stock.StateFile, appconfig.PreferencesFile, appconfig.ClientConfigFile} {
+		for _, name := range []string{boinc.StateFile, appconfig.PreferencesFile, appconfig.ClientConfigFile} {
 			text := numbers.ReplaceAllStringFunc(sound[name], func(number string) string {
 				if rapid.IntRange(0, 9).Draw(t, "") < 9 {
 					return number

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -37,11 +38,11 @@ var allowed = []struct{ from, to places }{
 	{places{"internal/stock"}, nil},
 	{places{"internal/diagnose"}, places{"internal/stock"}},
 	{places{"internal/client/api"}, nil},
-	{places{"internal/client"}, places{"internal/diagnose", "internal/stock"}},
+	{places{"internal/client"}, places{"internal/diagnose"}},
 	{places{"internal/testproject"}, nil},
 	{places{"internal/lab"}, places{"internal/client", "internal/diagnose", "internal/testproject"}},
 	{places{"internal/web"}, places{"internal/client/api"}},
-	{places{"internal/cli", "internal/render"}, places{"internal/client", "internal/diagnose", "internal/lab", "internal/stock", "internal/testproject", "internal/web"}},
+	{places{"internal/cli"}, places{"internal/client", "internal/diagnose", "internal/lab", "internal/stock", "internal/testproject", "internal/web"}},
 	{places{"internal/testkit"}, nil},
 	{places{"cmd"}, places{"internal/cli"}},
 	{places{"packaging"}, places{"internal/lab/emulate"}},
@@ -61,6 +62,16 @@ var confined = []struct {
 	{"go.etcd.io/bbolt", places{"internal/client/statedb"}, "one package owns the stored format"},
 }
 
+// pure packages are given the time and the randomness, so that the simulator can run them as they are.
+var (
+	pure    = []string{"fetch", "internal/place", "internal/client/engine", "internal/client/state"}
+	clock   = regexp.MustCompile(`\btime\.(Now|Since|Until|Sleep|After\w*|New\w+|Tick)\(`)
+	outside = places{
+		"os", "net", "syscall", "io/fs", "crypto/rand", "golang.org/x/sys",
+		module + "internal/sys", module + "internal/client/statedb", module + "internal/client/store", module + "internal/client/runner", module + "probe/detect",
+	}
+)
+
 // violation says what is wrong with one import, or "".
 func violation(pkg, imported string) string {
 	row := slices.IndexFunc(allowed, func(a struct{ from, to places }) bool { return a.from.hold(pkg) })
@@ -69,6 +80,9 @@ func violation(pkg, imported string) string {
 	}
 	if ours, ok := strings.CutPrefix(imported, module); ok && !slices.Concat(ground, allowed[row].from, allowed[row].to).hold(ours) {
 		return fmt.Sprintf("beyond the ground and itself, it may import only %v", allowed[row].to)
+	}
+	if slices.Contains(pure, pkg) && outside.hold(imported) {
+		return "it may reach no file, socket or clock"
 	}
 	for _, c := range confined {
 		if strings.HasPrefix(imported, c.library) && !c.to.hold(pkg) {
@@ -96,6 +110,9 @@ func TestImports(t *testing.T) {
 		if err != nil {
 			return err
 		}
+		if slices.Contains(pure, path.Dir(name)) && clock.Match(src) {
+			t.Errorf("%s reads the clock", name)
+		}
 		for _, spec := range file.Imports {
 			imported, _ := strconv.Unquote(spec.Path.Value)
 			if why := violation(path.Dir(name), imported); why != "" {
@@ -113,6 +130,9 @@ func TestViolationsAreSeen(t *testing.T) {
 	for _, bad := range [][2]string{
 		{"probe", module + "internal/stock"},
 		{"internal/diagnose/watch", module + "internal/client/api"},
+		{"internal/client/agent", module + "internal/stock"},
+		{"internal/web", module + "internal/client/agent"},
+		{"internal/place", "net/http"},
 		{"fetch", "go.etcd.io/bbolt"},
 		{"internal/unlisted", "fmt"},
 	} {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -57,6 +58,9 @@ func decode(r io.Reader, limitBytes int64, sizeHint int) (string, error) {
 	_, err := io.Copy(&text, transform.NewReader(limited, unicode.BOMOverride(transform.Nop)))
 	if limited.N == 0 {
 		return "", TooLargeError{limitBytes}
+	}
+	if utf8.ValidString(text.String()) { // many times quicker than the repair, even of nothing
+		return text.String(), err
 	}
 	return strings.ToValidUTF8(text.String(), "\uFFFD"), err
 }

@@ -1,5 +1,4 @@
-// Package render words results for people and lays them out for programs.
-package render
+package cli
 
 import (
 	"fmt"
@@ -16,9 +15,4 @@ func writeFindings(w io.Writer, indent string, findings []finding.Finding) {
 			output.Wrapped(w, indent+"  fix: ", f.Fix)
 		}
 	}
-}
-
-// WriteFindings lists findings for a terminal.
-func WriteFindings(w io.Writer, indent string, findings []finding.Finding) {
-	writeFindings(w, indent, findings)
 }
