@@ -42,6 +42,7 @@ func Describe(e *engine.Engine, now float64, room []api.Task) *api.Snapshot {
 	if s.Plan = planOf(&e.LastPlan().Snapshot, e.LastPlan().Decision); e.Call() != nil {
 		s.Asking = e.Call().Project.URL
 	}
+	s.Manager = describeManager(e.Settings().Manager)
 	used := cardIDs(e.Cards())
 	for i := range s.Host.Devices {
 		d := &s.Host.Devices[i]
@@ -88,7 +89,7 @@ func describeProjects(e *engine.Engine, projects []*engine.Project, now float64)
 		out := api.Project{
 			URL: p.URL, Name: p.Name, HostID: p.HostID, Share: p.Share(), Tasks: p.Held(), NextRequest: p.NextRequest(),
 			Paused: p.Paused, NoNewWork: p.NoNewWork, Detaching: p.Detaching, NoWorkFor: slices.Clone(p.NoWorkFor),
-			UsableMemory: p.UsableMemory, WaitingForCards: e.WaitingForCards(p),
+			UsableMemory: p.UsableMemory, WaitingForCards: e.WaitingForCards(p), Managed: p.Managed != nil,
 			Account: api.Account{
 				UserID: a.UserID, UserName: a.UserName, TeamID: a.TeamID, TeamName: a.TeamName, Venue: a.Venue,
 				UserCredit: api.Credit(a.UserCredit), HostCredit: api.Credit(a.HostCredit),

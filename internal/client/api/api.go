@@ -26,6 +26,11 @@ type Agent interface {
 	// Fetch may return a result along with an error, as when one project of several fails.
 	Fetch(context.Context, Fetch) (*Fetched, error)
 
+	// JoinManager and SyncManager return once the reply is obeyed. Projects stay attached after LeaveManager.
+	JoinManager(context.Context, JoinManager) (Synced, error)
+	SyncManager(context.Context) (Synced, error)
+	LeaveManager(context.Context) (Synced, error)
+
 	Pause(context.Context, Pause) (Changed, error)
 	SetMode(context.Context, SetMode) (Changed, error)
 	Share(context.Context, Share) (Changed, error)

@@ -32,11 +32,16 @@ func routes(ctx context.Context, a Agent) http.Handler {
 		"attach":   serving(ctx, a.Attach),
 		"detach":   serving(ctx, a.Detach),
 		"fetch":    serving(ctx, a.Fetch),
-		"pause":    serving(ctx, a.Pause),
-		"mode":     serving(ctx, a.SetMode),
-		"share":    serving(ctx, a.Share),
-		"work":     serving(ctx, a.Work),
-		"abort":    serving(ctx, a.Abort),
+
+		"manager/join":  serving(ctx, a.JoinManager),
+		"manager/sync":  serving(ctx, func(ctx context.Context, _ struct{}) (Synced, error) { return a.SyncManager(ctx) }),
+		"manager/leave": serving(ctx, func(ctx context.Context, _ struct{}) (Synced, error) { return a.LeaveManager(ctx) }),
+
+		"pause": serving(ctx, a.Pause),
+		"mode":  serving(ctx, a.SetMode),
+		"share": serving(ctx, a.Share),
+		"work":  serving(ctx, a.Work),
+		"abort": serving(ctx, a.Abort),
 	} {
 		mux.Handle("POST /v1/"+name, handler)
 	}

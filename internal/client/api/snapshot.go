@@ -24,6 +24,8 @@ type Snapshot struct {
 	Devices  []Device // Host's cards in their order, then the CPU
 	Projects []Project
 	Tasks    []Task // in order of arrival
+	// Manager is nil without an account manager.
+	Manager *Manager
 	// Asking is the project to which a request is under way, and Plan what work fetch last decided.
 	Asking string
 	Plan   Plan
@@ -75,6 +77,9 @@ type Project struct {
 
 	Paused, NoNewWork, Detaching bool
 	NoWorkFor                    []wire.Resource
+
+	// Managed is set for a project of the account manager's.
+	Managed bool
 
 	// Bars and Closures are those in force.
 	Bars     []Bar

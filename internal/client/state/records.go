@@ -27,6 +27,8 @@ type Host struct {
 	// Paused is only in older files, and is loaded as the computing mode [Never].
 	Paused bool            `json:"paused,omitempty"`
 	Cards  map[string]Card `json:"cards,omitempty"` // by probe.Device.ID
+	// Manager is nil without an account manager.
+	Manager *Manager `json:"manager,omitempty"`
 	// Downtime is the recent fraction of the time without computing, as of DowntimeAt.
 	Downtime   float64 `json:"downtime,omitempty"`
 	DowntimeAt float64 `json:"downtime_at,omitempty"`
@@ -69,6 +71,11 @@ type Project struct {
 	NoNewWork bool            `json:"no_new_work,omitempty"`
 	NoWorkFor []wire.Resource `json:"no_work_for,omitempty"`
 	Detaching bool            `json:"detaching,omitempty"`
+	// DetachWhenDone takes no new work, and leaves once no task is held.
+	DetachWhenDone bool `json:"detach_when_done,omitempty"`
+	// Managed is set for a project of the account manager's.
+	Managed *Managed `json:"managed,omitempty"`
+	Tally   Tally    `json:"tally,omitzero"`
 	// UsableMemory reports usable in place of board memory, since a failure that the latter may have caused.
 	UsableMemory bool `json:"usable_memory,omitempty"`
 
