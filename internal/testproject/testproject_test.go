@@ -75,7 +75,7 @@ func (c *client) fetch() wire.Task {
 func (c *client) download(task wire.Task) error {
 	for _, f := range task.Files {
 		if len(f.Sources()) > 0 {
-			if err := (&transfer.Client{HTTP: http.DefaultClient}).Download(c.t.Context(), c.files, f, transfer.Trust{Key: c.request.CodeSignKey}, nil); err != nil {
+			if err := (&transfer.Client{HTTP: http.DefaultClient}).Download(c.t.Context(), c.files, &f, transfer.Trust{Key: c.request.CodeSignKey}, nil); err != nil {
 				return err
 			}
 		}
@@ -93,7 +93,7 @@ func (c *client) upload(f wire.File, content []byte) error {
 	if err := c.files.WriteFile(f.Name, content, 0o600); err != nil {
 		return err
 	}
-	return (&transfer.Client{HTTP: http.DefaultClient}).Upload(c.t.Context(), c.files, f, nil)
+	return (&transfer.Client{HTTP: http.DefaultClient}).Upload(c.t.Context(), c.files, f, false, nil)
 }
 
 func success(task wire.Task) wire.Report {

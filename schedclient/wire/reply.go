@@ -41,6 +41,11 @@ type Reply struct {
 	UserName string `boinc:"user_name,omit"`
 	TeamID   int64  `boinc:"teamid,omit"`
 	TeamName string `boinc:"team_name,omit"`
+	// CPID joins the volunteer's accounts that have one EmailHash. It dates from CPIDTime, or else UserCreatedAt.
+	CPID          string  `boinc:"cross_project_id,omit"`
+	CPIDTime      float64 `boinc:"cpid_time,omit"`
+	UserCreatedAt float64 `boinc:"user_create_time,omit"`
+	EmailHash     string  `boinc:"email_hash,omit"`
 	// Credit is nil where the server states none. Averages are a day's, of late.
 	UserCredit        *float64 `boinc:"user_total_credit"`
 	UserAverageCredit float64  `boinc:"user_expavg_credit,omit"`
@@ -64,6 +69,11 @@ type Reply struct {
 	Workunits   []Workunit   `boinc:"workunit"`
 	Results     []Result     `boinc:"result"`
 
+	// ProjectFiles belong to no task. It is nil where the server names none.
+	ProjectFiles *FileRefs `boinc:"project_files"`
+	// WantsWorkload asks for [Request.Workload] from now on.
+	WantsWorkload bool `boinc:"send_full_workload,flag"`
+
 	CodeSignKey string `boinc:"code_sign_key,omit"`
 	// CodeSignKeySignature is the old key's signature of a new CodeSignKey.
 	CodeSignKeySignature string `boinc:"code_sign_key_signature,omit"`
@@ -75,8 +85,16 @@ type Reply struct {
 	// NoAppsFor holds the type names of resources that the project has no app for.
 	NoAppsFor []string `boinc:"no_rsc_apps"`
 
+	// SentAt is the Date of the HTTP response, if the caller has set it.
+	SentAt float64
+
 	// unreadable holds the first bad value of each part of the reply.
 	unreadable map[part]error
+}
+
+// FileRefs is a list of files.
+type FileRefs struct {
+	Refs []FileRef `boinc:"file_ref"`
 }
 
 // Named refers to a task.

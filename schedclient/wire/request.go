@@ -48,6 +48,9 @@ type Request struct {
 	AccountPreferences *Preferences `boinc:"global_preferences"`
 	Venue              string       `boinc:"host_venue,omit"`
 
+	// CPID is the oldest cross-project id of the volunteer's accounts with this one's email address.
+	CPID string `boinc:"cross_project_id,omit"`
+
 	TimeStats TimeStats `boinc:"time_stats"`
 	NetStats  NetStats  `boinc:"net_stats,omit"`
 	Host      HostInfo  `boinc:"host_info"`
@@ -61,6 +64,24 @@ type Request struct {
 	// Held is nil when the request has no list of tasks. That turns off resends
 	// and hides the tasks from limits; an empty list says that none is held.
 	Held *HeldTasks `boinc:"other_results"`
+	// Workload lets a server that has asked for it check that new tasks would be in time.
+	Workload *Workload `boinc:"in_progress_results"`
+}
+
+// Workload lists the tasks, of all projects, that are still to be computed.
+type Workload struct {
+	Tasks []TaskInProgress `boinc:"ip_result"`
+}
+
+// TaskInProgress is one entry of a [Workload].
+type TaskInProgress struct {
+	Name      string  `boinc:"name"`
+	Deadline  float64 `boinc:"report_deadline"`
+	Remaining float64 `boinc:"time_remaining"`
+	CPUs      float64 `boinc:"avg_ncpus"`
+	NVIDIA    float64 `boinc:"ncudas,omit"`
+	AMD       float64 `boinc:"natis,omit"`
+	Intel     float64 `boinc:"nintel_gpus,omit"`
 }
 
 // Platform is a further platform whose applications the host can run.

@@ -15,15 +15,15 @@ import (
 type Task struct {
 	Result   Result
 	Workunit Workunit
-	App      App
-	Version  AppVersion
+	App      App        `json:",omitzero"`
+	Version  AppVersion `json:",omitzero"`
 	// Files describes each file of the version, the workunit and the result, once.
 	Files  []File
-	Resent bool
+	Resent bool `json:",omitzero"`
 	// Repeated is set when the reply holds the task more than once.
-	Repeated bool
+	Repeated bool `json:",omitzero"`
 	// Damage says why the task cannot be run; the other fields may then be incomplete.
-	Damage error
+	Damage error `json:",omitzero"`
 }
 
 // Usage returns what the task occupies while it runs.
@@ -38,6 +38,13 @@ func (t *Task) Usage() Usage {
 	}
 	return u
 }
+
+// Carries reports whether the task only moves files, as those of a server's put_file and get_file do.
+func (t *Task) Carries() bool {
+	return t.Workunit.FLOP == 0 && t.Workunit.App == carrierApp && len(t.Version.Files) == 0
+}
+
+const carrierApp = "file_xfer"
 
 // Tasks joins the reply's results with their workunits, versions and files,
 // in order and each once. It needs the request because a host that brings its
@@ -89,6 +96,7 @@ type joiner struct {
 	apps      map[string]*App
 	workunits map[string]*Workunit
 	files     map[string]*File
+	refs      []FileRef // room that each task uses in turn
 }
 
 func (j *joiner) join(t *Task) error {
@@ -102,6 +110,9 @@ func (j *joiner) join(t *Task) error {
 	}
 	id := VersionID{wu.App, t.Result.VersionNum, t.Result.Platform, t.Result.PlanClass}
 	version := j.version(id)
+	if version == nil && t.Carries() {
+		version = &AppVersion{VersionID: id} // it is none of a host's own
+	}
 	if version == nil {
 		t.Version.VersionID = id
 		return fmt.Errorf("the reply has no version %d of %.80q for plan class %.80q", id.VersionNum, id.App, id.PlanClass)
@@ -139,10 +150,12 @@ func (j *joiner) joinFiles(t *Task) error {
 			return err
 		}
 	}
-	refs := slices.Concat(t.Workunit.Inputs, t.Result.Outputs)
+	refs := j.refs[:0]
 	if !j.anonymous {
-		refs = slices.Concat(t.Version.Files, refs)
+		refs = append(refs, t.Version.Files...)
 	}
+	refs = append(append(refs, t.Workunit.Inputs...), t.Result.Outputs...)
+	j.refs, t.Files = refs, make([]File, 0, len(refs))
 	seen := make(map[string]bool, len(refs))
 	for _, ref := range refs {
 		if err := cmp.Or(checkName("file", ref.Name), checkName("file", cmp.Or(ref.OpenName, ref.Name)),
@@ -175,7 +188,7 @@ func checkName(kind, name string) error {
 	case strings.ContainsFunc(name, unicode.IsControl):
 		return fmt.Errorf("%s name %q has a control code", kind, name)
 	case name == "." || name[0] == '/' || strings.Contains(name, `\`) || len(name) > 1 && name[1] == ':' ||
-		slices.Contains(strings.Split(name, "/"), ".."):
+		strings.Contains(name, "..") && slices.Contains(strings.Split(name, "/"), ".."):
 		return fmt.Errorf("%s name %q leads out of its directory", kind, name)
 	}
 	return nil
@@ -183,12 +196,15 @@ func checkName(kind, name string) error {
 
 // checkNumbers refuses figures that no real task has, and that would wreck planning.
 func checkNumbers(t *Task) error {
-	u := t.Usage()
+	u, leastFLOP := t.Usage(), 1.0
+	if t.Carries() {
+		leastFLOP = 0
+	}
 	for _, n := range [...]struct {
 		tag           string
 		value, lo, hi float64
 	}{
-		{"rsc_fpops_est", t.Workunit.FLOP, 1, 1e24},
+		{"rsc_fpops_est", t.Workunit.FLOP, leastFLOP, 1e24},
 		{"rsc_fpops_bound", t.Workunit.FLOPBound, 0, 1e300},
 		{"rsc_memory_bound", t.Workunit.MemoryBound, 0, 1e16},
 		{"rsc_disk_bound", t.Workunit.DiskBound, 0, 1e18},

@@ -45,6 +45,9 @@ type Options struct {
 	// Stall is how long a server may send nothing; 0 is each client's default.
 	Stall time.Duration
 
+	// Wall is the wall clock; [time.Now] if nil.
+	Wall func() time.Time
+
 	// The rest concerns [Agent.Run].
 	UntilIdle bool
 	// Calls are made by the main loop, and only while the engine can be reached.
@@ -61,16 +64,18 @@ type Options struct {
 type Agent struct {
 	Options
 	// Log also makes events.
-	Log       *slog.Logger
-	events    api.Ring
-	db        *statedb.DB
-	files     *store.Store
-	runner    *runner.Runner
-	fileLocks fileLocks
-	work      sync.WaitGroup
-	removing  sync.WaitGroup
-	probing   sync.Mutex   // so that no probe overtakes a later one
-	stall     atomic.Int64 // Stall, as a reload has left it
+	Log      *slog.Logger
+	events   api.Ring
+	db       *statedb.DB
+	files    *store.Store
+	runner   *runner.Runner
+	clock    steadyClock
+	disk     transfer.Disk
+	allowed  atomic.Pointer[allowance]
+	work     sync.WaitGroup
+	removing sync.WaitGroup
+	probing  sync.Mutex   // so that no probe overtakes a later one
+	stall    atomic.Int64 // Stall, as a reload has left it
 
 	mu     sync.Mutex
 	engine *engine.Engine
@@ -78,30 +83,33 @@ type Agent struct {
 	// running is the context of [Agent.Run], and nil outside it.
 	running context.Context
 	// backlog holds the actions that wait for their changes to be stored.
-	backlog   []engine.Action
-	storeErr  error
-	logged    *engine.Call // the last whose request was stored
-	timer     *time.Timer
-	changed   chan struct{} // closed and replaced at every update
-	processes map[*engine.Task]*process
-	transfers map[*engine.Task]context.CancelFunc
-	failures  map[string]error         // of each project's last request, by URL
-	removals  map[string]chan struct{} // by URL; closed when the last that was begun has ended
-	updated   time.Time
-	woke      chan struct{} // the machine has slept
-	meter     activity.Meter
-	began     float64 // to run
+	backlog      []engine.Action
+	storeErr     error
+	logged       *engine.Call // the last whose request was stored
+	timer        *time.Timer
+	changed      chan struct{} // closed and replaced at every update
+	processes    map[*engine.Task]*process
+	transfers    map[*engine.Move]*moving
+	failures     map[string]error         // of each project's last request, by URL
+	removals     map[string]chan struct{} // by URL; closed when the last that was begun has ended
+	damage       []string                 // records that were found damaged
+	configFaults []string
+	woke         chan struct{} // the machine has slept
+	meter        activity.Meter
+	began        float64 // to run
 }
 
 // Open takes the data directory, which it creates if need be.
 func Open(ctx context.Context, o Options) (_ *Agent, err error) {
 	a := &Agent{
-		Options: o, changed: make(chan struct{}), woke: make(chan struct{}, 1), updated: time.Now(),
-		processes: map[*engine.Task]*process{}, transfers: map[*engine.Task]context.CancelFunc{},
+		Options: o, changed: make(chan struct{}), woke: make(chan struct{}, 1),
+		processes: map[*engine.Task]*process{}, transfers: map[*engine.Move]*moving{},
 		failures: map[string]error{}, removals: map[string]chan struct{}{},
-		fileLocks: fileLocks{held: map[fileID]chan struct{}{}},
 	}
 	a.Log = a.logOf("")
+	if a.disk.Room, a.clock.wall = a.room, o.Wall; o.Wall == nil {
+		a.clock.wall = time.Now
+	}
 	a.stall.Store(int64(o.Stall))
 	if err := notTheStockClients(o.Dir); err != nil {
 		return nil, err
@@ -135,10 +143,12 @@ func Open(ctx context.Context, o Options) (_ *Agent, err error) {
 	for i := range projects {
 		projects[i] = &stored.Projects[i]
 	}
-	if a.config, err = a.readConfig(projects); err != nil {
-		return nil, err
+	_ = a.readConfig(projects) // its faults are findings
+	a.clock.resume(stored.Clock)
+	a.engine, a.damage = engine.New(stored, host, a.config, a.clock.now()), stored.Damage
+	for _, record := range a.damage {
+		a.Log.Warn("a record of the state is damaged", "record", record)
 	}
-	a.engine = engine.New(stored, host, a.config, clock())
 	return a, nil
 }
 
@@ -172,8 +182,6 @@ func (a *Agent) Close() error {
 	return errors.Join(err, a.db.Close())
 }
 
-func clock() float64 { return float64(time.Now().UnixMicro()) / 1e6 }
-
 func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }
 
 // storeRetry is how often a state that cannot be written is tried again.
@@ -188,8 +196,7 @@ func (a *Agent) update(event func(now float64)) error {
 		close(a.changed)
 		a.changed = make(chan struct{})
 	}()
-	a.noticeSleep()
-	now := clock()
+	now := a.tellTime()
 	event(now)
 
 	wake := now + storeRetry
@@ -213,7 +220,7 @@ func (a *Agent) update(event func(now float64)) error {
 		a.meter.Occupy(time.Now(), a.loads())
 	}
 	if a.timer != nil {
-		a.timer.Reset(seconds(min(wake-clock(), 3600)))
+		a.timer.Reset(seconds(min(wake-a.clock.now(), 3600)))
 	}
 	return a.storeErr
 }
@@ -225,8 +232,9 @@ func (a *Agent) commit() error {
 	if call := a.engine.Call(); call != nil && call != a.logged {
 		// What was asked is on the disk before it is sent.
 		a.logged = call
-		a.engine.Changes().PutExchange(call.Project.URL, &state.Exchange{At: clock(), Request: string(call.Request.Encode())})
+		a.engine.Changes().PutExchange(call.Project.URL, &state.Exchange{At: a.clock.now(), Request: string(call.Request.Encode())})
 	}
+	a.engine.Changes().Clock = a.engine.Clock(a.clock.now())
 	err := a.db.Commit(a.engine.Changes())
 	if err == nil {
 		a.engine.Stored()
@@ -246,7 +254,7 @@ func (a *Agent) commit() error {
 func (a *Agent) read(look func(now float64)) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	look(clock())
+	look(a.tellTime())
 }
 
 // await returns when done, which is called under the lock, reports true.
@@ -270,14 +278,18 @@ func (a *Agent) carryOut(action engine.Action) {
 	switch p, t := action.Project, action.Task; action.Kind {
 	case engine.Contact:
 		a.contact(action.Call)
-	case engine.Download:
-		a.startTransfer(t, a.download, a.engine.Downloaded)
-	case engine.Upload:
-		a.startTransfer(t, a.upload, a.engine.Uploaded)
+	case engine.Download, engine.Upload:
+		a.startTransfer(action.Move)
 	case engine.Cancel:
-		if cancel := a.transfers[t]; cancel != nil {
-			cancel()
+		if live := a.transfers[action.Move]; live != nil {
+			live.cancel()
 		}
+	case engine.Delivered:
+		a.tell(t, func(process *runner.Process) {
+			if err := process.UploadStatus(action.Files[0], action.Status); err != nil {
+				a.logOf(p.URL).Warn("cannot tell a task of its upload", "file", action.Files[0], "error", err)
+			}
+		})
 	case engine.Start:
 		a.start(t)
 	case engine.Suspend:
@@ -320,7 +332,9 @@ func (a *Agent) measure() engine.Conditions {
 	if err != nil {
 		a.Log.Warn("cannot tell the free disk space, so projects will send no work", "error", err)
 	}
-	return engine.Conditions{OnBattery: power.OnBattery(), DiskTotal: total, DiskFree: free, DiskUsed: a.files.Usage()}
+	used := a.files.Usage()
+	a.read(func(float64) { a.allowed.Store(&allowance{a.config.Prefs, used}) })
+	return engine.Conditions{OnBattery: power.OnBattery(), DiskTotal: total, DiskFree: free, DiskUsed: used}
 }
 
 func (a *Agent) transport(loopbackOnly bool) http.RoundTripper {

@@ -41,7 +41,7 @@ func (a *Agent) Attach(ctx context.Context, o api.Attach) (view api.Attached, er
 		a.engine.SetSchedulers(a.engine.Attach(o.URL, now), schedulers)
 		a.engine.Changes().PutKey(o.URL, key)
 		if err := a.reconfigure(now); err != nil {
-			a.Log.Warn("the configuration was not read again", "error", err)
+			a.Log.Warn("a configuration file has a fault", "error", err)
 		}
 	})
 	return view, cmp.Or(err, stored)
@@ -87,7 +87,7 @@ func (a *Agent) Detach(ctx context.Context, o api.Detach) (view api.Detached, er
 // giveBack reports tasks until the project has acknowledged them all.
 func (a *Agent) giveBack(ctx context.Context, p *engine.Project, patience time.Duration) error {
 	for a.engine.Project(p.URL) != nil {
-		wait := seconds(p.NotBefore - clock())
+		wait := seconds(p.NotBefore - a.clock.now())
 		if wait > patience {
 			return fmt.Errorf("the project allows no request for another %v", wait.Round(time.Second))
 		}

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/fetchagent/fetchagent/appconfig"
@@ -29,49 +30,84 @@ func notTheStockClients(dir string) error {
 	return nil
 }
 
-// readConfig reads the volunteer's files, which have the stock client's names
-// and places. They are read as their author meant them.
-func (a *Agent) readConfig(projects []*state.Project) (engine.Config, error) {
+// readConfig reads the volunteer's files, which have the stock client's names and places,
+// as their author meant them. A fault costs only its own file, and is returned.
+func (a *Agent) readConfig(projects []*state.Project) error {
+	old, r := a.config, configReader{Agent: a}
 	c := engine.Config{
 		Policy: a.Policy, Rules: a.Rules, Report: a.Report, UntilIdle: a.UntilIdle,
 		Zone: time.Local, Random: rand.Float64, Check: runner.Check, Setups: map[string]engine.Setup{},
 	}
-	var errs []error
 	web, venue := newestPreferences(projects)
-	c.Prefs = readMeant(a, &errs, appconfig.PreferencesOverrideFile, func(override []byte) (appconfig.Reading[appconfig.Preferences], error) {
+	var sound bool
+	c.Prefs, sound = readMeant(&r, appconfig.PreferencesOverrideFile, func(override []byte) (appconfig.Reading[appconfig.Preferences], error) {
 		prefs, err := appconfig.ReadPreferences(web, override, venue)
 		// Only the volunteer's own file is theirs to mend.
 		own, _ := appconfig.ReadPreferences(nil, override, venue)
 		prefs.Findings = own.Findings
 		return prefs, err
 	})
-	c.Client = readMeant(a, &errs, appconfig.ClientConfigFile, appconfig.ReadClientConfig)
+	// What is in force stays so. At the start there is nothing better than what can be read.
+	inForce := old.Setups != nil
+	if !sound && inForce {
+		c.Prefs = old.Prefs
+	}
+	if c.Client, sound = readMeant(&r, appconfig.ClientConfigFile, appconfig.ReadClientConfig); !sound && inForce {
+		c.Client = old.Client
+	}
 	for _, p := range projects {
 		dir := filepath.Join("projects", boinc.ProjectDirName(p.URL))
-		setup := engine.Setup{Apps: readMeant(a, &errs, filepath.Join(dir, appconfig.AppConfigFile), appconfig.ReadAppConfig)}
-		for _, v := range readMeant(a, &errs, filepath.Join(dir, appconfig.AppInfoFile), appconfig.ReadAppInfo).Versions {
+		before, known := old.Setups[p.URL]
+		var setup engine.Setup
+		if setup.Apps, sound = readMeant(&r, filepath.Join(dir, appconfig.AppConfigFile), appconfig.ReadAppConfig); !sound && known {
+			setup.Apps = before.Apps
+		}
+		own, sound := readMeant(&r, filepath.Join(dir, appconfig.AppInfoFile), appconfig.ReadAppInfo)
+		for _, v := range own.Versions {
 			setup.OwnVersions = append(setup.OwnVersions, v.Wire())
+		}
+		if setup.InDoubt = !sound; !sound && known {
+			setup.OwnVersions, setup.InDoubt = before.OwnVersions, before.InDoubt
+		}
+		if setup.InDoubt {
+			r.faults[len(r.faults)-1] += " Until then the project is asked for no work."
 		}
 		c.Setups[p.URL] = setup
 	}
-	return c, errors.Join(errs...)
+	a.config, a.configFaults = c, r.faults
+	if was := a.allowed.Load(); was != nil {
+		a.allowed.Store(&allowance{c.Prefs, was.used})
+	}
+	if r.faults != nil {
+		return errors.New(strings.Join(r.faults, "\n"))
+	}
+	return nil
 }
 
-// readMeant adds an error for each fault that leaves the meaning in doubt, and warns of a tag that is ignored.
-func readMeant[T any](a *Agent, errs *[]error, name string, read func([]byte) (appconfig.Reading[T], error)) T {
-	path := filepath.Join(a.Dir, name)
+type configReader struct {
+	*Agent
+	faults []string
+}
+
+// readMeant notes each fault that leaves the meaning in doubt, and warns of a tag that is ignored.
+// A file that cannot be read at all counts as absent.
+func readMeant[T any](r *configReader, name string, read func([]byte) (appconfig.Reading[T], error)) (meant T, sound bool) {
+	path, before := filepath.Join(r.Dir, name), len(r.faults)
 	reading, _, err := appconfig.ReadFile(path, read)
-	*errs = append(*errs, err)
+	if err != nil {
+		r.faults = append(r.faults, err.Error()+".")
+		reading, _ = read(nil)
+	}
 	for _, f := range reading.Findings {
 		f.Effect = "" // the stock client never reads these files
 		problem := f.In(path).Message + " " + f.Fix
 		if f.Severity == finding.Error && !f.Repairable {
-			*errs = append(*errs, errors.New(problem))
+			r.faults = append(r.faults, problem)
 		} else if f.Severity != finding.Info && !f.Repairable {
-			a.Log.Warn("configuration", "problem", problem)
+			r.Log.Warn("configuration", "problem", problem)
 		}
 	}
-	return reading.Meant
+	return reading.Meant, len(r.faults) == before
 }
 
 // newestPreferences returns the computing preferences that were last changed on any project's site.
@@ -89,16 +125,13 @@ func newestPreferences(projects []*state.Project) (newest []byte, venue string) 
 	return newest, venue
 }
 
-// reconfigure keeps the settings in force if the files cannot be read. It is called under the lock.
+// reconfigure keeps the settings in force of a file that has a fault, and returns that. It is called under the lock.
 func (a *Agent) reconfigure(now float64) error {
 	var projects []*state.Project
 	for _, p := range a.engine.Projects() {
 		projects = append(projects, &p.Project)
 	}
-	config, err := a.readConfig(projects)
-	if err == nil {
-		a.config = config
-		a.engine.Configure(config, now)
-	}
+	err := a.readConfig(projects)
+	a.engine.Configure(a.config, now)
 	return err
 }

@@ -45,7 +45,11 @@ func (a *Agent) exchange(stop context.Context, call *engine.Call, client *schedc
 	var answer schedclient.Answer
 	var failure error
 	if sent.Authenticator, failure = a.db.Key(p.URL); failure == nil {
-		answer, failure = client.Call(ctx, schedclient.Project{MasterURL: p.URL, Schedulers: call.Schedulers, Stale: call.Stale}, &sent)
+		dated, clock := *client, witness{RoundTripper: client.Transport}
+		dated.Transport = &clock
+		if answer, failure = dated.Call(ctx, schedclient.Project{MasterURL: p.URL, Schedulers: call.Schedulers, Stale: call.Stale}, &sent); failure == nil {
+			answer.Reply.SentAt = clock.sentAt
+		}
 	}
 	err = a.afterRemovals(p.URL, func(now float64) {
 		a.engine.SetSchedulers(p, answer.Schedulers)
@@ -58,14 +62,14 @@ func (a *Agent) exchange(stop context.Context, call *engine.Call, client *schedc
 			var receipt engine.Receipt
 			if x, receipt = Receive(a.engine, call, answer.Reply, now); receipt.NewPreferences {
 				if err := a.reconfigure(now); err != nil {
-					a.Log.Warn("the new preferences are not in force", "error", err)
+					a.Log.Warn("a configuration file keeps its earlier settings", "error", err)
 				}
 			}
 			a.meter.Answered(p.URL, call.Request.WantsWork(), len(x.Tasks))
 		}
 		a.failures[p.URL] = x.Failure()
 		a.engine.Changes().PutExchange(p.URL, &state.Exchange{At: now, Request: string(call.Request.Encode()), Reply: wire.Redact(answer.Text, sent.Authenticator)})
-		a.engine.Changes().PutSummary(p.URL, Summarize(x, a.engine.Host(), now))
+		a.engine.Changes().PutSummary(p.URL, Summarize(x, a.engine.Host(), a.engine.Wall(now)))
 	})
 	if failure == nil {
 		for _, trickle := range answer.Reply.Trickles {
@@ -100,7 +104,7 @@ func Receive(e *engine.Engine, call *engine.Call, reply *wire.Reply, now float64
 	}
 	result := audit.Check(audit.Exchange{
 		Request: call.Request, Reply: reply, Host: new(e.Host()), Ours: call.Request.ClientBrand != "",
-		Now: time.Unix(int64(now), 0), History: history,
+		Now: time.Unix(int64(e.Wall(now)), 0), History: history,
 	})
 	findings := rules.OfExchange(result)
 	receipt := e.Replied(call, reply, now)

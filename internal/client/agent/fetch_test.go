@@ -196,18 +196,6 @@ func TestAccountPreferencesTakeEffect(t *testing.T) {
 	}
 }
 
-func TestDoubtfulConfigurationIsRefused(t *testing.T) {
-	r := newRig(t, jobs(0, 0), testproject.Options{})
-	r.write("cc_config.xml", "\xef\xbb\xbf<cc_config><options><ncpus>3</ncpus></options></cc_config>")
-	if r.must(forceOrder); r.project.Exchanges()[0].Request.Host.CPUs != 3 {
-		t.Error("a file with a byte-order mark was not read as meant")
-	}
-	r.write("cc_config.xml", "<cc_config><options>\n<ncpus>many</ncpus></options></cc_config>")
-	if _, _, err := Reach(t.Context(), r.Options); err == nil || !strings.Contains(err.Error(), "cc_config.xml:2") {
-		t.Errorf("got %v", err)
-	}
-}
-
 func TestStockClientsDirectoryIsLeftAlone(t *testing.T) {
 	r := newRig(t, jobs(0, 0), testproject.Options{})
 	r.Dir = t.TempDir()

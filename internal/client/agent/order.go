@@ -23,7 +23,7 @@ func (a *Agent) change(apply func(c *api.Changed, now float64) error) (c api.Cha
 	stored := a.update(func(now float64) {
 		err = apply(&c, now)
 		settings := a.engine.Settings()
-		c.Modes = describeModes(settings.Modes, now)
+		c.Modes = describeModes(a.engine, now)
 		c.PausedCards = slices.DeleteFunc(a.engine.Cards(), func(d *probe.Device) bool { return !settings.Cards[d.ID].Paused })
 		for _, p := range a.engine.Projects() {
 			if p.Paused {

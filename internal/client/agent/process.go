@@ -4,10 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
-	"sync"
-	"syscall"
 	"time"
 
 	"github.com/fetchagent/fetchagent/finding"
@@ -47,13 +44,21 @@ func (a *Agent) start(t *engine.Task) {
 	a.processes[t] = &process{}
 	ctx, serial, spec := a.running, t.Serial, a.runSpec(t)
 	a.logOf(t.Project).Info("started", "task", t.Name, "on", words.Place(t.Cards()))
+	var cleared chan struct{}
+	if t.Redone > 0 {
+		cleared = a.removals[t.Project] // its old slot may still be there
+	}
 	a.work.Go(func() {
-		err := a.loadSpec(&spec, serial)
-		exit := a.exitOf(err)
-		if err == nil {
+		if cleared != nil {
+			<-cleared
+		}
+		var exit engine.Exit
+		if err := a.loadSpec(&spec, serial); err != nil {
+			exit = a.exitOf(err)
+		} else {
 			exit = a.runTask(ctx, t, spec)
 		}
-		exit.Ordered = exit.Outcome == state.Stopped && ctx.Err() != nil
+		exit.Ordered = (exit.Outcome == state.Stopped || exit.Outcome == state.Postponed && exit.Delay == 0) && ctx.Err() != nil
 		// The task keeps its card meanwhile. If the card has gone, the next ones would all fail too.
 		aborted := exit.ExitStatus == boinc.ExitAbortedByUser || exit.ExitStatus == boinc.ExitAbortedByProject
 		if exit.Outcome == state.Failed && !aborted && len(spec.Devices) > 0 {
@@ -93,12 +98,17 @@ func (a *Agent) runSpec(t *engine.Task) runner.Spec {
 			HostID: p.HostID, UserID: account.UserID, UserName: account.UserName,
 			TeamID: account.TeamID, TeamName: account.TeamName, ProjectPreferences: account.ProjectPreferences,
 		},
-		Host:             runner.Host{HostInfo: a.engine.HostInfo(clock()), Coprocs: a.engine.CoprocsFor(t)},
+		Host:             runner.Host{HostInfo: a.engine.HostInfo(a.clock.now()), Coprocs: a.engine.CoprocsFor(t)},
 		Preferences:      a.engine.Preferences(),
 		CheckpointPeriod: seconds(prefs.CheckpointSeconds),
 		MemoryLimit:      int64(prefs.UsableRAM(float64(a.engine.Host().System.Memory), false)),
 	}
-	spec.Task.Workunit.Usage = t.Occupies("")
+	spec.Room = func(dir string) int64 {
+		now, _ := a.room(dir)
+		return now
+	}
+	spec.Task.Workunit.Usage, spec.Task.Result.Deadline = t.Occupies(""), a.engine.Wall(t.Deadline)
+	spec.Task.Files, spec.Task.Workunit.Inputs = t.FilesFor()
 	for _, d := range t.Cards() {
 		spec.Devices = append(spec.Devices, NumbersOf(d))
 	}
@@ -111,10 +121,15 @@ func (a *Agent) loadSpec(spec *runner.Spec, serial uint64) error {
 	if err != nil {
 		return err
 	}
-	usage := spec.Task.Workunit.Usage
-	usage.Cmdline = cmp.Or(usage.Cmdline, stored.Task.Usage().Cmdline)
-	spec.Task, spec.Key = *stored.Task, stored.CodeSignKey
-	spec.Task.Workunit.Usage = usage
+	known, t := spec.Task, &spec.Task
+	*t = *stored.Task
+	known.Workunit.Cmdline = cmp.Or(known.Workunit.Cmdline, t.Usage().Cmdline)
+	t.Workunit.Usage, t.Result.Deadline = known.Workunit.Usage, known.Result.Deadline
+	t.Workunit.Inputs = append(known.Workunit.Inputs, t.Workunit.Inputs...)
+	// Of any file but an output, the record knows better.
+	t.Files = append(known.Files, slices.DeleteFunc(t.Files, func(f wire.File) bool {
+		return !slices.ContainsFunc(t.Result.Outputs, func(ref wire.FileRef) bool { return ref.Name == f.Name })
+	})...)
 	spec.Account.Key, err = a.db.Key(spec.Project)
 	return err
 }
@@ -132,7 +147,7 @@ func NumbersOf(d *probe.Device) runner.Device {
 func (a *Agent) runTask(ctx context.Context, t *engine.Task, spec runner.Spec) engine.Exit {
 	proc, err := a.runner.Start(ctx, spec)
 	if err != nil {
-		return a.exitOf(err)
+		return a.notStarted(&spec, err)
 	}
 	a.read(func(float64) {
 		p := a.processes[t]
@@ -141,8 +156,6 @@ func (a *Agent) runTask(ctx context.Context, t *engine.Task, spec runner.Spec) e
 			order(proc)
 		}
 	})
-	uploadCtx, stopUploads := context.WithCancel(ctx)
-	var uploads sync.WaitGroup
 	end := proc.Wait(ctx, func(e runner.Event) {
 		switch e.Kind {
 		case runner.Progressed: // nothing is stored or decided for it
@@ -154,73 +167,10 @@ func (a *Agent) runTask(ctx context.Context, t *engine.Task, spec runner.Spec) e
 		case runner.TrickledUp:
 			a.event(func(now float64) { a.engine.Trickled(t, e.Trickle, now) })
 		case runner.WantsUpload:
-			uploads.Go(func() { a.uploadEarly(uploadCtx, spec.Project, proc, e.File) })
+			a.event(func(float64) { a.engine.Offer(t, e.File) })
 		}
 	})
-	stopUploads()
-	uploads.Wait()
-	return a.conclude(spec.Project, &spec.Task, &end)
-}
-
-// uploadEarly sends an output that a running task asks to have sent. What has
-// not arrived when the task ends goes with its other outputs.
-func (a *Agent) uploadEarly(ctx context.Context, url string, proc *runner.Process, f wire.File) {
-	for pause := time.Second; ctx.Err() == nil; pause = min(4*pause, 4*time.Hour) {
-		if a.await(ctx, a.engine.MayUseNetwork) != nil {
-			return
-		}
-		failure := transferFailure(a.uploadFiles(ctx, url, f))
-		if failure == nil || failure.Permanent {
-			status := 0
-			if failure != nil {
-				status = boinc.ExitUploadFailed
-			}
-			if err := proc.UploadStatus(f.Name, status); err != nil {
-				a.Log.Warn("cannot tell a task of its upload", "file", f.Name, "error", err)
-			}
-			return
-		}
-		sleep(ctx, max(pause, seconds(failure.RetryAfter)))
-	}
-}
-
-// conclude collects the outputs of a task that has finished.
-func (a *Agent) conclude(url string, task *wire.Task, end *runner.End) engine.Exit {
-	exit := engine.Exit{End: state.End{ExitStatus: end.ExitStatus, Message: end.Message}, Delay: end.Delay.Seconds()}
-	switch end.Outcome {
-	case runner.Finished:
-		outputs, err := a.runner.Collect(url, task)
-		exit.Outcome, exit.Outputs = state.Finished, outputs
-		if err != nil {
-			exit = a.exitOf(err)
-		}
-	case runner.Failed:
-		exit.Outcome = state.Failed
-	case runner.Restart:
-		if exit.Outcome = state.Stopped; end.DiskFull {
-			exit = a.exitOf(fmt.Errorf("the application failed, and will be run again: %w", syscall.ENOSPC))
-		}
-	case runner.Postponed:
-		exit.Outcome = state.Postponed
-	}
-	exit.Elapsed, exit.CPUSeconds, exit.Stderr = end.ElapsedSeconds, end.CPUSeconds, end.Stderr
-	exit.PeakMemory, exit.PeakDisk = end.PeakMemory, end.PeakDisk
-	return exit
-}
-
-// exitOf fails a task for an error that is its own, and puts it off for any other.
-func (a *Agent) exitOf(err error) engine.Exit {
-	if err == nil {
-		return engine.Exit{}
-	}
-	if f, ok := errors.AsType[*runner.Failure](err); ok {
-		return engine.Exit{Outcome: state.Failed, End: state.End{ExitStatus: f.ExitStatus, Message: f.Message}}
-	}
-	exit := engine.Exit{Outcome: state.Postponed, End: state.End{Message: explainFull(err).Error()}, Delay: 60}
-	if a.UntilIdle || errors.Is(err, context.Canceled) {
-		exit.Delay = 0
-	}
-	return exit
+	return a.conclude(t, &spec, &end)
 }
 
 // recoverSlots takes up the tasks that ended while we were not there, and frees slots that no task needs.
@@ -230,17 +180,21 @@ func (a *Agent) recoverSlots(ctx context.Context) (err error) {
 		if p := a.engine.Project(owner.Project); p != nil {
 			t = p.Task(owner.Task)
 		}
-		if t == nil || t.Stage != state.Ready {
+		if t == nil || t.Stage != state.Ready && t.Stage != state.Received {
 			err = errors.Join(err, a.files.FreeSlot(owner))
 			continue
 		}
-		spec, specErr := a.db.Spec(t.Serial)
-		if specErr != nil {
-			return specErr
+		if t.Stage == state.Received {
+			continue // its next start finds how it ended
 		}
-		end, endErr := a.runner.Recover(ctx, owner.Project, spec.Task)
+		spec := a.runSpec(t)
+		if specErr := a.loadSpec(&spec, t.Serial); specErr != nil {
+			err = errors.Join(err, specErr)
+			continue
+		}
+		end, endErr := a.runner.Recover(ctx, owner.Project, &spec.Task)
 		if err = errors.Join(err, endErr); end != nil {
-			exit := a.conclude(owner.Project, spec.Task, end)
+			exit := a.conclude(t, &spec, end)
 			a.event(func(now float64) { a.exited(t, exit, now) })
 		}
 	}

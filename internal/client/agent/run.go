@@ -31,6 +31,9 @@ func (a *Agent) Run(ctx context.Context) error {
 	if err := errors.Join(CanRun(), a.checkProjects()); err != nil {
 		return err
 	}
+	for _, fault := range a.configFaults {
+		a.Log.Warn("configuration", "problem", fault)
+	}
 	if err := a.recoverSlots(ctx); err != nil {
 		a.Log.Warn("cannot read a slot", "error", err)
 	}
@@ -113,19 +116,6 @@ const (
 	lastReprobe   = 30 * time.Minute
 )
 
-// noticeSleep compares the clocks: only the wall clock goes on during sleep. It is called under the lock.
-func (a *Agent) noticeSleep() {
-	before := a.updated
-	a.updated = time.Now()
-	if gap := a.updated.Round(0).Sub(before.Round(0)) - a.updated.Sub(before); gap.Abs() > time.Second {
-		a.engine.Slept(gap.Seconds())
-		select {
-		case a.woke <- struct{}{}:
-		default:
-		}
-	}
-}
-
 // watchMachine follows the disk and the battery, and probes again after sleep and while a card is missing.
 func (a *Agent) watchMachine(ctx context.Context) {
 	pause := firstReprobe
@@ -196,16 +186,12 @@ func (a *Agent) reprobe(ctx context.Context) {
 	})
 }
 
-// Reload takes new options and reads the configuration files again. After an error nothing has changed.
+// Reload takes new options and reads the configuration files again. A file that has a fault is an error, and keeps its settings.
 func (a *Agent) Reload(report coproc.Options, stall time.Duration) (err error) {
 	a.event(func(now float64) {
-		before := a.Report
 		a.Report = report
-		if err = a.reconfigure(now); err != nil {
-			a.Report = before
-			return
-		}
 		a.stall.Store(int64(stall))
+		err = a.reconfigure(now)
 	})
 	return err
 }

@@ -3,11 +3,9 @@ package agent
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"maps"
 	"net/http"
-	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -25,7 +23,6 @@ import (
 	"github.com/fetchagent/fetchagent/internal/testproject"
 	"github.com/fetchagent/fetchagent/internal/testproject/demoapp"
 	"github.com/fetchagent/fetchagent/probe"
-	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
 func lasting(seconds float64) testproject.Options {
@@ -405,30 +402,4 @@ func TestCardThatVanishesCostsOneTask(t *testing.T) {
 	if held < 3 || r.states()["waiting-for-card"] != held-1 {
 		t.Errorf("of %d tasks: %v", held, r.states())
 	}
-}
-
-func TestAnEarlyUploadWaitsForTheNetworkHours(t *testing.T) {
-	r := newRig(t, jobs(1, 0), testproject.Options{})
-	tried := make(chan struct{}, 100)
-	handler := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		tried <- struct{}{}
-		w.WriteHeader(http.StatusServiceUnavailable)
-	}))
-	defer handler.Close()
-	later := (time.Now().Hour() + 2) % 24
-	r.write("global_prefs_override.xml", fmt.Sprintf(
-		"<global_preferences><net_start_hour>%d</net_start_hour><net_end_hour>%d.5</net_end_hour></global_preferences>", later, later))
-	r.write(r.projectFile("part"), "early")
-	r.start()
-	go r.agent.uploadEarly(t.Context(), r.url, nil, wire.File{Name: "part", UploadURLs: []string{handler.URL}})
-	select {
-	case <-tried:
-		t.Fatal("it was tried outside the hours")
-	case <-time.After(200 * time.Millisecond):
-	}
-	r.write("global_prefs_override.xml", "<global_preferences></global_preferences>")
-	if err := r.agent.Reload(r.Report, 0); err != nil {
-		t.Fatal(err)
-	}
-	<-tried
 }

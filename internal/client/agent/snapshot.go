@@ -13,6 +13,7 @@ import (
 	"github.com/fetchagent/fetchagent/internal/client/engine"
 	"github.com/fetchagent/fetchagent/internal/client/health"
 	"github.com/fetchagent/fetchagent/internal/client/state"
+	"github.com/fetchagent/fetchagent/internal/client/statedb"
 	"github.com/fetchagent/fetchagent/internal/sys/activity"
 	"github.com/fetchagent/fetchagent/internal/text/output"
 	"github.com/fetchagent/fetchagent/internal/text/plain"
@@ -29,20 +30,40 @@ func (a *Agent) Snapshot(context.Context) (s *api.Snapshot, err error) {
 	a.read(func(now float64) {
 		s = Describe(a.engine, now, room)
 		if s.Totals = a.meter.Read(time.Now()); a.running != nil {
-			s.Began = a.began
+			s.Began = a.engine.Wall(a.began)
 		}
+		a.addProgress(s.Transfers, now)
+		s.Faults = a.faults()
 	})
 	return s, Complete(s, a.db)
 }
 
-// Describe copies what an engine knows. The tasks are put in room, which may be nil.
+// faults is called under the lock.
+func (a *Agent) faults() (all []api.Fault) {
+	for _, text := range a.configFaults {
+		all = append(all, api.Fault{Kind: api.BadConfiguration, Text: text})
+	}
+	for _, record := range a.damage {
+		all = append(all, api.Fault{Kind: api.DamagedRecord, Text: "A record of " + statedb.FileName + " was damaged: " + record + "."})
+	}
+	if a.storeErr != nil {
+		all = append(all, api.Fault{Kind: api.UnwritableState, Text: "Nothing new starts: " + a.storeErr.Error() + "."})
+	}
+	return all
+}
+
+// Describe copies what an engine knows, with instants by the wall clock. The tasks are put in room, which may be nil.
 func Describe(e *engine.Engine, now float64, room []api.Task) *api.Snapshot {
 	s := describeProjects(e, e.Projects(), now)
-	s.Modes, s.Rest, s.Offline = describeModes(e.Settings().Modes, now), api.Rest(e.Resting(now)), e.Offline(now)
+	s.Modes, s.Rest, s.Offline = describeModes(e, now), api.Rest(e.Resting(now)), e.Offline(now)
 	if s.Plan = planOf(&e.LastPlan().Snapshot, e.LastPlan().Decision); e.Call() != nil {
 		s.Asking = e.Call().Project.URL
 	}
 	s.Manager = describeManager(e.Settings().Manager)
+	s.Plan.Basis.Now, s.Plan.Next, s.Transfers = e.Wall(s.Plan.Basis.Now), e.Wall(s.Plan.Next), describeTransfers(e)
+	for i := range s.Plan.Asks {
+		s.Plan.Asks[i].Reason.Until = wallOrZero(e, s.Plan.Asks[i].Reason.Until)
+	}
 	used := cardIDs(e.Cards())
 	for i := range s.Host.Devices {
 		d := &s.Host.Devices[i]
@@ -61,7 +82,7 @@ func Describe(e *engine.Engine, now float64, room []api.Task) *api.Snapshot {
 		if ids[cards] == nil {
 			ids[cards] = cardIDs(e.Devices(cards))
 		}
-		describeTask(&s.Tasks[i], t, ids[cards], now)
+		describeTask(e, &s.Tasks[i], t, ids[cards], now)
 	}
 	return s
 }
@@ -70,12 +91,26 @@ func cardIDs(cards []*probe.Device) []string {
 	return output.List(cards, func(d *probe.Device) string { return d.ID })
 }
 
-func describeModes(m state.Modes, now float64) map[api.Activity]api.Switch {
-	modes := map[api.Activity]api.Switch{}
+func wallOrZero(e *engine.Engine, instant float64) float64 {
+	if instant == 0 {
+		return 0
+	}
+	return e.Wall(instant)
+}
+
+func describeSetback(e *engine.Engine, s *state.Setback) *api.Setback {
+	if s == nil {
+		return nil
+	}
+	return &api.Setback{Why: s.Why, Since: e.Wall(s.Since), OfHost: s.Blame == state.HostFault}
+}
+
+func describeModes(e *engine.Engine, now float64) map[api.Activity]api.Switch {
+	m, modes := e.Settings().Modes, map[api.Activity]api.Switch{}
 	for name, s := range switches(&m) {
 		described := api.Switch{Mode: api.Mode(s.At(now)), Lasting: api.Mode(cmp.Or(s.Lasting, state.Auto))}
 		if now < s.Until {
-			described.Until = s.Until
+			described.Until = e.Wall(s.Until)
 		}
 		modes[name] = described
 	}
@@ -84,10 +119,10 @@ func describeModes(m state.Modes, now float64) map[api.Activity]api.Switch {
 
 // describeProjects returns the part of a snapshot that [health.Standing] reads.
 func describeProjects(e *engine.Engine, projects []*engine.Project, now float64) *api.Snapshot {
-	return &api.Snapshot{Now: now, Host: e.Host(), Projects: output.List(projects, func(p *engine.Project) api.Project {
+	return &api.Snapshot{Now: e.Wall(now), Host: e.Host(), Projects: output.List(projects, func(p *engine.Project) api.Project {
 		a := &p.Account
 		out := api.Project{
-			URL: p.URL, Name: p.Name, HostID: p.HostID, Share: p.Share(), Tasks: p.Held(), NextRequest: p.NextRequest(),
+			URL: p.URL, Name: p.Name, HostID: p.HostID, Share: p.Share(), Tasks: p.Held(), NextRequest: wallOrZero(e, p.NextRequest()),
 			Paused: p.Paused, NoNewWork: p.NoNewWork, Detaching: p.Detaching, NoWorkFor: slices.Clone(p.NoWorkFor),
 			UsableMemory: p.UsableMemory, WaitingForCards: e.WaitingForCards(p), Managed: p.Managed != nil,
 			Account: api.Account{
@@ -97,28 +132,28 @@ func describeProjects(e *engine.Engine, projects []*engine.Project, now float64)
 		}
 		for _, tr := range p.Troubles {
 			if tr.Ban.Until > now {
-				out.Bars = append(out.Bars, api.Bar{Version: tr.Version, Card: tr.Card, Until: tr.Ban.Until, LastFailure: tr.Last})
+				out.Bars = append(out.Bars, api.Bar{Version: tr.Version, Card: tr.Card, Until: e.Wall(tr.Ban.Until), LastFailure: tr.Last})
 			}
 		}
 		for _, c := range p.Closures {
 			if c.Ban.Until > now {
-				out.Closures = append(out.Closures, api.Closure{Resource: c.Resource, Cards: cardIDs(e.ClassCards(c.Class)), Version: c.Version, Until: c.Ban.Until, Why: c.Why})
+				out.Closures = append(out.Closures, api.Closure{Resource: c.Resource, Cards: cardIDs(e.ClassCards(c.Class)), Version: c.Version, Until: e.Wall(c.Ban.Until), Why: c.Why})
 			}
 		}
 		return out
 	})}
 }
 
-func describeTask(out *api.Task, t *engine.Task, cards []string, now float64) {
+func describeTask(e *engine.Engine, out *api.Task, t *engine.Task, cards []string, now float64) {
 	out.Project, out.Name, out.Version, out.Resource, out.Cards = t.Project, t.Name, t.Version, t.Usage.Resource, cards
 	out.State, out.Paused, out.Obstacle = taskState(t, now), t.Paused, api.Obstacle(t.Obstacle())
 	out.Fraction, out.Elapsed, out.Remaining = t.Fraction, t.ElapsedAt(now), t.Remaining(now)
-	out.Received, out.Deadline = t.ReceivedAt, t.Deadline
+	out.Received, out.Deadline, out.Setback = e.Wall(t.ReceivedAt), t.Deadline-t.Owner().Skew, describeSetback(e, t.Setback)
 	if t.Running() {
-		out.Running = &api.Running{Since: t.StartedAt(), CPUs: t.Occupies("").CPUs, Cards: cardIDs(t.Cards())}
+		out.Running = &api.Running{Since: e.Wall(t.StartedAt()), CPUs: t.Occupies("").CPUs, Cards: cardIDs(t.Cards())}
 	}
 	if t.End != nil {
-		out.End = &api.End{ExitStatus: t.End.ExitStatus, Message: t.End.Message}
+		out.End = &api.End{At: e.Wall(t.End.At), ExitStatus: t.End.ExitStatus, Message: t.End.Message}
 	}
 }
 
@@ -182,8 +217,9 @@ func Complete(s *api.Snapshot, r Records) error {
 			}
 		}
 	}
+	s.Findings = append(s.Findings, health.Progress.Check(s)...)
 	slices.SortStableFunc(s.Findings, func(a, b finding.Finding) int { return cmp.Compare(a.Severity.Rank(), b.Severity.Rank()) })
-	for _, own := range []any{s.Projects, s.Tasks, s.Findings, s.Plan.Basis.Projects, s.Plan.Asks} {
+	for _, own := range []any{s.Projects, s.Tasks, s.Transfers, s.Faults, s.Findings, s.Plan.Basis.Projects, s.Plan.Asks} {
 		plain.EditStrings(own, func(text string) string { return words.Redacted(text, keys) })
 	}
 	return nil

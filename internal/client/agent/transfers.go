@@ -4,55 +4,96 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"net/http"
-	"slices"
-	"sync"
+	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
+	"github.com/fetchagent/fetchagent/appconfig"
+	"github.com/fetchagent/fetchagent/internal/boinc/appipc"
+	"github.com/fetchagent/fetchagent/internal/client/api"
 	"github.com/fetchagent/fetchagent/internal/client/engine"
 	"github.com/fetchagent/fetchagent/internal/client/state"
 	"github.com/fetchagent/fetchagent/internal/client/store"
 	"github.com/fetchagent/fetchagent/internal/client/transfer"
-	"github.com/fetchagent/fetchagent/schedclient/wire"
+	"github.com/fetchagent/fetchagent/probe/detect"
 )
 
-// filesAtOnce is how many of one task's files move in parallel.
-const filesAtOnce = 2
+// moving is a transfer that is under way.
+type moving struct {
+	cancel context.CancelFunc
+	began  float64
+	// first is how many bytes were done when progress was first told.
+	first, done, total atomic.Int64
+}
 
-// startTransfer gives move a copy of the task's record, which it may read outside the lock.
-func (a *Agent) startTransfer(t *engine.Task, move func(context.Context, state.Task) error, answer func(*engine.Task, *engine.TransferFailure, float64)) {
-	ctx, cancel := context.WithCancel(a.running)
-	a.transfers[t] = cancel
-	record, running := *t.Task, a.running
-	if record.End != nil {
-		record.End = new(*record.End)
-	}
+func (a *Agent) startTransfer(m *engine.Move) {
+	running := a.running
+	ctx, cancel := context.WithCancel(running)
+	live := &moving{cancel: cancel, began: a.clock.now()}
+	live.done.Store(m.File.Moved)
+	a.transfers[m] = live
 	a.work.Go(func() {
 		defer cancel()
-		err := move(ctx, record)
+		result, err := a.move(ctx, m, live)
 		if err != nil && running.Err() != nil {
 			return // it goes on at the next start
 		}
-		failure := transferFailure(err)
-		if failure != nil && ctx.Err() == nil {
-			a.logOf(record.Project).Warn("transfer failed", "task", record.Name, "error", failure.Message, "again", !failure.Permanent)
+		if result.Failure = transferFailure(err); err != nil && ctx.Err() == nil {
+			a.logOf(m.File.Project).Warn("transfer failed", "error", result.Failure.Message, "again", !result.Failure.Permanent)
 		}
 		a.event(func(now float64) {
-			delete(a.transfers, t)
-			answer(t, failure, now)
+			delete(a.transfers, m)
+			a.engine.Transferred(m, result, now)
 		})
 	})
+}
+
+func (a *Agent) move(ctx context.Context, m *engine.Move, live *moving) (engine.Moved, error) {
+	f := m.File.File
+	dir, err := a.files.Project(m.File.Project)
+	if err != nil {
+		return engine.Moved{}, err
+	}
+	var show transfer.Progress
+	if a.Bars != nil {
+		var remove func()
+		show, remove = a.Bars.Add(f.Name)
+		defer remove()
+	}
+	progress := func(done, total int64) {
+		live.first.CompareAndSwap(0, done)
+		live.done.Store(done)
+		if live.total.Store(total); show != nil {
+			show(done, total)
+		}
+	}
+	client := &transfer.Client{HTTP: &http.Client{Transport: a.transport(false)}, Stall: time.Duration(a.stall.Load()), Disk: &a.disk}
+	if m.File.State == state.Unsent {
+		err := client.Upload(ctx, dir, f, m.File.Afresh, progress)
+		return engine.Moved{Bytes: live.done.Load()}, err
+	}
+	if err := client.Download(ctx, dir, &f, transfer.Trust{Key: m.File.Key, Required: m.File.Signed && !m.File.Verified}, progress); err != nil {
+		return engine.Moved{Bytes: live.done.Load()}, err
+	}
+	for _, name := range m.Links {
+		err = errors.Join(err, dir.MakeParent(name), dir.WriteFile(name, appipc.Link(dir.FromSlot(f.Name)), store.FileMode))
+	}
+	return engine.Moved{Bytes: f.Size, MD5: f.MD5}, err
 }
 
 func transferFailure(err error) *engine.TransferFailure {
 	if err == nil {
 		return nil
 	}
-	f := &engine.TransferFailure{Message: explainFull(err).Error()}
+	f := &engine.TransferFailure{Message: fmt.Sprintf("%.1000s", explainFull(err))}
 	if e, ok := errors.AsType[*transfer.Error](err); ok {
 		f.Permanent, f.RetryAfter = e.Permanent, e.RetryAfter.Seconds()
+	}
+	if errors.Is(err, transfer.ErrSpoiled) {
+		f.Blame = state.FileFault
+	} else if transfer.Local(err) {
+		f.Blame = state.HostFault
 	}
 	return f
 }
@@ -64,91 +105,70 @@ func explainFull(err error) error {
 	return err
 }
 
-func (a *Agent) download(ctx context.Context, t state.Task) error {
-	spec, err := a.db.Spec(t.Serial)
-	if err != nil {
-		return err
+// allowance is what the room on a disk depends on, besides the disk.
+type allowance struct {
+	prefs appconfig.Preferences
+	used  int64 // bytes, as last measured
+}
+
+// room returns the bytes that the preferences let be written to a directory yet, which
+// is negative once the space to be kept free is touched, and the most that they ever could.
+func (a *Agent) room(dir string) (now, ever int64) {
+	total, free, err := detect.Disk(dir)
+	allowed := a.allowed.Load()
+	if err != nil || total == 0 || allowed == nil {
+		return math.MaxInt64, math.MaxInt64
 	}
-	refers := func(refs []wire.FileRef, f wire.File) bool {
-		return slices.ContainsFunc(refs, func(r wire.FileRef) bool { return r.Name == f.Name })
-	}
-	inputs := slices.DeleteFunc(spec.Task.Files, func(f wire.File) bool { return refers(spec.Task.Result.Outputs, f) })
-	return a.moveFiles(ctx, t.Project, inputs, func(ctx context.Context, c *transfer.Client, dir *store.Project, f wire.File, progress transfer.Progress) error {
-		return c.Download(ctx, dir, f, transfer.Trust{Key: spec.CodeSignKey, Required: refers(spec.Task.Version.Files, f)}, progress)
+	prefs, used := &allowed.prefs, allowed.used
+	spare := free - int64(prefs.DiskMinFreeGB*(1<<30))
+	// Past the share of the disk that is ours, only downloads wait: finishing tasks is what makes room.
+	share := max(int64(prefs.UsableDisk(float64(total), float64(free), float64(used)))-used, 0)
+	return min(spare, share), int64(prefs.UsableDisk(float64(total), float64(total), 0))
+}
+
+// Transfer implements [api.Agent].
+func (a *Agent) Transfer(_ context.Context, o api.TransferOrder) (api.Changed, error) {
+	return a.change(func(c *api.Changed, now float64) error {
+		p, err := a.findProject(o.Project)
+		if err != nil {
+			return err
+		}
+		if f := p.File(o.File); f == nil || o.Abort && !a.engine.AbortTransfer(f, now) || !o.Abort && !a.engine.RetryTransfer(f) {
+			return fmt.Errorf("no file named %q is waiting to be transferred", o.File)
+		}
+		c.Projects = []string{p.URL}
+		return nil
 	})
 }
 
-func (a *Agent) upload(ctx context.Context, t state.Task) error {
-	return a.uploadFiles(ctx, t.Project, t.End.Outputs...)
-}
-
-func (a *Agent) uploadFiles(ctx context.Context, url string, files ...wire.File) error {
-	return a.moveFiles(ctx, url, files, func(ctx context.Context, c *transfer.Client, dir *store.Project, f wire.File, progress transfer.Progress) error {
-		if len(f.Destinations()) == 0 {
-			return nil // an output that only stays here
-		}
-		return c.Upload(ctx, dir, f, progress)
-	})
-}
-
-type mover func(context.Context, *transfer.Client, *store.Project, wire.File, transfer.Progress) error
-
-func (a *Agent) moveFiles(ctx context.Context, url string, files []wire.File, move mover) error {
-	dir, err := a.files.Project(url)
-	if err != nil {
-		return err
-	}
-	client := &transfer.Client{HTTP: &http.Client{Transport: a.transport(false)}, Stall: time.Duration(a.stall.Load())}
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(filesAtOnce)
-	for _, f := range files {
-		group.Go(func() error {
-			unlock, err := a.fileLocks.lock(ctx, fileID{url, f.Name})
-			if err != nil {
-				return err
+func describeTransfers(e *engine.Engine) (all []api.Transfer) {
+	for _, p := range e.Projects() {
+		for f := range e.Transfers(p) {
+			t := api.Transfer{
+				Project: p.URL, Name: f.Name, Upload: f.State == state.Unsent, Size: f.Size, Done: f.Moved, Sticky: f.Sticky,
+				Active: f.Move() != nil, Tasks: f.Waiting(), Failures: f.Retry.Failures, Setback: describeSetback(e, f.Setback),
 			}
-			defer unlock()
-			var progress transfer.Progress
-			if a.Bars != nil {
-				var remove func()
-				progress, remove = a.Bars.Add(f.Name)
-				defer remove()
+			if at := f.NextTry(); at > 0 && !t.Active {
+				t.NextTry = e.Wall(at)
 			}
-			return move(ctx, client, dir, f, progress)
-		})
+			all = append(all, t)
+		}
 	}
-	return group.Wait()
+	return all
 }
 
-type fileID struct{ project, name string }
-
-// fileLocks keeps tasks that share a file from moving it at the same time.
-type fileLocks struct {
-	mu   sync.Mutex
-	held map[fileID]chan struct{}
-}
-
-func (l *fileLocks) lock(ctx context.Context, id fileID) (unlock func(), err error) {
-	for {
-		l.mu.Lock()
-		released, taken := l.held[id]
-		if !taken {
-			released = make(chan struct{})
-			l.held[id] = released
+// addProgress tells how far the transfers have come that are under way. It is called under the lock.
+func (a *Agent) addProgress(all []api.Transfer, now float64) {
+	for i := range all {
+		t := &all[i]
+		if !t.Active {
+			continue
 		}
-		l.mu.Unlock()
-		if !taken {
-			return func() {
-				l.mu.Lock()
-				defer l.mu.Unlock()
-				delete(l.held, id)
-				close(released)
-			}, nil
-		}
-		select {
-		case <-released:
-		case <-ctx.Done():
-			return nil, ctx.Err()
+		if live := a.transfers[a.engine.Project(t.Project).File(t.Name).Move()]; live != nil {
+			t.Done, t.Size = live.done.Load(), max(t.Size, live.total.Load())
+			if first := live.first.Load(); first > 0 {
+				t.Speed = float64(t.Done-first) / max(now-live.began, 1)
+			}
 		}
 	}
 }

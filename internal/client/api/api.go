@@ -36,6 +36,7 @@ type Agent interface {
 	Share(context.Context, Share) (Changed, error)
 	Work(context.Context, Work) (Changed, error)
 	Abort(context.Context, Abort) (Changed, error)
+	Transfer(context.Context, TransferOrder) (Changed, error)
 }
 
 // History asks for past runs. A field that is empty leaves none out.
@@ -155,6 +156,12 @@ type Work struct {
 
 // Abort gives a task back. Project may be left out unless several have such a task.
 type Abort struct{ Task, Project string }
+
+// TransferOrder has a file tried again at once or, with Abort, given up along with the tasks that wait for it.
+type TransferOrder struct {
+	Project, File string
+	Abort         bool
+}
 
 // Changed is the result of an order that changes a setting.
 type Changed struct {

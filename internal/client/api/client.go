@@ -108,3 +108,8 @@ func (c *Client) Work(ctx context.Context, o Work) (Changed, error) {
 func (c *Client) Abort(ctx context.Context, o Abort) (Changed, error) {
 	return call[Changed](ctx, c, "abort", o)
 }
+
+// Transfer implements [Agent].
+func (c *Client) Transfer(ctx context.Context, o TransferOrder) (Changed, error) {
+	return call[Changed](ctx, c, "transfer", o)
+}

@@ -42,6 +42,8 @@ func routes(ctx context.Context, a Agent) http.Handler {
 		"share": serving(ctx, a.Share),
 		"work":  serving(ctx, a.Work),
 		"abort": serving(ctx, a.Abort),
+
+		"transfer": serving(ctx, a.Transfer),
 	} {
 		mux.Handle("POST /v1/"+name, handler)
 	}

@@ -26,6 +26,9 @@ type Snapshot struct {
 	Tasks    []Task // in order of arrival
 	// Manager is nil without an account manager.
 	Manager *Manager
+	// Transfers are by project: those under way, then uploads, then downloads.
+	Transfers []Transfer
+	Faults    []Fault
 	// Asking is the project to which a request is under way, and Plan what work fetch last decided.
 	Asking string
 	Plan   Plan
@@ -138,6 +141,7 @@ type Task struct {
 	Fraction, Elapsed, Remaining float64
 	Received, Deadline           float64
 
+	Setback *Setback // set while its runs end early
 	Running *Running // set in [TaskRunning]
 	End     *End     // set once it has ended, or is being aborted
 }
@@ -151,6 +155,7 @@ type Running struct {
 
 // End is how a task ended.
 type End struct {
+	At         float64
 	ExitStatus int
 	Message    string
 }

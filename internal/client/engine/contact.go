@@ -166,7 +166,7 @@ func (e *Engine) endCall(c *Call, now float64) {
 // rescheduleReport finds when the tasks that are still to be reported are due.
 func (e *Engine) rescheduleReport(p *Project, now float64) {
 	p.reportAt = never
-	if len(p.Trickles) > 0 {
+	if len(p.Trickles) > 0 || p.askedTheTime {
 		p.reportAt = now
 	}
 	for _, t := range e.tasks {
@@ -176,4 +176,4 @@ func (e *Engine) rescheduleReport(p *Project, now float64) {
 	}
 }
 
-func (t *Task) reportable() bool { return t.Stage == state.Done && !t.transfer }
+func (t *Task) reportable() bool { return t.Stage == state.Done }

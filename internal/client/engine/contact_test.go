@@ -213,7 +213,8 @@ func TestAStickyFileIsListedAsPresentOnceItIs(t *testing.T) {
 	}
 	w.carryOut(Action{Kind: Contact, Call: next()})
 	before := next().Request.StickyFiles
-	w.Downloaded(w.tasks[0], nil, w.now)
+	w.drain(&w.projects[0].downloads, state.Retry{}, Download, w.now)
+	w.Transferred(w.moves[0], Moved{}, w.now)
 	if after := next().Request.StickyFiles; before[0].Status != 0 || after[0].Status != 1 {
 		t.Errorf("listed as %v, and after the download as %v", before, after)
 	}

@@ -114,7 +114,7 @@ func (e *Engine) Detach(p *Project, abandon bool, now float64) {
 	p.Detaching, p.Trickles, p.abandoned = true, nil, abandon
 	e.saveProject(p)
 	for _, t := range e.tasks {
-		if t.project == p && (t.lane != nil || abandon) {
+		if t.project == p && (t.lane != nil || t.Carrier || abandon) {
 			e.abort(t, wire.Aborted, boinc.ExitAbortedByUser, whyDetached, now)
 		}
 	}
@@ -132,6 +132,13 @@ func (e *Engine) finishDetaches() {
 		}
 		if len(p.tasks) > 0 {
 			return false
+		}
+		for _, m := range e.moves {
+			if m.file.project == p {
+				m.file.loose = false
+				e.cancel(m.file)
+				return false
+			}
 		}
 		e.changes.RemovedProjects = append(e.changes.RemovedProjects, p.URL)
 		e.actions = append(e.actions, Action{Kind: Forget, Project: p})

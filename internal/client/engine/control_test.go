@@ -56,13 +56,14 @@ func TestModes(t *testing.T) {
 
 func TestNetworkNeverEndsTransfersAndRequests(t *testing.T) {
 	w := newWorld(t, mixed, gpuProject(1000), testConfig())
+	w.tamper = ownInputs
 	actions, _ := w.Step(w.now)
 	w.carryOut(actions[0])
 	actions, _ = w.Step(w.now)
 	actions = slices.Clone(actions)
 	w.SetModes(state.Modes{Network: state.Switch{Temporary: state.Never, Until: w.now + day}})
-	if next, _ := w.Step(w.now); len(next) == 0 || len(next) != w.transfers || next[0].Kind != Cancel {
-		t.Errorf("with %d transfers under way: %+v", w.transfers, next)
+	if next, _ := w.Step(w.now); len(next) == 0 || len(next) != len(w.moves) || next[0].Kind != Cancel {
+		t.Errorf("with %d transfers under way: %+v", len(w.moves), next)
 	}
 	for _, a := range actions {
 		w.carryOut(a)

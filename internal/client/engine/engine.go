@@ -4,7 +4,7 @@
 //
 // A driver reports what happened through the event methods, calls
 // [Engine.Step], stores [Engine.Changes], and only then carries the actions
-// out. Times are Unix seconds. An Engine is not safe for concurrent use.
+// out. Times are seconds on a [state.Clock]. An Engine is not safe for concurrent use.
 package engine
 
 import (
@@ -53,6 +53,8 @@ type Setup struct {
 	Apps appconfig.AppConfig
 	// OwnVersions, if any, replace the project's applications.
 	OwnVersions []wire.AppVersion
+	// InDoubt is set when it is not known which those are, so that no work can be asked for.
+	InDoubt bool
 }
 
 // Conditions are facts about the machine that change.
@@ -78,7 +80,8 @@ type Engine struct {
 	allowed    permission
 	gpusPaused bool  // by their mode, when the cards were arranged
 	call       *Call // one at a time, so that no need is filled twice
-	transfers  int
+	moves      []*Move
+	skew       float64 // how far the engine's clock is ahead of the wall clock
 
 	// replace is set when placement could come out differently.
 	replace                bool
@@ -91,24 +94,54 @@ type Engine struct {
 
 	actions []Action
 	changes state.Changes
+	commits int
 }
 
 // New returns an engine that goes on from a stored state, which it takes over.
 func New(s *state.State, host probe.Host, cfg Config, now float64) *Engine {
-	e := &Engine{cfg: cfg, host: host, settings: s.Host}
+	e := &Engine{cfg: cfg, host: host, settings: s.Host, skew: s.Clock.Skew, changes: s.Repairs}
 	for i := range s.Projects {
 		e.projects = append(e.projects, newProject(s.Projects[i], now))
 		e.shortenBackoff(e.projects[i], now)
 	}
+	for i := range s.Files {
+		if p := e.Project(s.Files[i].Project); p != nil {
+			p.addFile(s.Files[i])
+		}
+	}
 	e.tasks = make([]*Task, 0, len(s.Tasks))
 	for i := range s.Tasks {
 		if p := e.Project(s.Tasks[i].Project); p != nil {
-			e.hold(p, &Task{Task: &s.Tasks[i]}, now)
+			t := &Task{Task: &s.Tasks[i]}
+			if e.hold(p, t, now); t.Stage == state.Ready && t.lacks() != nil {
+				t.Stage = state.Received
+			}
 		}
 		e.serial = max(e.serial, s.Tasks[i].Serial)
 	}
+	for _, serial := range s.Repairs.RemovedTasks {
+		e.serial = max(e.serial, serial)
+	}
+	if s.Clock.At > 0 {
+		e.doubt(max(now-s.Clock.At, 0))
+	}
 	e.arrange(now)
+	e.resumeFiles(now)
+	if len(s.Damage) > 0 {
+		e.saveAll()
+	}
 	return e
+}
+
+// saveAll stores what may have been made again after damage.
+func (e *Engine) saveAll() {
+	e.changes.Host = &e.settings
+	for _, p := range e.projects {
+		e.saveProject(p)
+		for _, f := range p.files {
+			e.saveFile(f)
+		}
+	}
 }
 
 // Configure replaces the configuration.
@@ -136,17 +169,18 @@ type Kind int
 
 // The actions, and the events that answer them.
 const (
-	Contact  Kind = iota // make Call; then Replied or Failed
-	Download             // fetch Task's files; then Downloaded
-	Upload               // send Task's outputs; then Uploaded
-	Cancel               // end Task's transfer, which is still answered
-	Start                // run Task on its cards, or resume it; then Exited
-	Suspend              // keep Task in memory, without running it
-	Quit                 // have Task checkpoint and exit
-	Abort                // end Task's process for good
-	Release              // Task needs its slot no longer
-	Discard              // delete Project's Files; then Discarded
-	Forget               // Project is detached: delete its directory
+	Contact   Kind = iota // make Call; then Replied or Failed
+	Download              // fetch Move's file; then Transferred
+	Upload                // send Move's file; then Transferred
+	Cancel                // end Move, which is still answered
+	Delivered             // tell Task that the upload of Files, which it offered, ended with Status
+	Start                 // run Task on its cards, or resume it; then Exited
+	Suspend               // keep Task in memory, without running it
+	Quit                  // have Task checkpoint and exit
+	Abort                 // end Task's process for good
+	Release               // Task needs its slot no longer
+	Discard               // delete Project's Files; then Discarded
+	Forget                // Project is detached: delete its directory
 )
 
 // Action is something for the driver to do.
@@ -155,7 +189,9 @@ type Action struct {
 	Project *Project
 	Task    *Task
 	Call    *Call
+	Move    *Move
 	Files   []string
+	Status  int
 }
 
 func (e *Engine) emit(kind Kind, t *Task) {
@@ -185,7 +221,7 @@ func (e *Engine) Step(now float64) (actions []Action, wake float64) {
 func (e *Engine) Pending() []Action {
 	e.finishDetaches()
 	for _, p := range e.projects {
-		e.collectGarbage(p)
+		e.discardUnwanted(p)
 	}
 	actions := e.actions
 	e.actions = e.actions[:0]
@@ -196,7 +232,7 @@ func (e *Engine) Pending() []Action {
 func (e *Engine) Changes() *state.Changes { return &e.changes }
 
 // Stored notes that the changes are on the disk.
-func (e *Engine) Stored() { e.changes = state.Changes{} }
+func (e *Engine) Stored() { e.changes, e.commits = state.Changes{}, e.commits+1 }
 
 func (e *Engine) saveProject(p *Project) {
 	if !slices.Contains(e.changes.Projects, &p.Project) {

@@ -24,6 +24,7 @@ func (e *Engine) Progressed(t *Task, p Progress, now float64) {
 	t.Fraction = min(max(p.Fraction, 0), 1)
 	if p.Checkpointed {
 		r.checkpointed = true
+		e.recovered(t)
 		// Its slot keeps the checkpoint, so this can wait for the next review to be stored.
 		t.Elapsed, r.since = t.ElapsedAt(now), now
 	}
@@ -49,6 +50,14 @@ type Exit struct {
 	Delay float64
 	// Ordered is set when the driver told it to quit, as on shutting down.
 	Ordered bool
+
+	// Blame says whose fault it is that the task failed or was postponed.
+	Blame state.Blame
+	// BadFiles are to be fetched again. StartsOver means that the task's checkpoint has been
+	// thrown away with them, and Wasted that this was a whole run, after which they were as Altered tells.
+	BadFiles           []string
+	StartsOver, Wasted bool
+	Altered            string
 }
 
 var stopped = &Exit{Outcome: state.Stopped}
@@ -73,39 +82,97 @@ func (e *Engine) Exited(t *Task, x Exit, now float64) {
 		t.Elapsed = x.Elapsed
 	}
 
+	if x.Outcome == state.Finished || x.Outcome == state.Failed {
+		e.recovered(t)
+	}
+
 	end := x.End
 	end.At = now
 	switch x.Outcome {
 	case state.Finished:
 		end.State, t.End, t.Fraction = wire.Uploaded, &end, 1
 		e.succeeded(t, cards)
-		e.advance(t, state.Uploading, now)
-		if len(end.Outputs) == 0 {
-			e.uploaded(t, now)
-		}
+		e.sendOutputs(t, now)
 	case state.Failed:
 		end.State, t.End = wire.ComputeError, &end
-		e.advance(t, state.Done, now)
-		e.failed(t, cards, false, now)
+		if e.sendOutputs(t, now); x.Blame == state.TaskFault {
+			e.failed(t, cards, false, now)
+		}
 	case state.Aborted:
-		end.State, end.Outputs, t.End = t.End.State, nil, &end
-		e.advance(t, state.Done, now)
+		if end.State, t.End = t.End.State, &end; end.State != wire.ComputeError {
+			end.Outputs = nil // nobody wants them
+		}
+		e.sendOutputs(t, now)
 		if end.ExitStatus == boinc.ExitTimeLimit {
 			e.failed(t, cards, true, now)
 		}
 	case state.Stopped, state.Postponed:
-		if !ordered {
-			// At least a pause, so that an application that exits at once does not spin.
-			t.NotBefore = now + min(max(x.Delay, 1), day)
-		}
-		e.saveTask(t)
-		e.enqueue(t, now)
+		e.putOff(t, &x, ordered, now)
 	}
+}
+
+// putOff has a task that has more to do wait for its next run.
+func (e *Engine) putOff(t *Task, x *Exit, ordered bool, now float64) {
+	e.saveTask(t)
+	if x.Blame != state.TaskFault && t.Elapsed < 1 && t.Fraction == 0 {
+		t.Elapsed = 0 // it never began
+	}
+	if x.Blame == state.FileFault {
+		if x.StartsOver {
+			t.Elapsed, t.Fraction = 0, 0
+		}
+		if x.Wasted {
+			t.Redone, t.Altered = t.Redone+1, x.Altered
+		}
+		if t.Setback != nil && t.Setback.Blame == state.FileFault {
+			t.NotBefore = now + min(max(now-t.Setback.Since, 1), hour) // something keeps spoiling them
+		}
+		t.Setback = t.Setback.Renewed(x.Blame, x.Message, now)
+		e.refetch(t, x.BadFiles, now)
+		return
+	}
+	if !ordered {
+		// At least a pause, so that an application that exits at once does not spin.
+		t.NotBefore = now + min(max(x.Delay, 1), day)
+		t.Setback = t.Setback.Renewed(x.Blame, x.Message, now)
+	}
+	if e.enqueue(t, now); x.Blame == state.HostFault && !ordered {
+		e.holdVersion(t, now)
+	}
+}
+
+// holdVersion has the tasks wait that would meet the same fault of the host as one has.
+func (e *Engine) holdVersion(met *Task, now float64) {
+	p := met.project
+	p.stalledUntil = max(p.stalledUntil, met.NotBefore+minute)
+	for _, t := range p.tasks {
+		if t.Version == met.Version && t.Stage == state.Ready && t.run == nil {
+			t.NotBefore, t.Setback = max(t.NotBefore, met.NotBefore), met.Setback
+		}
+	}
+	e.arrange(now)
+}
+
+// recovered notes that a task is getting on, and so that the host can run its version.
+func (e *Engine) recovered(t *Task) {
+	if t.Setback == nil {
+		return
+	}
+	if t.Setback.Blame == state.HostFault {
+		for _, o := range t.project.tasks {
+			if o != t && o.Version == t.Version && o.Setback != nil && o.Setback.Blame == state.HostFault {
+				o.Setback = nil
+				e.saveTask(o)
+			}
+		}
+	}
+	t.Setback = nil
+	e.saveTask(t)
 }
 
 func (e *Engine) logRun(t *Task, x *Exit, now float64) {
 	entry := state.Run{
-		TaskID: t.TaskID, Version: t.Version, CPUs: t.lane.CPUs, Start: t.run.started, End: now,
+		TaskID: t.TaskID, Version: t.Version, CPUs: t.lane.CPUs, Start: e.Wall(t.run.started), End: e.Wall(now),
 		Outcome: x.Outcome, ExitStatus: x.ExitStatus, Message: x.Message,
 	}
 	for _, c := range t.run.cards {

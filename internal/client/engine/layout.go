@@ -75,7 +75,7 @@ func (e *Engine) arrange(now float64) {
 	}
 	e.postponed = e.postponed[:0]
 	for _, t := range e.tasks {
-		if t.Stage != state.Received && t.Stage != state.Ready {
+		if t.Stage != state.Received && t.Stage != state.Ready || t.Carrier {
 			continue
 		}
 		t.lane = e.laneFor(t)

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/fetchagent/fetchagent/fetch"
-	"github.com/fetchagent/fetchagent/internal/client/state"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
@@ -69,7 +68,7 @@ func (e *Engine) fillSnapshot(now float64) *fetch.Snapshot {
 			Project: t.project.index, App: t.Version.App, Usage: t.lane.usage(), Cards: t.lane.Cards,
 			Remaining: t.Remaining(now), FLOPS: t.flops(), Received: t.ReceivedAt, Deadline: t.Deadline,
 			Memory: t.Memory, VideoMemory: t.GPURAM,
-			Suspended: t.Paused, Stalled: t.Stage == state.Received && t.project.downloadsStalled(),
+			Suspended: t.Paused, Stalled: t.stalled(now),
 		}
 		if t.Running() {
 			task.Running, task.On = true, t.run.on
@@ -77,11 +76,6 @@ func (e *Engine) fillSnapshot(now float64) *fetch.Snapshot {
 		s.Tasks = append(s.Tasks, task)
 	}
 	return s
-}
-
-// downloadsStalled lets a passing fault go by.
-func (p *Project) downloadsStalled() bool {
-	return p.Downloads.Failures > 2 && len(p.downloads.waiting)+p.downloads.active > 0
 }
 
 func (e *Engine) describe(p *Project, now float64) fetch.Project {
@@ -93,7 +87,7 @@ func (e *Engine) describe(p *Project, now float64) fetch.Project {
 		Refused:  slices.Concat(p.NoWorkFor, p.forbidden),
 		Excluded: e.excluded(p, ""), MaxConcurrent: p.setup.Apps.ProjectMaxConcurrent,
 		Apps: e.apps(p), Untimed: p.untimed, OwnApps: len(p.setup.OwnVersions) > 0, NonCPUIntensive: p.NonCPUIntensive,
-		Uploading: p.uploading, DownloadStalled: p.downloadsStalled(),
+		Uploading: p.uploading, DownloadStalled: p.downloadsStalled(now),
 		History: p.History,
 		Stock:   fetch.StockState{FirstContact: p.HostID == 0},
 	}

@@ -22,13 +22,21 @@ type Project struct {
 	placed    place.Project
 	appLimits map[string]*place.Limit
 	tasks     map[string]*Task
+	files     map[string]*File
+	// fileUsers counts the tasks, versions and lists that name a file, which may have no record yet.
 	fileUsers map[string]int
+	unwanted  []*File
+	expiry    float64 // of the next sticky file, or sooner
 
 	downloads, uploads transferQueue
 	uploading          int
 	reportAt           float64
 	abandoned          bool
 	discarding         bool
+	// stalledUntil is how long new work would only wait, for a file or for the host.
+	stalledUntil float64
+	askedTheTime bool
+	askedAt      float64
 
 	running   int
 	peakFLOPS float64 // of the devices that its running tasks use
@@ -44,13 +52,16 @@ type way struct {
 }
 
 func newProject(record state.Project, now float64) *Project {
-	p := &Project{Project: record, tasks: map[string]*Task{}, fileUsers: map[string]int{}, reportAt: never}
+	p := &Project{Project: record, tasks: map[string]*Task{}, files: map[string]*File{}, fileUsers: map[string]int{}, reportAt: never}
 	// A clock that was wrong must not leave a wait of years.
 	for _, at := range []*float64{&p.NotBefore, &p.History.RetryAt, &p.Downloads.At, &p.Uploads.At} {
 		*at = min(*at, now+wire.MaxDelaySeconds)
 	}
 	for _, v := range p.Versions {
-		p.useFiles(v.Files)
+		p.useFiles(v.Files...)
+	}
+	for _, ref := range slices.Concat(p.ProjectFiles, p.UserFiles) {
+		p.useFiles(ref.Name)
 	}
 	p.readPreferences()
 	p.findUntimed()
@@ -90,7 +101,7 @@ func (p *Project) HasReports() bool { return p.reportAt != never }
 // Uploading returns the number of results that wait to be uploaded.
 func (p *Project) Uploading() int { return p.uploading }
 
-func (p *Project) refusesWork() bool { return p.NoNewWork || p.Detaching || p.Ended }
+func (p *Project) refusesWork() bool { return p.NoNewWork || p.Detaching || p.Ended || p.setup.InDoubt }
 
 // holds reports whether a task that is not paused is at a stage.
 func (p *Project) holds(stage state.Stage) bool {

@@ -29,15 +29,23 @@ type Receipt struct {
 func (e *Engine) Replied(c *Call, reply *wire.Reply, now float64) Receipt {
 	p := c.Project
 	e.endCall(c, now)
+	e.compareClocks(p, reply, now)
 	tasks := reply.Tasks(c.Request)
+	for i := range tasks {
+		tasks[i].Result.Deadline += p.Skew
+	}
 	failures := p.History.Failures
 	// A task that is held already fills no need. Taken for work, it would have us ask again at once, and again.
-	fresh := slices.DeleteFunc(slices.Clone(tasks), func(t wire.Task) bool { return p.tasks[t.Result.Name] != nil })
+	fresh := tasks
+	if idle := func(t wire.Task) bool { return p.tasks[t.Result.Name] != nil || t.Carries() }; slices.ContainsFunc(tasks, idle) {
+		fresh = slices.DeleteFunc(slices.Clone(tasks), idle)
+	}
 	p.History = p.History.Replied(e.cfg.Policy, &c.Plan, reply, fresh, now, e.cfg.Random())
 
 	r := Receipt{NewPreferences: p.takeAccount(reply, now)}
 	p.CodeSignKey, r.KeyError = codesign.Pin(p.CodeSignKey, reply.CodeSignKey, reply.CodeSignKeySignature)
 	r.Acked = e.takeAcks(c, reply)
+	e.takeLooseFiles(p, reply, now)
 	for i := range tasks {
 		if t := e.receive(c, &tasks[i], now); t != nil {
 			r.New = append(r.New, t)
@@ -45,7 +53,7 @@ func (e *Engine) Replied(c *Call, reply *wire.Reply, now float64) Receipt {
 	}
 	e.countSpoiled(c, fresh, now)
 	e.obey(p, reply, now)
-	p.dropOldVersions()
+	e.dropOldVersions(p)
 	p.findUntimed()
 	interleave(p.downloads.waiting)
 	e.rescheduleReport(p, now)
@@ -75,10 +83,15 @@ func (p *Project) takeAccount(reply *wire.Reply, now float64) bool {
 	}
 	p.Delay, p.NonCPUIntensive = min(reply.RequestDelay, hour), reply.NonCPUIntensive
 
+	p.WantsWorkload = p.WantsWorkload || reply.WantsWorkload
+
 	before, a := p.Account, &p.Account
 	if reply.UserName != "" || reply.UserID != 0 {
 		a.UserID, a.TeamID = reply.UserID, reply.TeamID
 		a.UserName, a.TeamName = strings.Clone(reply.UserName), strings.Clone(reply.TeamName)
+	}
+	if reply.CPID != "" {
+		a.CPID, a.CPIDTime, a.EmailHash = strings.Clone(reply.CPID), cmp.Or(reply.CPIDTime, reply.UserCreatedAt), strings.Clone(reply.EmailHash)
 	}
 	if total := reply.UserCredit; total != nil {
 		a.UserCredit = state.Credit{Total: *total, Average: reply.UserAverageCredit}
@@ -143,17 +156,41 @@ func (e *Engine) receive(c *Call, sent *wire.Task, now float64) *Task {
 	}
 	e.fill(t, c, sent)
 	e.hold(p, t, now)
-	e.changes.Specs = append(e.changes.Specs, state.Spec{Serial: t.Serial, Task: sent, CodeSignKey: p.CodeSignKey})
-	p.keepVersion(t, &sent.Version)
+	e.changes.Specs = append(e.changes.Specs, state.Spec{Serial: t.Serial, Task: sent, Project: p.URL})
+	if t.Carrier {
+		e.carry(t, sent, now)
+		return t
+	}
+	p.keepVersion(t)
 	t.lane = e.laneFor(t)
 	if why := e.unrunnable(t, sent); why != "" {
 		e.giveBack(t, why, now)
 	} else if p.Detaching {
 		e.abort(t, wire.Aborted, boinc.ExitAbortedByUser, whyDetached, now)
 	} else {
-		p.keepSticky(sent.Files, now)
+		e.keepFiles(t, sent, now)
+		e.awaitInputs(t, now)
 	}
 	return t
+}
+
+// carry begins a task that only moves files: it sends those that it names as outputs, or else fetches its inputs.
+func (e *Engine) carry(t *Task, sent *wire.Task, now float64) {
+	switch why := t.project.clash(t, sent); {
+	case why != "":
+		e.abort(t, wire.Aborted, boinc.ExitCannotStart, why, now)
+	case len(t.Outputs) == 0:
+		e.keepFiles(t, sent, now)
+		e.awaitInputs(t, now)
+	default:
+		t.End = &state.End{At: now, State: wire.Uploaded}
+		for i := range sent.Files {
+			if slices.Contains(t.Outputs, sent.Files[i].Name) {
+				t.End.Outputs = append(t.End.Outputs, copyOf(&sent.Files[i]))
+			}
+		}
+		e.sendOutputs(t, now)
+	}
 }
 
 // fill copies strings, which would otherwise keep the whole reply in memory.
@@ -177,19 +214,24 @@ func (e *Engine) fill(t *Task, c *Call, sent *wire.Task) {
 	t.Anonymous = c.Request.Platform == wire.AnonymousPlatform
 	d := c.described[t.Usage.Resource]
 	t.Class, t.Description = d.class, d.description
-	for _, refs := range [...][]wire.FileRef{sent.Workunit.Inputs, sent.Result.Outputs} {
-		for _, ref := range refs {
-			t.Files = append(t.Files, strings.Clone(ref.Name))
+	t.Carrier, t.Inputs, t.Outputs = sent.Carries(), c.Project.namesOf(sent.Workunit.Inputs), c.Project.namesOf(sent.Result.Outputs)
+}
+
+func (p *Project) namesOf(refs []wire.FileRef) (names []string) {
+	for _, ref := range refs {
+		if f := p.files[ref.Name]; f != nil {
+			names = append(names, f.Name)
+		} else {
+			names = append(names, strings.Clone(ref.Name))
 		}
 	}
+	return names
 }
 
 // unrunnable says why a new task can never run here, or "".
 func (e *Engine) unrunnable(t *Task, sent *wire.Task) string {
-	for i := range sent.Files {
-		if name := sent.Files[i].Name; t.project.volunteersOwn(name) {
-			return fmt.Sprintf("its file %s would replace the volunteer's own", name)
-		}
+	if why := t.project.clash(t, sent); why != "" {
+		return why
 	}
 	if e.cfg.Check != nil {
 		if err := e.cfg.Check(sent); err != nil {
@@ -219,18 +261,6 @@ func (e *Engine) obey(p *Project, reply *wire.Reply, now float64) {
 		}
 	}
 	for _, name := range reply.DeleteFiles {
-		p.unstick(name)
-	}
-}
-
-// interleave orders downloads so that every lane gets its first tasks early.
-func interleave(queue []*Task) {
-	seen := map[*lane]int{}
-	for _, t := range queue {
-		t.turn = seen[t.lane]
-		seen[t.lane]++
-	}
-	if len(seen) > 1 {
-		slices.SortStableFunc(queue, func(a, b *Task) int { return cmp.Compare(a.turn, b.turn) })
+		e.unstick(p.files[name])
 	}
 }

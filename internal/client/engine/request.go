@@ -3,7 +3,7 @@ package engine
 import (
 	"cmp"
 	"fmt"
-	"maps"
+	"math"
 	"slices"
 
 	"github.com/fetchagent/fetchagent/fetch"
@@ -134,6 +134,9 @@ func (e *Engine) newRequest(p *Project, now float64) *wire.Request {
 		Host:        e.HostInfo(now),
 		DiskUsage:   wire.DiskUsage{UsedTotal: e.conditions.DiskUsed},
 		Trickles:    slices.Clone(p.Trickles),
+		CPID:        e.crossProjectID(p),
+		// Asking for 0 seconds does not stop an app that needs no CPU.
+		DontSendWork: p.Paused || p.refusesWork(),
 	}
 	r.ShareFraction, r.RunnableShareFraction, r.PotentialShareFraction = e.shareFractions(p, now)
 	if len(p.setup.OwnVersions) > 0 {
@@ -143,14 +146,57 @@ func (e *Engine) newRequest(p *Project, now float64) *wire.Request {
 			r.AltPlatforms = append(r.AltPlatforms, wire.Platform{Name: name})
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(p.Sticky)) {
-		f := wire.StickyFile{Name: name, Size: p.Sticky[name].Size}
-		if !p.Sticky[name].Absent {
-			f.Status = 1
+	for _, f := range p.files {
+		if f.Sticky {
+			listed := wire.StickyFile{Name: f.Name, Size: f.Size}
+			if f.here() {
+				listed.Status = 1
+			}
+			r.StickyFiles = append(r.StickyFiles, listed)
 		}
-		r.StickyFiles = append(r.StickyFiles, f)
+	}
+	slices.SortFunc(r.StickyFiles, func(a, b wire.StickyFile) int { return cmp.Compare(a.Name, b.Name) })
+	if p.WantsWorkload {
+		r.Workload = e.workload(p, now)
 	}
 	return r
+}
+
+// crossProjectID returns the oldest id of the accounts that have the same email address as p's.
+func (e *Engine) crossProjectID(p *Project) string {
+	oldest := &p.Account
+	for _, o := range e.projects {
+		if a := &o.Account; a.EmailHash != "" && a.EmailHash == oldest.EmailHash && a.CPIDTime < oldest.CPIDTime {
+			oldest = a
+		}
+	}
+	return oldest.CPID
+}
+
+// workload lists what is still to be computed, on p's clock. The names of other projects' tasks are none of its business.
+func (e *Engine) workload(p *Project, now float64) *wire.Workload {
+	w := new(wire.Workload)
+	for _, t := range e.tasks {
+		if t.lane == nil {
+			continue
+		}
+		u := t.lane.usage()
+		listed := wire.TaskInProgress{Name: t.Name, Deadline: math.Round(t.Deadline - p.Skew), Remaining: math.Ceil(t.Remaining(now)), CPUs: u.CPUs}
+		if t.project != p {
+			listed.Name = fmt.Sprint("other_", t.Serial)
+		}
+		switch u.Resource {
+		case wire.NVIDIA:
+			listed.NVIDIA = u.GPUs
+		case wire.AMD:
+			listed.AMD = u.GPUs
+		case wire.Intel:
+			listed.Intel = u.GPUs
+		default:
+		}
+		w.Tasks = append(w.Tasks, listed)
+	}
+	return w
 }
 
 // shareFractions returns p's part of the resource shares: of all projects, of those with

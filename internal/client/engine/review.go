@@ -57,7 +57,7 @@ func (e *Engine) cardSettings(id string) state.Card {
 }
 
 func (e *Engine) localTime(now float64) time.Time {
-	return time.Unix(int64(now), 0).In(cmp.Or(e.cfg.Zone, time.UTC))
+	return time.Unix(int64(e.Wall(now)), 0).In(cmp.Or(e.cfg.Zone, time.UTC))
 }
 
 func (e *Engine) review(now float64) {
@@ -79,16 +79,20 @@ func (e *Engine) review(now float64) {
 	if allowed != e.allowed {
 		e.allowed, e.planAt = allowed, 0
 	}
-	for _, t := range e.tasks {
-		if t.transfer && !allowed.network {
-			e.emit(Cancel, t) // it goes on later, from where it stopped
+	for _, m := range e.moves {
+		if !allowed.network {
+			e.cancel(m.file) // it goes on later, from where it stopped
 		}
+	}
+	for _, t := range e.tasks {
 		if now > t.Deadline && t.lane != nil && t.run == nil {
 			e.giveUpLate(t, now)
 		}
 	}
 	for _, t := range e.running {
-		e.checkStall(t, now)
+		if e.checkStall(t, now); t.Setback != nil && t.Setback.Blame == state.HostFault && now > t.run.started+minute {
+			e.recovered(t)
+		}
 		if t.run.checkpointed {
 			e.saveTask(t)
 		}
@@ -107,10 +111,11 @@ func (e *Engine) review(now float64) {
 
 // giveUpLate returns an overdue task that has not begun, or whose card has not come back.
 func (e *Engine) giveUpLate(t *Task, now float64) {
-	switch {
-	case t.lane.fit.Len() < t.lane.Width():
+	switch noCard := t.lane.fit.Len() < t.lane.Width(); {
+	case t.Started && !noCard || !e.surelyLate(t, now):
+	case noCard:
 		e.abort(t, wire.Aborted, boinc.ExitMissingGPU, "its card did not come back before the deadline", now)
-	case !t.Started:
+	default:
 		e.abort(t, wire.Aborted, boinc.ExitUnstartedLate, "it was not started before the deadline", now)
 	}
 }
@@ -174,7 +179,7 @@ func (e *Engine) gpuAvailability() float64 {
 // we are on, times the part of that in which a resource may compute.
 func (e *Engine) timeStats(now float64) wire.TimeStats {
 	on := max(1-e.settings.Offtime, e.availability())
-	return wire.TimeStats{OnFraction: on, ConnectedFraction: -1, ActiveFraction: e.availability() / on, GPUActiveFraction: e.gpuAvailability() / on, Now: now}
+	return wire.TimeStats{OnFraction: on, ConnectedFraction: -1, ActiveFraction: e.availability() / on, GPUActiveFraction: e.gpuAvailability() / on, Now: e.Wall(now)}
 }
 
 // scheduledFraction returns the part of a week that a schedule allows.

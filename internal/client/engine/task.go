@@ -15,14 +15,12 @@ import (
 type Task struct {
 	*state.Task
 
-	project  *Project
-	lane     *lane // nil once it is computed
-	run      *run  // nil unless it has a process
-	transfer bool  // one is under way
-	turn     int   // among the downloads of its lane
-	acked    bool
-	claims   bool // others are exiting for it
-	gaveWay  bool // it was stopped for another task
+	project *Project
+	lane    *lane // nil once it is computed
+	run     *run  // nil unless it has a process
+	acked   bool
+	claims  bool // others are exiting for it
+	gaveWay bool // it was stopped for another task
 }
 
 // run is a task's process.
@@ -119,19 +117,19 @@ func (e *Engine) hold(p *Project, t *Task, now float64) {
 	t.project, t.Project = p, p.URL
 	e.tasks = append(e.tasks, t)
 	p.tasks[t.Name] = t
-	p.useFiles(t.Files)
+	p.useFiles(t.Inputs...)
 	if t.End != nil && t.Stage != state.Uploading {
 		t.Stage = state.Done // it was being aborted
 	}
+	if t.Stage != state.Done {
+		p.useFiles(t.Outputs...)
+	}
 	switch t.Stage {
-	case state.Received:
-		p.downloads.push(t)
 	case state.Uploading:
 		p.uploading++
-		p.uploads.push(t)
 	case state.Done:
 		p.reportAt = min(p.reportAt, e.reportTime(t, now))
-	case state.Ready:
+	case state.Received, state.Ready:
 	}
 }
 
@@ -142,6 +140,8 @@ func (e *Engine) abort(t *Task, as wire.ResultState, status int, message string,
 	}
 	if t.End == nil {
 		t.End = &state.End{At: now}
+	} else if t.Stage == state.Uploading && t.End.State != wire.Uploaded {
+		as, status, message = t.End.State, t.End.ExitStatus, t.End.Message // it had failed already
 	}
 	t.End.State, t.End.ExitStatus, t.End.Message, t.End.Outputs = as, status, message, nil
 	if t.run != nil {
@@ -150,9 +150,6 @@ func (e *Engine) abort(t *Task, as wire.ResultState, status int, message string,
 		e.saveTask(t)
 		e.emit(Abort, t)
 		return
-	}
-	if t.transfer {
-		e.emit(Cancel, t)
 	}
 	e.advance(t, state.Done, now)
 }
@@ -173,12 +170,12 @@ func (e *Engine) advance(t *Task, to state.Stage, now float64) {
 		}
 		e.planSoon(now)
 	}
-	t.Stage = to
+	t.Stage, t.Setback = to, nil
 	e.saveTask(t)
 	if to == state.Uploading {
 		p.uploading++
-		p.uploads.push(t)
 	} else {
+		e.releaseOutputs(t)
 		p.reportAt = min(p.reportAt, e.reportTime(t, now))
 	}
 }
@@ -196,7 +193,7 @@ func (e *Engine) drop(gone func(*Task) bool) {
 			return false
 		}
 		delete(t.project.tasks, t.Name)
-		t.project.releaseFiles(t.Files)
+		e.releaseFiles(t.project, t.Inputs...)
 		e.changes.RemovedTasks = append(e.changes.RemovedTasks, t.Serial)
 		return true
 	})

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -28,6 +29,7 @@ type world struct {
 
 	// fate says how a run goes; by default it finishes in its estimated time.
 	fate    func(*Task) (seconds float64, x Exit)
+	refuse  func(*state.File) *TransferFailure
 	tamper  func(*wire.Reply)
 	calls   []*wire.Request
 	runs    []state.Run
@@ -111,10 +113,12 @@ func (w *world) carryOut(a Action) {
 			w.tamper(reply)
 		}
 		w.Replied(a.Call, reply, w.now)
-	case Download:
-		w.Downloaded(t, nil, w.now)
-	case Upload:
-		w.Uploaded(t, nil, w.now)
+	case Download, Upload:
+		moved := Moved{MD5: cmp.Or(a.Move.File.MD5, "sum"), Bytes: a.Move.File.Size}
+		if w.refuse != nil {
+			moved.Failure = w.refuse(&a.Move.File)
+		}
+		w.Transferred(a.Move, moved, w.now)
 	case Start:
 		seconds, _ := w.fate(t)
 		w.ends[t] = w.now + seconds
@@ -123,7 +127,7 @@ func (w *world) carryOut(a Action) {
 	case Discard:
 		w.deleted = append(w.deleted, a.Files...)
 		w.Discarded(a.Project, a.Files)
-	case Cancel, Suspend, Release, Forget:
+	case Cancel, Delivered, Suspend, Release, Forget:
 	}
 }
 
@@ -147,4 +151,12 @@ func (w *world) ran(outcome state.Outcome) map[string]int {
 		}
 	}
 	return counts
+}
+
+// ownInputs gives each task of a reply an input, which is named after its workunit.
+func ownInputs(r *wire.Reply) {
+	for i := range r.Workunits {
+		w := &r.Workunits[i]
+		w.Inputs, r.Files = []wire.FileRef{{Name: w.Name}}, append(r.Files, wire.File{Name: w.Name, URLs: []string{projectURL + w.Name}})
+	}
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"path"
+	"slices"
 
 	"github.com/fetchagent/fetchagent/internal/boinc"
 	"github.com/fetchagent/fetchagent/internal/client/store"
@@ -15,28 +16,49 @@ import (
 
 // Collect puts a finished task's outputs in the project's directory and on the
 // disk, and returns them with their sizes and sums. An output that is missing
-// or too big is a [Failure]. Until the slot is freed, it can be repeated after
-// any error or kill, with the same result.
-func (r *Runner) Collect(project string, t *wire.Task) ([]wire.File, error) {
+// or too big is a [Failure], which comes with the other outputs. Until the slot
+// is freed, it can be repeated after any error or kill, with the same result.
+func (r *Runner) Collect(project string, t *wire.Task) (files []wire.File, err error) {
 	j, err := r.started(project, t)
-	if err != nil {
-		return nil, err
-	}
 	if j == nil {
-		return nil, failf(boinc.ExitFileMissing, "the task's slot directory is gone")
+		return nil, cmp.Or(err, ErrSlotGone)
 	}
-	var files []wire.File
+	var rec record
+	j.load(recordFile, &rec)
 	for _, ref := range t.Result.Outputs {
-		f, err := j.collect(ref)
-		if failure, ok := errors.AsType[*Failure](err); ok && failure.ExitStatus == boinc.ExitFileMissing && ref.Optional {
+		if i := slices.IndexFunc(rec.Sent, func(f wire.File) bool { return f.Name == ref.Name }); i >= 0 {
+			files = append(files, rec.Sent[i])
 			continue
 		}
-		if err != nil {
-			return nil, err
+		f, problem := j.collect(ref)
+		switch failure, ok := errors.AsType[*Failure](problem); {
+		case problem == nil:
+			files = append(files, f)
+		case !ok:
+			return nil, problem
+		case failure.ExitStatus != boinc.ExitFileMissing || !ref.Optional:
+			err = cmp.Or(err, problem)
 		}
-		files = append(files, f)
 	}
-	return files, nil
+	return files, err
+}
+
+// ErrSlotGone means that a task's working directory has been deleted under it, so that it must start over.
+var ErrSlotGone = errors.New("the task's slot directory is gone")
+
+// retire notes that an output has been uploaded early and, unless it is sticky, deletes it.
+// It is called under the lock.
+func (p *Process) retire(name string) error {
+	i := slices.IndexFunc(p.asked, func(f wire.File) bool { return f.Name == name })
+	if i < 0 {
+		return nil
+	}
+	p.record.Sent = append(p.record.Sent, p.asked[i])
+	if err := p.slot.Save(recordFile, &p.record); err != nil || p.asked[i].Sticky {
+		return err
+	}
+	key, _ := store.PartialNames(name)
+	return errors.Join(p.project.Discard(name), p.slot.Delete(plainPrefix+key))
 }
 
 func (j *job) collect(ref wire.FileRef) (f wire.File, err error) {

@@ -15,6 +15,7 @@ import (
 	"github.com/fetchagent/fetchagent/internal/boinc/appipc"
 	"github.com/fetchagent/fetchagent/internal/client/store"
 	"github.com/fetchagent/fetchagent/internal/text/textfile"
+	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
 // Our own files in a slot.
@@ -58,8 +59,8 @@ type End struct {
 	Message    string // why, in our words or the application's
 	// Delay is how long to wait before the next run.
 	Delay time.Duration
-	// DiskFull marks a Restart after an error that the lack of room may have caused. The delay is the caller's choice.
-	DiskFull bool
+	// HostFault marks a Restart after an error that is, or may be, the host's. The delay is the caller's choice.
+	HostFault error
 	// Progress is that of the checkpoint, if there is to be another run.
 	Progress
 	PeakMemory, PeakDisk int64  // bytes
@@ -74,6 +75,7 @@ type record struct {
 	Exits                int     // unasked ones, since the checkpoint
 	PeakMemory, PeakDisk int64
 	Aborted              *Failure
+	Sent                 []wire.File // outputs that have been uploaded early
 }
 
 // exit is the supervisor's report.
@@ -134,6 +136,12 @@ func (j *job) judge(rec *record) End {
 		seen = exit{Signal: syscall.SIGKILL} // of the supervisor, or of the whole machine
 	}
 	end := classify(rec, seen, j.farewell(appipc.FinishFile), j.farewell(appipc.TemporaryExitFile))
+	// A task that has filled the disk by passing its bound is not the disk's victim.
+	if seen.DiskFull && end.HostFault != nil {
+		if over := j.overDiskBound(j.diskUsage()); over != nil {
+			end = End{Outcome: Failed, ExitStatus: over.ExitStatus, Message: over.Message}
+		}
+	}
 	end.Progress, end.PeakMemory, end.PeakDisk = rec.Checkpoint, max(rec.PeakMemory, seen.PeakMemory), rec.PeakDisk
 	if !end.Outcome.final() {
 		return end
@@ -153,6 +161,8 @@ func (j *job) judge(rec *record) End {
 var (
 	outsideSignals = []syscall.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGKILL, syscall.SIGTERM}
 	shortages      = []syscall.Errno{syscall.EAGAIN, syscall.ENOMEM, syscall.ENFILE, syscall.ETXTBSY}
+	// A program that has been checked is refused so by a mount, an owner or a disk.
+	refusals = []syscall.Errno{syscall.EACCES, syscall.EPERM, syscall.EROFS, syscall.EIO, syscall.EMFILE}
 )
 
 func classify(rec *record, seen exit, finish, pause farewell) End {
@@ -167,11 +177,13 @@ func classify(rec *record, seen exit, finish, pause farewell) End {
 	case rec.Exits > maxExits:
 		return failed(boinc.ExitTooManyExits, fmt.Sprintf("the application exited %d times without a checkpoint", rec.Exits))
 	case slices.Contains(shortages, seen.StartError):
-		return restart("the application could not be started: " + seen.StartError.Error())
+		return End{Outcome: Restart, HostFault: fmt.Errorf("the application could not be started: %w", seen.StartError)}
+	case slices.Contains(refusals, seen.StartError):
+		return End{Outcome: Restart, HostFault: fmt.Errorf("the system will not run the application, as on a noexec mount or for another user's file: %w", seen.StartError)}
 	case seen.StartError != 0:
 		return failed(boinc.ExitCannotStart, "the application cannot be started: "+seen.StartError.Error())
 	case seen.DiskFull && (code != 0 || crashed):
-		return End{Outcome: Restart, DiskFull: true}
+		return End{Outcome: Restart, HostFault: fmt.Errorf("the application failed, and will be run again: %w", syscall.ENOSPC)}
 	case crashed:
 		return failed(boinc.ExitSignal, fmt.Sprintf("the application got signal %d (%v)", seen.Signal, seen.Signal))
 	case pause.present && !finish.present:

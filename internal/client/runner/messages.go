@@ -32,14 +32,21 @@ func (p *Process) forwardFiles(handle func(Event)) {
 	p.forwardTrickles(handle)
 	requested := p.named(appipc.UploadRequestPrefix)
 	for _, ref := range p.task.Result.Outputs {
-		if !slices.Contains(requested, openName(ref)) || slices.Contains(p.asked, ref.Name) {
+		same := func(f wire.File) bool { return f.Name == ref.Name }
+		var sent, asked bool
+		p.whileRunning(func() { sent, asked = slices.ContainsFunc(p.record.Sent, same), slices.ContainsFunc(p.asked, same) })
+		if !slices.Contains(requested, openName(ref)) || asked {
+			continue
+		}
+		if sent { // by a run that was killed before it heard so
+			_ = p.UploadStatus(ref.Name, 0)
 			continue
 		}
 		file, err := p.collect(ref)
 		if failure, ok := errors.AsType[*Failure](err); ok {
 			_ = p.UploadStatus(ref.Name, failure.ExitStatus) // else the request stays, and is met again
 		} else if err == nil {
-			p.asked = append(p.asked, ref.Name)
+			p.whileRunning(func() { p.asked = append(p.asked, file) })
 			handle(Event{Kind: WantsUpload, File: file})
 		}
 	}
@@ -68,6 +75,11 @@ func (p *Process) UploadStatus(file string, status int) (err error) {
 		for _, ref := range p.task.Result.Outputs {
 			if ref.Name != file {
 				continue
+			}
+			if status == 0 {
+				if err = p.retire(file); err != nil {
+					return
+				}
 			}
 			if err = p.slot.Replace(appipc.UploadStatusPrefix+openName(ref), fmt.Appendf(nil, "<status>%d</status>\n", status)); err == nil {
 				p.uploadStatus, err = true, p.slot.Delete(appipc.UploadRequestPrefix+openName(ref))

@@ -15,33 +15,10 @@ import (
 
 	"github.com/fetchagent/fetchagent/internal/boinc"
 	"github.com/fetchagent/fetchagent/internal/boinc/appipc"
-	"github.com/fetchagent/fetchagent/internal/boinc/codesign"
 	"github.com/fetchagent/fetchagent/internal/client/store"
 	"github.com/fetchagent/fetchagent/internal/version"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
-
-// authenticate checks the version's files as they are now. They were checked
-// when they came, but an unsigned input of the same name may have come since.
-func (j *job) authenticate(spec *Spec) error {
-	key, keyErr := codesign.ParseKey(spec.Key)
-	for _, ref := range j.task.Version.Files {
-		sum, _, err := j.project.Sum(ref.Name)
-		if err != nil {
-			return missing(ref.Name, err)
-		}
-		if spec.Anonymous {
-			continue
-		}
-		if err = keyErr; err == nil {
-			err = key.Verify(sum, j.file(ref.Name).Signature)
-		}
-		if err != nil {
-			return failf(boinc.ExitBadSignature, "file %s is not run: %v", ref.Name, err)
-		}
-	}
-	return nil
-}
 
 // missing makes it a [Failure] that a file is not there, or can never be.
 func missing(name string, err error) error {

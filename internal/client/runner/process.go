@@ -33,7 +33,7 @@ const (
 	// TrickledUp carries a message for the project, which is forgotten here once the event is handled.
 	TrickledUp
 	// WantsUpload carries an output to upload now. It comes again in each run
-	// until [Process.UploadStatus]. The file must stay until [Runner.Collect].
+	// until [Process.UploadStatus]. The file must stay until then.
 	WantsUpload
 )
 
@@ -52,16 +52,18 @@ type Process struct {
 	runner      *Runner
 	owner       store.Owner
 	memoryLimit int64
+	room        func(dir string) int64
 	supervisor  *supervisor
 	began       time.Time
 
 	// These belong to Wait.
 	resident   int64 // bytes
+	disk       diskLook
 	finishedAt time.Time
-	asked      []string // outputs announced in this run
 
 	mu          sync.Mutex
 	record      record
+	asked       []wire.File // outputs announced in this run
 	end         *End
 	memory      appipc.Memory
 	suspendedAt time.Time   // zero while computing
@@ -250,8 +252,11 @@ func (p *Process) conclude() End {
 		p.killer.Stop()
 	}
 	if p.killer != nil && end.Outcome == Restart {
-		end.Message, end.Delay = "", 0
-	} else if !end.Outcome.final() {
+		end.Message, end.Delay, end.HostFault = "", 0, nil
+		if p.disk.crowded {
+			end.HostFault = ErrNoRoom
+		}
+	} else if !end.Outcome.final() && end.HostFault == nil {
 		p.record.Exits++
 		end = p.judge(&p.record)
 	}

@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -53,8 +52,6 @@ func check(err error) {
 
 var background = context.Background()
 
-var signer = sync.OnceValue(func() *codesign.Signer { return must(codesign.NewSigner()) })
-
 // rig is a data directory with one downloaded task.
 type rig struct {
 	*Runner
@@ -71,7 +68,7 @@ func newRunner(dir string) *Runner {
 func newRig(tb testing.TB, program []byte) *rig {
 	r := &rig{Runner: newRunner(tb.TempDir()), tb: tb}
 	tb.Cleanup(func() { r.store.Close() })
-	r.spec = Spec{Project: projectURL, Key: signer().Key().String(), Task: wire.Task{
+	r.spec = Spec{Project: projectURL, Task: wire.Task{
 		Result:   wire.Result{Name: "task_0"},
 		Workunit: wire.Workunit{Name: "task"},
 		Version:  wire.AppVersion{APIVersion: demoapp.APIVersion},
@@ -101,11 +98,12 @@ func (r *rig) appFile(ref wire.FileRef, content []byte) {
 	t := &r.spec.Task
 	check(r.project().WriteFile(ref.Name, content, store.ExecutableMode))
 	t.Version.Files = append(t.Version.Files, ref)
-	t.Files = append(t.Files, wire.File{Name: ref.Name, Signature: signer().Sign(content)})
+	t.Files = append(t.Files, wire.File{Name: ref.Name, MD5: codesign.Sum(content), Executable: true})
 }
 
 func (r *rig) input(ref wire.FileRef, content string) {
 	check(r.project().WriteFile(ref.Name, []byte(content), store.FileMode))
+	r.spec.Task.Files = append(r.spec.Task.Files, wire.File{Name: ref.Name, MD5: codesign.Sum([]byte(content))})
 	r.spec.Task.Workunit.Inputs = append(r.spec.Task.Workunit.Inputs, ref)
 }
 

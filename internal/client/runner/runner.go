@@ -79,11 +79,9 @@ type Device struct {
 // Spec is a task and where to run it.
 type Spec struct {
 	Project string // URL
-	// Task runs with its Usage; a volunteer's overrides belong in there.
+	// Task runs with its Usage; a volunteer's overrides belong in there. Its
+	// Files are checked at every start, and a program without a sum is not run.
 	Task wire.Task
-	// Key is the text of the code-signing key that was pinned when the task
-	// came. The version's files are checked against it at every start.
-	Key string
 	// Anonymous says that the version's files are the volunteer's own, and unsigned.
 	Anonymous bool
 	Devices   []Device
@@ -95,6 +93,8 @@ type Spec struct {
 	CheckpointPeriod time.Duration
 	// MemoryLimit is the volunteer's limit in bytes; 0 means none.
 	MemoryLimit int64
+	// Room, if set, returns the bytes that the volunteer lets be written to a directory yet.
+	Room func(dir string) int64 `json:"-"`
 	// Env is added to our own environment.
 	Env []string
 }

@@ -17,7 +17,13 @@ import (
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
+// fetchAgain stands for [BadFiles], which has no status.
+const fetchAgain = 1 << 20
+
 func statusOf(err error) int {
+	if errors.As(err, new(*BadFiles)) {
+		return fetchAgain
+	}
 	if f, ok := errors.AsType[*Failure](err); ok {
 		return f.ExitStatus
 	}
@@ -78,10 +84,10 @@ func TestWhatIsNotStarted(t *testing.T) {
 		change func(*rig)
 		status int
 	}{
-		"replaced":      {replaceApp, boinc.ExitBadSignature},
-		"but anonymous": {func(r *rig) { replaceApp(r); r.spec.Anonymous, r.spec.Key = true, "" }, 0},
-		"no key":        {func(r *rig) { r.spec.Key = "" }, boinc.ExitBadSignature},
-		"input gone":    {func(r *rig) { r.spec.Task.Workunit.Inputs = []wire.FileRef{{Name: "gone"}} }, boinc.ExitFileMissing},
+		"replaced":      {replaceApp, fetchAgain},
+		"but anonymous": {func(r *rig) { replaceApp(r); r.spec.Anonymous, r.spec.Task.Files = true, nil }, 0},
+		"not verified":  {func(r *rig) { r.spec.Task.Files = nil }, boinc.ExitBadSignature},
+		"input gone":    {func(r *rig) { r.input(wire.FileRef{Name: "gone"}, ""); check(r.project().Remove("gone")) }, fetchAgain},
 		"no card":       {func(r *rig) { r.useGPUs(Device{}); r.spec.Devices = nil }, boinc.ExitMissingGPU},
 		"sporadic":      {func(r *rig) { r.spec.Task.App.Sporadic = true }, boinc.ExitCannotStart},
 		"VirtualBox":    {func(r *rig) { r.spec.Task.Version.PlanClass = "vbox64_mt" }, boinc.ExitCannotStart},

@@ -33,7 +33,7 @@ func (r *Runner) Start(ctx context.Context, spec Spec) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Process{job: job{&spec.Task, project, slot}, runner: r, owner: owner, memoryLimit: spec.MemoryLimit}
+	p := &Process{job: job{&spec.Task, project, slot}, runner: r, owner: owner, memoryLimit: spec.MemoryLimit, room: spec.Room}
 	lock, err := p.lock(ctx)
 	if err != nil {
 		return nil, err
@@ -43,7 +43,10 @@ func (r *Runner) Start(ctx context.Context, spec Spec) (*Process, error) {
 	if p.end = p.finalEnd(&p.record); p.end != nil {
 		return p, nil
 	}
-	if err = p.authenticate(&spec); err == nil && !slot.Has(recordFile) {
+	if p.roomLeft() < 0 {
+		return nil, ErrNoRoom
+	}
+	if err = p.verify(&spec); err == nil && !slot.Has(recordFile) {
 		if err = p.furnish(); store.BadName(err) {
 			err = failf(boinc.ExitCannotStart, "the names of its files clash: %v", err)
 		}

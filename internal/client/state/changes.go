@@ -2,12 +2,15 @@ package state
 
 import "github.com/fetchagent/fetchagent/schedclient/wire"
 
-// Changes is what one commit stores. Removals come last.
+// Changes is what one commit stores. Removals of tasks and projects come last.
 type Changes struct {
-	Host     *Host
+	Host *Host
+	// Clock goes with any other change, and is none by itself.
+	Clock    Clock
 	Projects []*Project
 	Tasks    []*Task
 	Specs    []Spec
+	Files    []*File
 	Runs     []Run
 	// These three are by project URL.
 	Keys      map[string]wire.Secret
@@ -16,6 +19,8 @@ type Changes struct {
 
 	RemovedTasks    []uint64 // serials
 	RemovedProjects []string
+	// RemovedFiles come first, as a name can be used again.
+	RemovedFiles []FileID
 }
 
 // PutKey adds a project's account key.
@@ -36,6 +41,6 @@ func set[V any](m *map[string]V, key string, value V) {
 
 // Empty reports whether there is nothing to store.
 func (c *Changes) Empty() bool {
-	return c.Host == nil && len(c.Projects)+len(c.Tasks)+len(c.Specs)+len(c.Runs)+len(c.Keys)+
+	return c.Host == nil && len(c.Projects)+len(c.Tasks)+len(c.Specs)+len(c.Files)+len(c.RemovedFiles)+len(c.Runs)+len(c.Keys)+
 		len(c.Exchanges)+len(c.Summaries)+len(c.RemovedTasks)+len(c.RemovedProjects) == 0
 }

@@ -1,5 +1,5 @@
 // Package state holds what fetchagent must not forget, as plain records.
-// Instants are Unix seconds, durations seconds and sizes bytes.
+// Instants are seconds on the agent's [Clock], durations seconds and sizes bytes.
 package state
 
 import (
@@ -14,6 +14,18 @@ type State struct {
 	Host     Host
 	Projects []Project
 	Tasks    []Task // in order of arrival
+	Files    []File
+	Clock    Clock
+	// Damage names each record that could not be read. Repairs makes the stored state agree with this one.
+	Damage  []string
+	Repairs Changes
+}
+
+// Clock is a reading of the agent's own clock. That begins as Unix time, but
+// neither jumps with the wall clock nor goes back, so no stored wait can grow.
+type Clock struct {
+	At   float64 `json:"at"`
+	Skew float64 `json:"skew,omitempty"` // how far it is ahead of the wall clock
 }
 
 // Host is what concerns the whole machine.
@@ -23,10 +35,8 @@ type Host struct {
 	CPID string `json:"cpid"`
 	Name string `json:"name"`
 
-	Modes Modes `json:"modes,omitzero"`
-	// Paused is only in older files, and is loaded as the computing mode [Never].
-	Paused bool            `json:"paused,omitempty"`
-	Cards  map[string]Card `json:"cards,omitempty"` // by probe.Device.ID
+	Modes Modes           `json:"modes,omitzero"`
+	Cards map[string]Card `json:"cards,omitempty"` // by probe.Device.ID
 	// Manager is nil without an account manager.
 	Manager *Manager `json:"manager,omitempty"`
 	// Downtime is the recent fraction of the time without computing, as of DowntimeAt.
@@ -66,6 +76,12 @@ type Project struct {
 	RecentAt        float64 `json:"recent_at,omitempty"`
 	NonCPUIntensive bool    `json:"non_cpu_intensive,omitempty"`
 	Ended           bool    `json:"ended,omitempty"`
+	// WantsWorkload is set once the project has asked to be told of all tasks in progress.
+	WantsWorkload bool `json:"wants_workload,omitempty"`
+	// Skew is how far our clock is ahead of the project's. Unwitnessed is the time since
+	// its last reply for which we have only the wall clock's word.
+	Skew        float64 `json:"skew,omitempty"`
+	Unwitnessed float64 `json:"unwitnessed,omitempty"`
 
 	Paused    bool            `json:"paused,omitempty"`
 	NoNewWork bool            `json:"no_new_work,omitempty"`
@@ -85,10 +101,12 @@ type Project struct {
 	// Spoiled counts the replies in a row in which asking for a resource brought only tasks to give back.
 	Spoiled map[wire.Resource]int `json:"spoiled,omitempty"`
 
-	Trickles []wire.Trickle        `json:"trickles,omitempty"` // not yet acknowledged
-	Sticky   map[string]StickyFile `json:"sticky,omitempty"`
-	// Garbage lists files to delete. It is stored so that a crash leaves none behind.
-	Garbage []string `json:"garbage,omitempty"`
+	Trickles []wire.Trickle `json:"trickles,omitempty"` // not yet acknowledged
+	// ProjectFiles are linked in the project's directory, and UserFiles, which the account's preferences name, in each slot.
+	ProjectFiles []wire.FileRef `json:"project_files,omitempty"`
+	UserFiles    []wire.FileRef `json:"user_files,omitempty"`
+	// LostFiles counts the inputs that could not be had, since a task last got all of its own.
+	LostFiles int `json:"lost_files,omitempty"`
 }
 
 // Account is what a project has said of the volunteer.
@@ -101,6 +119,10 @@ type Account struct {
 	// The credit is the volunteer's in all, and this host's.
 	UserCredit Credit `json:"user_credit,omitzero"`
 	HostCredit Credit `json:"host_credit,omitzero"`
+	// CPID joins the volunteer's accounts that have one EmailHash. It dates from CPIDTime.
+	CPID      string  `json:"cpid,omitempty"`
+	CPIDTime  float64 `json:"cpid_time,omitempty"`
+	EmailHash string  `json:"email_hash,omitempty"`
 	// Both kinds of preferences are markup, as sent.
 	GlobalPreferences  string `json:"global_preferences,omitempty"`
 	ProjectPreferences string `json:"project_preferences,omitempty"`
@@ -156,14 +178,6 @@ type Closure struct {
 type Ban struct {
 	Times int     `json:"times"`
 	Until float64 `json:"until"`
-}
-
-// StickyFile is a file that outlives its tasks.
-type StickyFile struct {
-	Size    int64   `json:"size"`
-	Expires float64 `json:"expires,omitempty"`
-	// Absent is set until a task that uses it has been downloaded.
-	Absent bool `json:"absent,omitempty"`
 }
 
 // Exchange is the last request to a project, and what came of it.

@@ -41,17 +41,25 @@ type Task struct {
 	Class       string              `json:"class,omitempty"`
 	Description *coproc.Description `json:"description,omitempty"`
 
-	ReceivedAt   float64  `json:"received_at"`
-	Deadline     float64  `json:"deadline"`
-	ReportAtOnce bool     `json:"report_at_once,omitempty"`
-	Anonymous    bool     `json:"anonymous,omitempty"` // run by the volunteer's own application
-	Files        []string `json:"files,omitempty"`     // inputs and outputs
+	ReceivedAt   float64 `json:"received_at"`
+	Deadline     float64 `json:"deadline"`
+	ReportAtOnce bool    `json:"report_at_once,omitempty"`
+	Anonymous    bool    `json:"anonymous,omitempty"` // run by the volunteer's own application
+	// Carrier is set for a task without a program, which only moves its files.
+	Carrier bool     `json:"carrier,omitempty"`
+	Inputs  []string `json:"inputs,omitempty"`
+	Outputs []string `json:"outputs,omitempty"`
 
 	Paused    bool    `json:"paused,omitempty"` // by the volunteer
 	Started   bool    `json:"started,omitempty"`
 	Elapsed   float64 `json:"elapsed,omitempty"`
 	Fraction  float64 `json:"fraction,omitempty"`
 	NotBefore float64 `json:"not_before,omitempty"`
+	// Setback is why its runs have ended early, since it last got further.
+	Setback *Setback `json:"setback,omitempty"`
+	// Redone counts the times that its work was thrown away for a bad file, and Altered tells how the last was bad.
+	Redone  int    `json:"redone,omitempty"`
+	Altered string `json:"altered,omitempty"`
 
 	// End is set from [Uploading] on, and on a running task that is being aborted.
 	End *End `json:"end,omitempty"`
@@ -61,8 +69,8 @@ type Task struct {
 type Spec struct {
 	Serial uint64     `json:"serial"`
 	Task   *wire.Task `json:"task"`
-	// CodeSignKey is the key that was pinned then, which its signatures are made with.
-	CodeSignKey string `json:"code_sign_key,omitempty"`
+	// Project is its URL.
+	Project string `json:"project"`
 }
 
 // End is how a task ended.

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/fetchagent/fetchagent/internal/client/state"
@@ -21,17 +22,19 @@ import (
 	"github.com/fetchagent/fetchagent/internal/client/store"
 )
 
-// Format is the version of the layout below. Values are JSON unless noted.
+// Format is the version of the layout below. Values are JSON and its CRC-32, unless noted.
 //
-//	meta       "format" -> decimal text; "host" -> Host
+//	meta       "format" -> decimal text; "host" -> Host; "clock" -> Clock
 //	projects   URL -> Project
 //	keys       URL -> the account key, as text
 //	exchanges  URL -> Exchange
 //	summaries  URL -> Summary
 //	tasks      Serial, 8 bytes big-endian -> Task
-//	specs      Serial -> Spec
+//	specs      Serial -> Spec, less its program
+//	programs   URL, a zero byte, a hash -> what the specs of one app version share
+//	files      URL, a zero byte, the name -> File
 //	runs       a sequence number, likewise -> Run
-const Format = 1
+const Format = 2
 
 // FileName is the state's name in the data directory.
 const FileName = "state.db"
@@ -46,21 +49,28 @@ const (
 	summaries bucket = "summaries"
 	tasks     bucket = "tasks"
 	specs     bucket = "specs"
+	programs  bucket = "programs"
+	files     bucket = "files"
 	runs      bucket = "runs"
 )
 
 func (b bucket) in(tx *bbolt.Tx) *bbolt.Bucket { return tx.Bucket([]byte(b)) }
 
-var formatKey, hostKey = []byte("format"), []byte("host")
+var formatKey, hostKey, clockKey = []byte("format"), []byte("host"), []byte("clock")
 
 // ErrInUse means that another process has the state open.
 var ErrInUse = errors.New("in use by another fetchagent process")
 
 // DB is the open state file. One process has it at a time.
-type DB struct{ bolt *bbolt.DB }
+type DB struct {
+	path     string
+	identity fs.FileInfo
+	swap     sync.RWMutex // keeps readers off while bolt is replaced
+	bolt     *bbolt.DB
+}
 
 // Open opens the state in a data directory, creating both if need be. It
-// writes nothing to an existing state, so that it works on a full disk.
+// writes nothing to an existing state of this format, so that it works on a full disk.
 func Open(dir string) (db *DB, err error) {
 	path := filepath.Join(dir, FileName)
 	if info, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
@@ -81,11 +91,19 @@ func Open(dir string) (db *DB, err error) {
 	case err != nil:
 		return nil, damaged(path, err)
 	}
+	if err := migrate(bolt); err != nil {
+		bolt.Close()
+		return nil, fmt.Errorf("bringing the state up to format %d: %w", Format, writeError(path, err))
+	}
 	if err := bolt.View(checkFormat); err != nil {
 		bolt.Close()
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	return &DB{bolt}, nil
+	identity, err := os.Stat(path)
+	if err != nil {
+		return nil, errors.Join(err, bolt.Close())
+	}
+	return &DB{path: path, identity: identity, bolt: bolt}, nil
 }
 
 // Close releases the state.
@@ -117,18 +135,19 @@ func create(path string) error {
 }
 
 func initialise(tx *bbolt.Tx) error {
-	for _, b := range []bucket{meta, projects, keys, exchanges, summaries, tasks, specs, runs} {
+	for _, b := range []bucket{meta, projects, keys, exchanges, summaries, tasks, specs, programs, files, runs} {
 		if _, err := tx.CreateBucket([]byte(b)); err != nil {
 			return err
 		}
 	}
+	return errors.Join(meta.in(tx).Put(formatKey, []byte(strconv.Itoa(Format))), put(meta.in(tx), hostKey, newHost()))
+}
+
+func newHost() *state.Host {
 	var id [16]byte
 	_, _ = rand.Read(id[:]) // it never fails
 	cpid := hex.EncodeToString(id[:])
-	return errors.Join(
-		meta.in(tx).Put(formatKey, []byte(strconv.Itoa(Format))),
-		put(meta.in(tx), hostKey, &state.Host{CPID: cpid, Name: "fetchagent-" + cpid[:8]}),
-	)
+	return &state.Host{CPID: cpid, Name: "fetchagent-" + cpid[:8]}
 }
 
 func checkFormat(tx *bbolt.Tx) error {

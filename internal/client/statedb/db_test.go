@@ -54,7 +54,7 @@ func TestWhatIsCommittedIsThereAgain(t *testing.T) {
 		{TaskID: state.TaskID{Project: url, Name: "z"}, Serial: 2, Stage: state.Ready, Description: &coproc.Description{Resource: wire.NVIDIA, Memory: 6 << 30}},
 		{TaskID: state.TaskID{Project: url, Name: "a"}, Serial: 300, Stage: state.Done, End: &state.End{ExitStatus: 2}},
 	}
-	spec := state.Spec{Serial: 2, Task: &reply.Tasks(&wire.Request{})[0], CodeSignKey: reply.CodeSignKey}
+	spec := state.Spec{Serial: 2, Task: &reply.Tasks(&wire.Request{})[0], Project: url}
 	c := state.Changes{Projects: []*state.Project{&want.Projects[0]}, Tasks: []*state.Task{&want.Tasks[1], &want.Tasks[0]}, Specs: []state.Spec{spec}}
 	c.PutKey(url, "secret")
 	commit(t, db, &c)
@@ -133,13 +133,5 @@ func TestDamageIsNamedAndLeftAlone(t *testing.T) {
 func TestFullDiskIsNamed(t *testing.T) {
 	if err := writeError("state.db", &os.PathError{Op: "write", Err: syscall.ENOSPC}); !strings.Contains(err.Error(), "the disk is full") {
 		t.Error(err)
-	}
-}
-
-func TestStoredPauseIsTheModeNever(t *testing.T) {
-	db := open(t, t.TempDir())
-	commit(t, db, &state.Changes{Host: &state.Host{Paused: true}})
-	if s, err := db.Load(); err != nil || s.Host.Paused || s.Host.Modes.Computing.At(0) != state.Never {
-		t.Errorf("got %+v, %v", s, err)
 	}
 }

@@ -1,9 +1,11 @@
 package statedb
 
 import (
-	"encoding/binary"
-	"encoding/json"
+	"bytes"
+	"cmp"
 	"errors"
+	"slices"
+	"strings"
 
 	"github.com/fetchagent/fetchagent/internal/client/state"
 
@@ -14,32 +16,42 @@ import (
 const MaxRuns = 10_000
 
 // Commit stores all of the changes, on the disk, or none.
-func (db *DB) Commit(c *state.Changes) error {
-	if c.Empty() {
-		return nil
+func (db *DB) Commit(c *state.Changes) (err error) {
+	defer catchDamage(db.path, &err)()
+	if err = db.keepInPlace(); err == nil && !c.Empty() {
+		err = db.bolt.Update(func(tx *bbolt.Tx) error { return apply(tx, c) })
 	}
-	err := db.bolt.Update(func(tx *bbolt.Tx) error {
-		return errors.Join(putProjects(tx, c), putTasks(tx, c), putRuns(tx, c), remove(tx, c))
-	})
 	if err != nil {
-		return writeError(db.bolt.Path(), err)
+		return writeError(db.path, err)
 	}
 	return nil
 }
 
-func number(n uint64) []byte { return binary.BigEndian.AppendUint64(nil, n) }
+func apply(tx *bbolt.Tx, c *state.Changes) error {
+	return errors.Join(putProjects(tx, c), putTasks(tx, c), putSpecs(tx, c.Specs), putFiles(tx, c), putRuns(tx, c), remove(tx, c))
+}
 
-func put[T any](b *bbolt.Bucket, key []byte, record *T) error {
-	value, err := json.Marshal(record)
-	if err != nil {
-		return err
+func putFiles(tx *bbolt.Tx, c *state.Changes) (err error) {
+	b := files.in(tx)
+	for _, id := range c.RemovedFiles {
+		err = errors.Join(err, b.Delete(within(id.Project, id.Name)))
 	}
-	return b.Put(key, value)
+	// bbolt takes many keys in linear time only if they rise.
+	b.FillPercent = 0.9
+	for _, f := range slices.SortedFunc(slices.Values(c.Files), func(a, b *state.File) int {
+		return cmp.Or(strings.Compare(a.Project, b.Project), strings.Compare(a.Name, b.Name))
+	}) {
+		err = errors.Join(err, put(b, within(f.Project, f.Name), f))
+	}
+	return err
 }
 
 func putProjects(tx *bbolt.Tx, c *state.Changes) (err error) {
+	if c.Clock.At > 0 {
+		err = put(meta.in(tx), clockKey, &c.Clock)
+	}
 	if c.Host != nil {
-		err = put(meta.in(tx), hostKey, c.Host)
+		err = errors.Join(err, put(meta.in(tx), hostKey, c.Host))
 	}
 	for _, p := range c.Projects {
 		err = errors.Join(err, put(projects.in(tx), []byte(p.URL), p))
@@ -57,13 +69,10 @@ func putProjects(tx *bbolt.Tx, c *state.Changes) (err error) {
 }
 
 func putTasks(tx *bbolt.Tx, c *state.Changes) (err error) {
-	// keys only rise, so pages need no room for insertions.
-	tasks.in(tx).FillPercent, specs.in(tx).FillPercent = 0.9, 1
+	b := tasks.in(tx)
+	b.FillPercent = 0.9 // keys only rise, so pages need little room for insertions
 	for _, t := range c.Tasks {
-		err = errors.Join(err, put(tasks.in(tx), number(t.Serial), t))
-	}
-	for _, s := range c.Specs {
-		err = errors.Join(err, put(specs.in(tx), number(s.Serial), &s))
+		err = errors.Join(err, put(b, number(t.Serial), t))
 	}
 	return err
 }
@@ -89,6 +98,12 @@ func remove(tx *bbolt.Tx, c *state.Changes) (err error) {
 	for _, url := range c.RemovedProjects {
 		for _, b := range []bucket{projects, keys, exchanges, summaries} {
 			err = errors.Join(err, b.in(tx).Delete([]byte(url)))
+		}
+		for _, b := range []bucket{files, programs} {
+			c, prefix := b.in(tx).Cursor(), within(url, "")
+			for key, _ := c.Seek(prefix); err == nil && bytes.HasPrefix(key, prefix); key, _ = c.Seek(key) {
+				err = c.Delete()
+			}
 		}
 	}
 	return err

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"crypto/md5"
 	"encoding/hex"
 	"errors"
@@ -33,9 +34,22 @@ func BadName(err error) bool {
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {
 		return slices.Contains([]syscall.Errno{syscall.EEXIST, syscall.ENOTEMPTY, syscall.ENOTDIR, syscall.EISDIR, syscall.ELOOP, syscall.ENAMETOOLONG}, errno)
 	}
-	// os.Root does not export the error with which it refuses.
-	e, ok := errors.AsType[*fs.PathError](err)
-	return ok && strings.Contains(e.Err.Error(), "escapes")
+	return escapes(err)
+}
+
+// escapes knows the words of os.Root, which does not export the error with which it refuses.
+func escapes(err error) bool {
+	return err != nil && strings.Contains(err.Error(), "path escapes from parent")
+}
+
+// mounted opens a directory that the volunteer may have made a link to another disk.
+func (d *Dir) mounted(elem ...string) (*Dir, error) {
+	dir := &Dir{top: d.top, rel: filepath.Join(d.rel, filepath.Join(elem...))}
+	err := os.MkdirAll(dir.Path(), dirMode)
+	if err == nil {
+		dir.Root, err = os.OpenRoot(dir.Path())
+	}
+	return dir, err
 }
 
 func (d *Dir) sub(elem ...string) (*Dir, error) {
@@ -118,7 +132,43 @@ func (d *Dir) Move(name string, to *Dir, newName string) error {
 	if err := to.MakeParent(newName); err != nil {
 		return err
 	}
-	return d.top.Rename(filepath.Join(d.rel, name), filepath.Join(to.rel, newName))
+	err := d.top.Rename(filepath.Join(d.rel, name), filepath.Join(to.rel, newName))
+	if errors.Is(err, syscall.EXDEV) || escapes(err) {
+		return d.moveAcross(name, to, newName)
+	}
+	return err
+}
+
+// moveAcross moves a file to a directory that is on another file system, or behind a link.
+func (d *Dir) moveAcross(name string, to *Dir, newName string) error {
+	if d.Root == to.Root {
+		return d.Rename(name, newName)
+	}
+	in, info, err := d.OpenRegular(name)
+	if err != nil {
+		return err
+	}
+	defer in.Close()
+	draft, _ := PartialNames(newName)
+	draft = PrivatePrefix + draft
+	err = to.Write(draft, info.Mode().Perm(), func(w io.Writer) error {
+		_, err := io.Copy(w, in)
+		return err
+	})
+	if err = cmp.Or(err, to.Sync(draft)); err == nil {
+		err = to.Rename(draft, newName)
+	}
+	if err != nil {
+		return errors.Join(err, to.Delete(draft))
+	}
+	return cmp.Or(to.Sync(filepath.Dir(newName)), d.Remove(name))
+}
+
+// current reports whether the directory is still the one that its path leads to.
+func (d *Dir) current() bool {
+	held, heldErr := d.Stat(".")
+	named, err := os.Stat(d.Path())
+	return heldErr == nil && err == nil && os.SameFile(held, named)
 }
 
 // Sync puts files or directories on the disk.

@@ -71,6 +71,16 @@ func (s *Store) Slots() []Owner {
 func (s *Store) FindSlot(owner Owner) *Slot {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	return s.currentSlot(owner)
+}
+
+// currentSlot forgets a slot that has been deleted.
+func (s *Store) currentSlot(owner Owner) *Slot {
+	if slot := s.slots[owner]; slot != nil && (!slot.current() || !slot.Has(ownerFile)) {
+		if delete(s.slots, owner); slot.current() {
+			_ = s.top.purge(slot.rel) // what stays only takes up a number
+		}
+	}
 	return s.slots[owner]
 }
 
@@ -78,7 +88,7 @@ func (s *Store) FindSlot(owner Owner) *Slot {
 func (s *Store) Slot(owner Owner) (*Slot, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if slot := s.slots[owner]; slot != nil {
+	if slot := s.currentSlot(owner); slot != nil {
 		return slot, nil
 	}
 	for number := 0; ; number++ {
@@ -102,7 +112,7 @@ func (s *Store) Slot(owner Owner) (*Slot, error) {
 // FreeSlot removes a task's slot, if it has one.
 func (s *Store) FreeSlot(owner Owner) error {
 	s.mu.Lock()
-	slot := s.slots[owner]
+	slot := s.currentSlot(owner)
 	delete(s.slots, owner)
 	s.mu.Unlock()
 	if slot == nil {

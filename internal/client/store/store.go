@@ -15,6 +15,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"time"
 
 	"github.com/fetchagent/fetchagent/internal/boinc"
 	"github.com/fetchagent/fetchagent/internal/boinc/codesign"
@@ -90,14 +91,15 @@ func (s *Store) Project(url string) (*Project, error) {
 	name := boinc.ProjectDirName(url)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if p := s.projects[name]; p != nil {
+	// One that has been deleted is made again. Its handles close once nothing uses them.
+	if p := s.projects[name]; p != nil && p.current() && p.Partial.current() {
 		return p, nil
 	}
-	files, err := s.top.sub(projectsDir, name)
+	files, err := s.top.mounted(projectsDir, name)
 	if err != nil {
 		return nil, err
 	}
-	partial, err := s.top.sub(partialDir, name)
+	partial, err := s.top.mounted(partialDir, name)
 	if err != nil {
 		return nil, errors.Join(err, files.Close())
 	}
@@ -122,7 +124,13 @@ func (s *Store) RemoveProject(url string) error {
 		delete(s.projects, name)
 		err = errors.Join(err, p.close())
 	}
-	return errors.Join(err, s.top.purge(filepath.Join(projectsDir, name)), s.top.purge(filepath.Join(partialDir, name)))
+	for _, parent := range []string{projectsDir, partialDir} {
+		dir, openErr := s.top.mounted(parent)
+		if err = errors.Join(err, openErr); openErr == nil {
+			err = errors.Join(err, dir.purge(name), dir.Close())
+		}
+	}
+	return err
 }
 
 // Usage returns the bytes under the data directory. It walks all of it.
@@ -144,7 +152,11 @@ func (p *Project) Discard(name string) error {
 type knownSum struct {
 	info fs.FileInfo
 	sum  string
+	at   time.Time
 }
+
+// sumLife is how long a sum is believed, since a failing disk changes no time stamp.
+const sumLife = time.Hour
 
 // Sum is [Dir.Sum], remembered while the file stays the same, because an
 // application's files are checked before every task.
@@ -153,8 +165,11 @@ func (p *Project) Sum(name string) (sum string, size int64, err error) {
 	if err != nil {
 		return "", 0, err
 	}
+	if info.Mode().IsRegular() && info.Mode()&0o400 == 0 {
+		_ = p.Chmod(name, info.Mode().Perm()|FileMode) // reading it tells whether that helped
+	}
 	if entry, ok := p.sums.Load(name); ok {
-		if k := entry.(knownSum); os.SameFile(k.info, info) && k.info.Size() == info.Size() && k.info.ModTime().Equal(info.ModTime()) {
+		if k := entry.(knownSum); os.SameFile(k.info, info) && k.info.Size() == info.Size() && changedAt(k.info).Equal(changedAt(info)) && time.Since(k.at) < sumLife {
 			return k.sum, info.Size(), nil
 		}
 	}
@@ -162,8 +177,9 @@ func (p *Project) Sum(name string) (sum string, size int64, err error) {
 		return "", 0, fmt.Errorf("checking a file: %w", err)
 	}
 	// Small files are many, and cost less to read again than to remember.
-	if size >= 64<<10 {
-		p.sums.Store(name, knownSum{info, sum})
+	// A file that has only just changed could change again under the same time stamp.
+	if size >= 64<<10 && time.Since(changedAt(info)).Abs() > 50*time.Millisecond {
+		p.sums.Store(name, knownSum{info, sum, time.Now()})
 	}
 	return sum, size, nil
 }

@@ -28,18 +28,23 @@ var ErrWrongContent = errors.New("the file is not what the project described")
 type Trust struct {
 	// Key is the text of the project's pinned code-signing key.
 	Key string
-	// Required is set for the files of an app version. An executable needs a signature anyway.
+	// Required is set for the files of an app version. Any other may be executable without a signature, as
+	// a signed program could run it anyway.
 	Required bool
 }
 
 // Download brings a file into the project's directory, unless it is there and
 // right. The file gets its name only once it is whole, checked and on the disk.
-func (c *Client) Download(ctx context.Context, p *store.Project, f wire.File, trust Trust, progress Progress) error {
-	d := download{project: p, file: f}
+// After a success, f has its sum and size.
+func (c *Client) Download(ctx context.Context, p *store.Project, f *wire.File, trust Trust, progress Progress) error {
+	d := download{project: p, file: *f, disk: c.Disk}
 	d.plain, d.gzipped = store.PartialNames(f.Name)
 	err := d.run(ctx, c, trust, progress)
 	if store.BadName(err) {
 		err = permanent(err)
+	}
+	if err == nil {
+		f.MD5, f.Size = d.sum, d.size
 	}
 	return describe("downloading", f.Name, err)
 }
@@ -47,8 +52,11 @@ func (c *Client) Download(ctx context.Context, p *store.Project, f wire.File, tr
 type download struct {
 	project        *store.Project
 	file           wire.File
+	disk           *Disk
 	key            *codesign.Key // nil when no signature is needed
 	plain, gzipped string        // in project.Partial
+	sum            string        // of what was last checked
+	size           int64
 }
 
 // source is an address, with the partial file that it fills.
@@ -62,7 +70,7 @@ func (d *download) run(ctx context.Context, c *Client, trust Trust, progress Pro
 	if !fs.ValidPath(path.Clean(f.Name)) {
 		return permanent(errors.New("its name leads out of the project's directory"))
 	}
-	if trust.Required || f.Executable {
+	if trust.Required {
 		if f.Signature == "" {
 			return permanent(codesign.ErrUnsigned)
 		}
@@ -73,6 +81,12 @@ func (d *download) run(ctx context.Context, c *Client, trust Trust, progress Pro
 	if sum, size, err := d.project.Sum(f.Name); err == nil && d.check(sum, size) == nil {
 		return d.permit(d.project.Dir, f.Name)
 	}
+	// A gzipped file is here twice for a moment.
+	release, err := d.disk.reserve(d.project, f.Size+f.GzippedSize, d.project.Partial.Usage(d.plain)+d.project.Partial.Usage(d.gzipped))
+	if err != nil {
+		return err
+	}
+	defer release()
 	var sources []source
 	for _, url := range f.GzippedURLs {
 		sources = append(sources, source{url, d.gzipped, f.GzippedSize})
@@ -98,6 +112,9 @@ func (d *download) from(ctx context.Context, c *Client, s source, progress Progr
 	}
 	if err == nil {
 		err = d.install()
+	}
+	if errors.Is(err, ErrNoRoom) || store.DiskFull(err) {
+		return errors.Join(err, d.project.Partial.Delete(d.plain), d.project.Partial.Delete(d.gzipped)) // other tasks need the room
 	}
 	if !errors.Is(err, ErrWrongContent) && !errors.Is(err, codesign.ErrBadSignature) {
 		return err
@@ -141,7 +158,7 @@ func (d *download) receive(a *attempt, s source) (isPage bool, err error) {
 		return isPage, err
 	}
 	body := &meter{a, resp.Body, have, cmp.Or(s.size, max(resp.ContentLength+have, 0))}
-	err = errors.Join(copyAtMost(out, body, cmp.Or(s.size, maxUnstatedBytes)-have), out.Close())
+	err = errors.Join(copyAtMost(d.guard(out), body, cmp.Or(s.size, maxUnstatedBytes)-have), out.Close())
 	if err == nil && body.done < s.size {
 		err = io.ErrUnexpectedEOF
 	}
@@ -187,10 +204,10 @@ func (d *download) unpack() error {
 	plain, err := gzip.NewReader(in)
 	if err == nil {
 		err = d.project.Partial.Write(d.plain, store.FileMode, func(w io.Writer) error {
-			return copyAtMost(w, plain, cmp.Or(d.file.Size, maxUnstatedBytes))
+			return copyAtMost(d.guard(w), plain, cmp.Or(d.file.Size, maxUnstatedBytes))
 		})
 	}
-	if _, ours := errors.AsType[*fs.PathError](err); err == nil || ours || errors.Is(err, ErrWrongContent) {
+	if _, ours := errors.AsType[*fs.PathError](err); err == nil || ours || errors.Is(err, ErrNoRoom) || errors.Is(err, ErrWrongContent) {
 		return err
 	}
 	return fmt.Errorf("%w: %w", ErrWrongContent, err)
@@ -215,6 +232,7 @@ func (d *download) install() error {
 }
 
 func (d *download) check(sum string, size int64) error {
+	d.sum, d.size = sum, size
 	switch f := &d.file; {
 	case f.Size > 0 && size != f.Size:
 		return wrongSize(size, f.Size)

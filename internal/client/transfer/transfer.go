@@ -9,7 +9,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net/http"
+	"os"
 	"time"
 
 	"github.com/fetchagent/fetchagent/internal/client/store"
@@ -26,6 +28,8 @@ type Client struct {
 	HTTP *http.Client
 	// Stall is how long nothing may move; 0 means five minutes.
 	Stall time.Duration
+	// Disk, if set, bounds downloads.
+	Disk *Disk
 }
 
 // Progress hears how many bytes of a transfer are done. The total is 0 while
@@ -43,6 +47,13 @@ type Error struct {
 
 func (e *Error) Error() string { return e.Err.Error() }
 func (e *Error) Unwrap() error { return e.Err }
+
+// Local reports whether a transfer failed for a fault of this host, which no server can mend.
+func Local(err error) bool {
+	_, ofAFile := errors.AsType[*fs.PathError](err)
+	_, ofAMove := errors.AsType[*os.LinkError](err)
+	return ofAFile || ofAMove || store.DiskFull(err) || errors.Is(err, ErrNoRoom)
+}
 
 func permanent(err error) error { return &Error{Err: err, Permanent: true} }
 
@@ -72,7 +83,7 @@ func firstSuccess[T any](ctx context.Context, addresses []T, try func(T) error) 
 		if err == nil {
 			return nil
 		}
-		if ctx.Err() != nil || store.DiskFull(err) {
+		if ctx.Err() != nil || Local(err) {
 			return &Error{Err: err}
 		}
 		if e := classify(err); verdict.Permanent {

@@ -152,7 +152,7 @@ func TestDownload(t *testing.T) {
 				URLs: slices.Repeat([]string{url}, c.plain), GzippedURLs: slices.Repeat([]string{url}, c.gzip),
 			}
 			for _, want := range c.want {
-				err := client.Download(t.Context(), p, f, Trust{}, nil)
+				err := client.Download(t.Context(), p, &f, Trust{}, nil)
 				got, _ := p.ReadFile(f.Name)
 				if verdict(err) != want || p.Has(f.Name) != (err == nil) || err == nil && !bytes.Equal(got, content) {
 					t.Fatalf("got %s (%v) and %d bytes, want %s", verdict(err), err, len(got), want)
@@ -165,16 +165,16 @@ func TestDownload(t *testing.T) {
 	}
 }
 
-func TestOnlyASignedFileBecomesExecutable(t *testing.T) {
+func TestOnlyASignedFileBecomesAProgram(t *testing.T) {
 	project, stranger := must(codesign.NewSigner()), must(codesign.NewSigner())
-	client, p, url := script(t, serve(content), serve(content))
-	trust := Trust{Key: project.Key().String()}
+	client, p, url := script(t, serve(content), serve(content), serve(content))
+	trust := Trust{Key: project.Key().String(), Required: true}
 	for _, c := range []struct {
 		signature string
 		want      error
 	}{{"", codesign.ErrUnsigned}, {stranger.Sign(content), codesign.ErrBadSignature}, {project.Sign(content), nil}} {
 		f := wire.File{Name: "app", URLs: []string{url}, Executable: true, Signature: c.signature}
-		err := client.Download(t.Context(), p, f, trust, nil)
+		err := client.Download(t.Context(), p, &f, trust, nil)
 		if !errors.Is(err, c.want) || p.Has("app") != (err == nil) || err != nil && verdict(err) != "never" {
 			t.Fatalf("got %v, want %v", err, c.want)
 		}
@@ -182,8 +182,11 @@ func TestOnlyASignedFileBecomesExecutable(t *testing.T) {
 	if mode := must(p.Stat("app")).Mode(); mode != store.ExecutableMode && runtime.GOOS != "windows" {
 		t.Errorf("the mode is %v", mode)
 	}
-	trust.Required = true
-	if err := client.Download(t.Context(), p, wire.File{Name: "app"}, trust, nil); !errors.Is(err, codesign.ErrUnsigned) {
+	if err := client.Download(t.Context(), p, &wire.File{Name: "input", URLs: []string{url}, Executable: true}, Trust{}, nil); err != nil ||
+		must(p.Stat("input")).Mode() != store.ExecutableMode && runtime.GOOS != "windows" {
+		t.Errorf("an executable input needs no signature: %v", err)
+	}
+	if err := client.Download(t.Context(), p, &wire.File{Name: "app"}, trust, nil); !errors.Is(err, codesign.ErrUnsigned) {
 		t.Errorf("an unsigned library: %v", err)
 	}
 }
@@ -191,7 +194,7 @@ func TestOnlyASignedFileBecomesExecutable(t *testing.T) {
 func TestAStalledDownloadEnds(t *testing.T) {
 	client, p, url := script(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
 	client.Stall = 300 * time.Millisecond
-	err := client.Download(t.Context(), p, wire.File{Name: "f", URLs: []string{url}}, Trust{}, nil)
+	err := client.Download(t.Context(), p, &wire.File{Name: "f", URLs: []string{url}}, Trust{}, nil)
 	if !errors.Is(err, stall.Err) || verdict(err) != "again" {
 		t.Errorf("got %v", err)
 	}
@@ -231,7 +234,7 @@ func TestUploadResumesWithTheStockClientsBytes(t *testing.T) {
 	f := wire.File{Name: "cpu1_0_r1537896531_0", UploadURLs: []string{url}, MaxSize: 1e5, Certificate: certificate}
 	must(0, p.WriteFile(f.Name, []byte(data), store.FileMode))
 	left := make(chan int64, len(data))
-	must(0, client.Upload(t.Context(), p, f, func(done, total int64) { left <- total - done }))
+	must(0, client.Upload(t.Context(), p, f, false, func(done, total int64) { left <- total - done }))
 	for len(left) > 1 {
 		<-left
 	}
@@ -267,7 +270,7 @@ func TestUploadVerdicts(t *testing.T) {
 			if c.size >= 0 {
 				must(0, p.WriteFile("out", content[:c.size], store.FileMode))
 			}
-			if err := client.Upload(t.Context(), p, wire.File{Name: "out", UploadURLs: []string{url}}, nil); verdict(err) != c.want {
+			if err := client.Upload(t.Context(), p, wire.File{Name: "out", UploadURLs: []string{url}}, false, nil); verdict(err) != c.want {
 				t.Errorf("got %s (%v), want %s", verdict(err), err, c.want)
 			}
 		})

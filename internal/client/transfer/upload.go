@@ -40,33 +40,51 @@ const uploadHead = `<file_upload>
 <data>
 `
 
-// Upload sends an output to the project, from where an earlier attempt stopped.
-// Only the handler's own refusal, or a missing file, is permanent: a finished
+// Upload sends an output to the project, from where an earlier attempt stopped unless afresh.
+// Only the handler's own refusal, or [ErrSpoiled], is permanent: a finished
 // result is not given up for anything that a web server says.
-func (c *Client) Upload(ctx context.Context, p *store.Project, f wire.File, progress Progress) error {
-	return describe("uploading", f.Name, c.upload(ctx, p, f, progress))
+func (c *Client) Upload(ctx context.Context, p *store.Project, f wire.File, afresh bool, progress Progress) error {
+	return describe("uploading", f.Name, c.upload(ctx, p, f, afresh, progress))
 }
 
-func (c *Client) upload(ctx context.Context, p *store.Project, f wire.File, progress Progress) error {
-	content, info, err := p.OpenRegular(f.Name)
+// ErrSpoiled is an output that is missing, or not as it was made.
+var ErrSpoiled = errors.New("it is no longer as its task left it")
+
+func (c *Client) upload(ctx context.Context, p *store.Project, f wire.File, afresh bool, progress Progress) error {
+	check := func() error {
+		sum, size, err := p.Sum(f.Name)
+		switch {
+		case errors.Is(err, fs.ErrNotExist), store.BadName(err):
+			return permanent(fmt.Errorf("%w: %w", ErrSpoiled, err))
+		case err == nil && f.MD5 != "" && sum != f.MD5:
+			return permanent(fmt.Errorf("%w: its MD5 sum is %s, not %s", ErrSpoiled, sum, f.MD5))
+		}
+		f.MD5, f.Size = sum, size
+		return err
+	}
+	if err := check(); err != nil {
+		return err
+	}
+	content, _, err := p.OpenRegular(f.Name)
 	if err != nil {
-		return &Error{Err: err, Permanent: errors.Is(err, fs.ErrNotExist)}
+		return err
 	}
 	defer content.Close()
-	f.Size = info.Size()
-	if f.MD5 == "" {
-		if f.MD5, _, err = p.Sum(f.Name); err != nil {
-			return err
-		}
+	if err := firstSuccess(ctx, f.Destinations(), func(url string) error {
+		return c.attempt(ctx, progress).send(url, &f, afresh, content)
+	}); err != nil {
+		return err
 	}
-	return firstSuccess(ctx, f.Destinations(), func(url string) error {
-		return c.attempt(ctx, progress).send(url, &f, content)
-	})
+	// It may have changed on its way. If it has only gone, what was sent came from the open file.
+	if err := check(); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
 }
 
-func (a *attempt) send(url string, f *wire.File, content io.ReaderAt) error {
+func (a *attempt) send(url string, f *wire.File, afresh bool, content io.ReaderAt) error {
 	name, offset := boincxml.Escape(f.Name), int64(0)
-	if f.Size >= resumableBytes {
+	if f.Size >= resumableBytes && !afresh {
 		query := requestHead + "    <get_file_size>" + name + "</get_file_size>\n</data_server_request>\n"
 		reply, err := a.post(url, int64(len(query)), func() io.Reader { return strings.NewReader(query) })
 		if err != nil || reply.Size == f.Size {

@@ -102,7 +102,7 @@ func (w *World) halt(j *job) {
 func (w *World) finish(j *job) {
 	w.halt(j)
 	j.setWaiting(false)
-	exit := engine.Exit{Outcome: state.Finished, End: state.End{Outputs: outputs}}
+	exit := engine.Exit{Outcome: state.Finished, End: state.End{Outputs: []wire.File{{Name: j.task.Name, UploadURLs: uploadURLs}}}}
 	if j.crashed = j.unfit; j.crashed {
 		exit = engine.Exit{Outcome: state.Failed, End: state.End{ExitStatus: 1, Message: "the card cannot run it"}}
 	} else {
@@ -111,8 +111,8 @@ func (w *World) finish(j *job) {
 	w.Engine.Exited(j.task, exit, w.Clock())
 }
 
-// outputs gives each task something to upload, which an outage then holds up.
-var outputs = []wire.File{{Name: "out"}}
+// uploadURLs give each task something to upload, which an outage then holds up.
+var uploadURLs = []string{"simulated"}
 
 func (w *World) reportProgress() {
 	w.progressAt = w.now + progressSeconds

@@ -165,10 +165,9 @@ func (w *World) carryOut(a *engine.Action) {
 	case engine.Contact:
 		call := a.Call
 		w.after(requestSeconds, func() { w.siteOf(call.Project).answer(w, call) })
-	case engine.Download:
-		w.after(transferSeconds, func() { w.Engine.Downloaded(t, w.siteOf(t.Owner()).transfer(), w.Clock()) })
-	case engine.Upload:
-		w.after(transferSeconds, func() { w.Engine.Uploaded(t, w.siteOf(t.Owner()).transfer(), w.Clock()) })
+	case engine.Download, engine.Upload:
+		move, site := a.Move, w.siteOf(a.Project)
+		w.after(transferSeconds, func() { w.Engine.Transferred(move, engine.Moved{Failure: site.transfer()}, w.Clock()) })
 	case engine.Start:
 		w.start(w.jobs[t.Serial])
 	case engine.Suspend:
@@ -178,7 +177,7 @@ func (w *World) carryOut(a *engine.Action) {
 		w.after(0, func() { w.Engine.Exited(t, engine.Exit{Outcome: state.Stopped}, w.Clock()) })
 	case engine.Discard:
 		w.Engine.Discarded(a.Project, a.Files)
-	case engine.Cancel, engine.Release, engine.Forget:
+	case engine.Cancel, engine.Delivered, engine.Release, engine.Forget:
 	}
 }
 
