@@ -68,6 +68,8 @@ type Reading[T any] struct {
 	Stock T
 	// Findings is what [Check] finds without knowing the host.
 	Findings []Fault
+	// Values lists all that the author meant, whether or not Meant has a field for it.
+	Values []Value
 }
 
 func read[T any](kind Kind, content []byte, decode func(*setting) T) (Reading[T], error) {
@@ -75,5 +77,5 @@ func read[T any](kind Kind, content []byte, decode func(*setting) T) (Reading[T]
 	if err != nil {
 		return Reading[T]{}, err
 	}
-	return Reading[T]{Meant: decode(r.meant), Stock: decode(r.stock), Findings: r.Findings}, nil
+	return Reading[T]{Meant: decode(r.meant), Stock: decode(r.stock), Findings: r.Findings, Values: r.Values()}, nil
 }

@@ -97,17 +97,20 @@ type InfoFile struct {
 
 // InfoVersion is one program.
 type InfoVersion struct {
-	App         string    `boinc:"app_name"`
-	Version     int       `boinc:"version_num"`
-	Platform    string    `boinc:"platform"`
-	PlanClass   string    `boinc:"plan_class"`
-	APIVersion  string    `boinc:"api_version"`
-	CPUs        float64   `boinc:"avg_ncpus"`
-	FLOPS       float64   `boinc:"flops"`
-	CommandLine string    `boinc:"cmdline"`
-	GPURAMBytes float64   `boinc:"gpu_ram"`
-	Coproc      Coproc    `boinc:"coproc"` // zero for a CPU version
-	Files       []FileRef `boinc:"file_ref"`
+	App          string    `boinc:"app_name"`
+	Version      int       `boinc:"version_num"`
+	Platform     string    `boinc:"platform"`
+	PlanClass    string    `boinc:"plan_class"`
+	APIVersion   string    `boinc:"api_version"`
+	CPUs         float64   `boinc:"avg_ncpus"`
+	FLOPS        float64   `boinc:"flops"`
+	CommandLine  string    `boinc:"cmdline"`
+	GPURAMBytes  float64   `boinc:"gpu_ram"`
+	Coproc       Coproc    `boinc:"coproc"` // zero for a CPU version
+	Files        []FileRef `boinc:"file_ref"`
+	FilePrefix   string    `boinc:"file_prefix"`
+	IsWrapper    bool      `boinc:"is_wrapper"`
+	DontThrottle bool      `boinc:"dont_throttle"`
 }
 
 // Coproc is a number of processors of one type.
@@ -135,6 +138,7 @@ func (v InfoVersion) Wire() wire.AppVersion {
 		VersionID:  wire.VersionID{App: v.App, VersionNum: v.Version, Platform: v.Platform, PlanClass: v.PlanClass},
 		Usage:      wire.Usage{CPUs: v.CPUs, FLOPS: v.FLOPS, Cmdline: v.CommandLine},
 		APIVersion: v.APIVersion, GPURAM: int64(v.GPURAMBytes),
+		FilePrefix: v.FilePrefix, IsWrapper: v.IsWrapper, DontThrottle: v.DontThrottle,
 	}
 	if v.Coproc.Count > 0 {
 		own.Coproc = &wire.CoprocUse{Type: v.Coproc.Type, Count: v.Coproc.Count}

@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// ClientConfig holds the options of cc_config.xml that bear on GPUs and work fetch.
+// ClientConfig holds the options of cc_config.xml that fetchagent acts on.
 // [Report.Settings] lists the others too.
 type ClientConfig struct {
 	UseAllGPUs bool        `boinc:"use_all_gpus"`
@@ -22,6 +22,40 @@ type ClientConfig struct {
 	ReportResultsImmediately bool     `boinc:"report_results_immediately"` // also set by exit_when_idle
 	AltPlatforms             []string `boinc:"alt_platform"`
 	NoAltPlatform            bool     `boinc:"no_alt_platform"`
+	MaxTasksReported         int      `boinc:"max_tasks_reported"` // in one request; 0 is no limit
+
+	// ExclusiveApps stop all work while they run, and ExclusiveGPUApps that on GPUs.
+	ExclusiveApps    []string `boinc:"exclusive_app"`
+	ExclusiveGPUApps []string `boinc:"exclusive_gpu_app"`
+	// IgnoredTerminals begin the paths of those at which typing does not count as use.
+	IgnoredTerminals  []string `boinc:"ignore_tty"`
+	StartDelaySeconds float64  `boinc:"start_delay"`
+	DontSuspendNCI    bool     `boinc:"dont_suspend_nci"`
+	RECHalfLifeDays   float64  `boinc:"rec_half_life_days"` // 0 is the default of 10
+	MaxOverdueDays    *float64 `boinc:"max_overdue_days"`   // nil or negative: no limit
+
+	// The priorities run from 0, the lowest, to 4; 2 is normal. Special is that of tasks that do more than compute on a CPU.
+	ProcessPriority     *int `boinc:"process_priority"`
+	SpecialPriority     *int `boinc:"process_priority_special"`
+	NoPriorityChange    bool `boinc:"no_priority_change"`
+	LowerClientPriority bool `boinc:"lower_client_priority"`
+	StderrHead          bool `boinc:"stderr_head"`
+
+	ExitWhenIdle    bool `boinc:"exit_when_idle"`
+	ExitBeforeStart bool `boinc:"exit_before_start"`
+	ExitAfterFinish bool `boinc:"exit_after_finish"`
+	AbortJobsOnExit bool `boinc:"abort_jobs_on_exit"`
+
+	DeviceName      string `boinc:"device_name"`
+	SuppressNetInfo bool   `boinc:"suppress_net_info"`
+	NoDiskUsage     bool   `boinc:"no_disk_usage"`
+
+	Proxy Proxy `boinc:"proxy_info"`
+	// These are 0 where the default holds.
+	MaxTransfers           int `boinc:"max_file_xfers"`
+	MaxTransfersPerProject int `boinc:"max_file_xfers_per_project"`
+	TransferTimeoutSeconds int `boinc:"http_transfer_timeout"`
+	LeastBytesPerSecond    int `boinc:"http_transfer_timeout_bps"`
 }
 
 // Exclusion keeps a project, or one of its apps, off a GPU.
@@ -46,7 +80,7 @@ func clientConfig(root *setting) ClientConfig {
 	c := ClientConfig{NCPUs: -1, Ignored: map[string][]int{}}
 	for options := range root.all("options") {
 		fill(options, &c)
-		c.ReportResultsImmediately = c.ReportResultsImmediately || options.get("exit_when_idle") == "1"
+		c.ReportResultsImmediately = c.ReportResultsImmediately || c.ExitWhenIdle
 		for gpuType, tag := range ignoreTags {
 			for s := range options.all(tag) {
 				c.Ignored[gpuType] = append(c.Ignored[gpuType], int(s.number()))

@@ -101,6 +101,7 @@ func ReadPreferences(global, override []byte, venue string) (Reading[Preferences
 		Meant:    preferences(web.meant, local.meant, venue),
 		Stock:    preferences(web.stock, local.stock, venue),
 		Findings: slices.Concat(web.Findings, local.Findings),
+		Values:   slices.Concat(web.Values(), local.Values()),
 	}, nil
 }
 

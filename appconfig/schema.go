@@ -103,7 +103,12 @@ var clientSchema = tag{name: "cc_config", onUnknown: skipOver}.of(
 		leaves(decimal, "max_overdue_days max_stderr_file_size max_stdout_file_size rec_half_life_days start_delay"),
 		leaves(word, `alt_platform* client_download_url client_new_version_text client_version_check_url device_name
 			disallowed_wsl* exclusive_app* exclusive_gpu_app* force_auth ignore_tty* network_test_url`),
-		leaves(opaque, "proxy_info"),
+		tag{name: "proxy_info"}.of(
+			leaves(flag, "use_http_proxy use_socks_proxy use_http_auth socks5_remote_dns no_autodetect"),
+			leaves(whole, "http_server_port socks_server_port socks_version autodetect_protocol autodetect_port"),
+			leaves(word, `http_server_name http_user_name http_user_passwd socks_server_name socks5_user_name
+				socks5_user_passwd no_proxy autodetect_server_name`),
+		),
 		tag{name: "exclude_gpu", repeats: true, atomic: true, key: "url"}.of(leaves(word, "url type app"), leaves(whole, "device_num")),
 		tag{name: "coproc", repeats: true, atomic: true, key: "type"}.of(
 			leaves(word, "type device_nums"), leaves(whole, "count"), leaves(decimal, "peak_flops"),

@@ -61,6 +61,8 @@ func (s *setting) number() float64 {
 	return x
 }
 
+func (s *setting) secret() bool { return strings.HasSuffix(s.name, "_passwd") }
+
 // discarded reports, of a root, that the stock client takes nothing from the file.
 func (s *setting) discarded() bool { return s.cut && len(flatten(s).names) == 0 }
 
@@ -125,6 +127,8 @@ func (f *flat) walk(s *setting, prefix string) {
 		case c.name == "exclude_gpu":
 			f.set(strings.Join(strings.Fields(name+" "+address(c.get("url"))+" "+c.get("type")+" "+c.get("app")), " "),
 				cmp.Or(strings.Replace(c.get("device_num"), "-1", "", 1), EveryDevice), true)
+		case c.value != "" && c.secret():
+			f.set(name, "(not shown)", false)
 		case c.tag.typ != block:
 			if c.name != s.tag.key {
 				f.set(name, c.value, c.tag.repeats)

@@ -13,6 +13,7 @@ const (
 	ExitMissingGPU       = 201
 	ExitAbortedByProject = 202
 	ExitAbortedByUser    = 203
+	ExitOverdue          = 209
 
 	ExitBadSignature   = -120
 	ExitFileTooBig     = -131

@@ -21,9 +21,10 @@ import (
 // Status is the view of the status command.
 type Status struct {
 	Running bool `json:"running"`
-	// Resting is why no task may run: paused, battery or hours.
+	// Resting is why no task may run.
 	Resting  *api.Rest                   `json:"resting"`
 	Modes    map[api.Activity]api.Switch `json:"modes"`
+	Limits   LimitsStatus                `json:"limits"`
 	Projects []ProjectStatus             `json:"projects"`
 	GPUs     []CardStatus                `json:"gpus"`
 	Tasks    []TaskStatus                `json:"tasks"`
@@ -64,9 +65,10 @@ type LastExchange struct {
 // CardStatus is a card and its work.
 type CardStatus struct {
 	GPU
-	Paused       bool     `json:"paused"`
-	TasksPerCard *int     `json:"tasks_per_card"`
-	Running      []string `json:"running"`
+	Paused       bool      `json:"paused"`
+	Hold         *api.Hold `json:"hold"`
+	TasksPerCard *int      `json:"tasks_per_card"`
+	Running      []string  `json:"running"`
 	// Queued counts the waiting tasks that it may run, some of which others may too.
 	Queued int `json:"queued"`
 
@@ -96,6 +98,7 @@ type TaskStatus struct {
 // NewStatus makes the view.
 func NewStatus(s *api.Snapshot, everyTask bool) Status {
 	v := Status{Running: s.Began > 0, Resting: output.OrNull(s.Rest), Modes: s.Modes, GPUs: []CardStatus{}, Findings: s.Findings, now: s.Now, everyTask: everyTask}
+	v.Limits = limitsStatus(s)
 	v.Tasks = output.List(s.Tasks, func(t api.Task) TaskStatus { return taskStatus(s.Host, &t) })
 	for i := range s.Host.Devices {
 		v.GPUs = append(v.GPUs, cardStatus(s, &s.Host.Devices[i], &s.Devices[i]))
@@ -135,7 +138,7 @@ func taskStatus(host probe.Host, t *api.Task) TaskStatus {
 }
 
 func cardStatus(all *api.Snapshot, card *probe.Device, d *api.Device) CardStatus {
-	s := CardStatus{GPU: newGPU(card), Paused: d.Paused, TasksPerCard: output.OrNull(d.TasksAtOnce), Running: []string{}, name: words.Card(card)}
+	s := CardStatus{GPU: newGPU(card), Paused: d.Paused, Hold: output.OrNull(d.Hold), TasksPerCard: output.OrNull(d.TasksAtOnce), Running: []string{}, name: words.Card(card)}
 	for i := range all.Tasks {
 		if t := &all.Tasks[i]; t.Running != nil && slices.Contains(t.Running.Cards, d.ID) {
 			s.Running = append(s.Running, t.Name)
@@ -152,6 +155,8 @@ func cardStatus(all *api.Snapshot, card *probe.Device, d *api.Device) CardStatus
 		s.doing = "ignored by cc_config.xml"
 	case d.Paused || all.Modes[api.GPUs].Mode == api.Never:
 		s.doing = "paused"
+	case s.Hold != nil:
+		s.doing = "held by " + d.Hold.Setting
 	default:
 		s.doing = "idle"
 	}
@@ -181,9 +186,7 @@ func (v Status) WriteText(w io.Writer) {
 	case v.Resting == nil:
 		fmt.Fprintln(w, "`fetchagent run` is active.")
 	}
-	if v.Resting != nil {
-		fmt.Fprintln(w, web.RestWords[*v.Resting])
-	}
+	v.Limits.write(w)
 	for _, name := range []api.Activity{api.Computing, api.GPUs, api.Network} {
 		// A lasting pause of everything has been told.
 		if s := v.Modes[name]; s.Until > 0 || s.Mode != api.Auto && (name != api.Computing || s.Mode != api.Never) {

@@ -30,18 +30,11 @@ func OfAgent(a api.Agent) Source {
 	}
 }
 
-// NoProjectWords and RestWords say why nothing computes.
-var (
-	NoProjectWords = "No project is attached. Start with `fetchagent attach URL`."
-	RestWords      = map[api.Rest]string{
-		api.RestPaused:  "Everything is paused; `fetchagent resume` goes on.",
-		api.RestBattery: "No task runs while the machine is on its battery.",
-		api.RestHours:   "No task runs at this hour, by your preferences.",
-	}
-)
+// NoProjectWords says why nothing computes.
+const NoProjectWords = "No project is attached. Start with `fetchagent attach URL`."
 
 func runOverview(s *api.Snapshot, runs []api.Run) *Overview {
-	v := &Overview{Command: "run", Time: int64(s.Now), Notice: output.OrNull(RestWords[s.Rest]), Findings: slices.Clone(s.Findings)}
+	v := &Overview{Command: "run", Time: int64(s.Now), Notice: output.OrNull(s.Limits.Notice(s.Now)), Findings: slices.Clone(s.Findings)}
 	if len(s.Projects) == 0 {
 		v.Notice = new(NoProjectWords)
 	}
@@ -151,6 +144,8 @@ func explain(s *api.Snapshot, d *api.Device, waits []string) (DeviceState, []str
 		return DevicePaused, []string{"you have paused it; `fetchagent resume --card " + d.ID + "` goes on"}
 	case card != nil && s.Modes[api.GPUs].Mode == api.Never:
 		return DevicePaused, []string{"you have paused all GPUs; `fetchagent resume --gpus` goes on"}
+	case d.Hold.Reason != "":
+		return DevicePaused, []string{"it does no work " + d.Hold.Words(s.Now)}
 	case s.Rest != "":
 		return DevicePaused, []string{}
 	case len(waits) > 0:
@@ -158,7 +153,7 @@ func explain(s *api.Snapshot, d *api.Device, waits []string) (DeviceState, []str
 	case s.Asking != "":
 		return DeviceIdle, []string{"a request is under way"}
 	case s.Offline:
-		return DeviceIdle, []string{"no work can be fetched while the network may not be used"}
+		return DeviceIdle, []string{"no work can be fetched, as the network may not be used " + s.Limits.Network.Words(s.Now)}
 	}
 	basis := s.Plan.Basis
 	basis.Now = s.Now // so that waits count down

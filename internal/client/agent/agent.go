@@ -23,7 +23,6 @@ import (
 	"github.com/fetchagent/fetchagent/internal/client/store"
 	"github.com/fetchagent/fetchagent/internal/client/transfer"
 	"github.com/fetchagent/fetchagent/internal/sys/activity"
-	"github.com/fetchagent/fetchagent/internal/sys/power"
 	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/probe/coproc"
 	"github.com/fetchagent/fetchagent/probe/detect"
@@ -326,7 +325,7 @@ func (a *Agent) loads() activity.Loads {
 	return loads
 }
 
-// measure reads the disk and the battery. It walks the data directory, so it is called outside the lock.
+// measure reads the disk. It walks the data directory, so it is called outside the lock.
 func (a *Agent) measure() engine.Conditions {
 	total, free, err := detect.Disk(a.Dir)
 	if err != nil {
@@ -334,7 +333,7 @@ func (a *Agent) measure() engine.Conditions {
 	}
 	used := a.files.Usage()
 	a.read(func(float64) { a.allowed.Store(&allowance{a.config.Prefs, used}) })
-	return engine.Conditions{OnBattery: power.OnBattery(), DiskTotal: total, DiskFree: free, DiskUsed: used}
+	return engine.Conditions{DiskTotal: total, DiskFree: free, DiskUsed: used}
 }
 
 func (a *Agent) transport(loopbackOnly bool) http.RoundTripper {

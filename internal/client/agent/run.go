@@ -10,7 +10,9 @@ import (
 	"time"
 
 	"github.com/fetchagent/fetchagent/internal/client/api"
+	"github.com/fetchagent/fetchagent/internal/client/limits"
 	"github.com/fetchagent/fetchagent/internal/client/runner"
+	"github.com/fetchagent/fetchagent/internal/sys/power"
 	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/probe/coproc"
 	"github.com/fetchagent/fetchagent/schedclient"
@@ -47,6 +49,7 @@ func (a *Agent) Run(ctx context.Context) error {
 	a.event(func(now float64) {
 		a.running, a.timer, a.began = ctx, timer, now
 		a.engine.SetConditions(conditions)
+		a.engine.SetReadings(limits.Readings{OnBattery: power.OnBattery()}, now)
 	})
 	if a.OnRun != nil {
 		a.OnRun(a)
@@ -136,7 +139,10 @@ func (a *Agent) watchMachine(ctx context.Context) {
 		case <-time.After(wait):
 			due = a.lacksCards() && time.Since(probed) >= pause
 			conditions := a.measure()
-			a.event(func(float64) { a.engine.SetConditions(conditions) })
+			a.event(func(now float64) {
+				a.engine.SetConditions(conditions)
+				a.engine.SetReadings(limits.Readings{OnBattery: power.OnBattery()}, now)
+			})
 			tidied = a.tidy(tidied)
 		}
 		if due {

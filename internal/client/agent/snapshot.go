@@ -55,7 +55,9 @@ func (a *Agent) faults() (all []api.Fault) {
 // Describe copies what an engine knows, with instants by the wall clock. The tasks are put in room, which may be nil.
 func Describe(e *engine.Engine, now float64, room []api.Task) *api.Snapshot {
 	s := describeProjects(e, e.Projects(), now)
-	s.Modes, s.Rest, s.Offline = describeModes(e, now), api.Rest(e.Resting(now)), e.Offline(now)
+	allowed := e.Limits(now)
+	s.Modes, s.Limits = describeModes(e, now), describeLimits(e, &allowed)
+	s.Rest, s.Offline = s.Limits.Computing.Reason, !allowed.Network.Allows()
 	if s.Plan = planOf(&e.LastPlan().Snapshot, e.LastPlan().Decision); e.Call() != nil {
 		s.Asking = e.Call().Project.URL
 	}
@@ -71,6 +73,7 @@ func Describe(e *engine.Engine, now float64, room []api.Task) *api.Snapshot {
 		s.Devices = append(s.Devices, api.Device{
 			ID: d.ID, Resource: wire.Resource(d.Vendor), Count: 1,
 			Ignored: d.Usable() && !slices.Contains(used, d.ID), Paused: set.Paused, TasksAtOnce: set.Tasks,
+			Hold: describeHold(e, allowed.Cards[d.ID]),
 		})
 	}
 	s.Devices = append(s.Devices, api.Device{ID: activity.CPU, Resource: wire.CPU, Count: e.CPUs()})
@@ -149,7 +152,7 @@ func describeTask(e *engine.Engine, out *api.Task, t *engine.Task, cards []strin
 	out.State, out.Paused, out.Obstacle = taskState(t, now), t.Paused, api.Obstacle(t.Obstacle())
 	out.Fraction, out.Elapsed, out.Remaining = t.Fraction, t.ElapsedAt(now), t.Remaining(now)
 	out.Received, out.Deadline, out.Setback = e.Wall(t.ReceivedAt), t.Deadline-t.Owner().Skew, describeSetback(e, t.Setback)
-	if t.Running() {
+	if t.Running() && !t.Frozen() {
 		out.Running = &api.Running{Since: e.Wall(t.StartedAt()), CPUs: t.Occupies("").CPUs, Cards: cardIDs(t.Cards())}
 	}
 	if t.End != nil {
@@ -159,6 +162,8 @@ func describeTask(e *engine.Engine, out *api.Task, t *engine.Task, cards []strin
 
 func taskState(t *engine.Task, now float64) api.TaskState {
 	switch {
+	case t.Frozen():
+		return api.TaskSuspended
 	case t.Running():
 		return api.TaskRunning
 	case t.Paused && t.End == nil:

@@ -20,6 +20,7 @@ type Snapshot struct {
 	// Rest is why no task may run, and Offline is set when the network may not be used.
 	Rest    Rest
 	Offline bool
+	Limits  Limits
 
 	Devices  []Device // Host's cards in their order, then the CPU
 	Projects []Project
@@ -45,16 +46,6 @@ type Switch struct {
 	Until   float64 `json:"until"`
 }
 
-// Rest is why no task may run.
-type Rest string
-
-// The reasons; "" is none.
-const (
-	RestPaused  Rest = "paused"
-	RestBattery Rest = "battery"
-	RestHours   Rest = "hours"
-)
-
 // Device is a card, or all the CPUs.
 type Device struct {
 	ID       string // [activity.CPU] for those
@@ -65,6 +56,8 @@ type Device struct {
 	// Paused and TasksAtOnce are the volunteer's settings of this card.
 	Paused      bool
 	TasksAtOnce int
+	// Hold is why the GPUs' mode or a preference keeps this card from work.
+	Hold Hold
 }
 
 // Project is an attached project.

@@ -98,7 +98,9 @@ func (e *Engine) worthWaitingFor(a fetch.Ask) bool {
 }
 
 // Idle reports, after a [Engine.Step], that no task is held and none can be expected.
-func (e *Engine) Idle() bool { return len(e.tasks) == 0 && e.call == nil && !e.delayed }
+func (e *Engine) Idle() bool {
+	return len(e.tasks) == 0 && e.call == nil && !e.delayed && !e.limits.Computing.Passing() && !e.limits.Network.Passing()
+}
 
 // Pass keeps the ways in which a call asked for work from being asked again,
 // until a task for the same resource is done, or [Engine.ClearPasses].

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/fetchagent/fetchagent/internal/client/limits"
 	"github.com/fetchagent/fetchagent/internal/client/state"
 	"github.com/fetchagent/fetchagent/internal/testproject"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
@@ -43,7 +44,7 @@ func TestModes(t *testing.T) {
 	} {
 		w := busyWorld(t)
 		w.cfg.Prefs.RunOnBatteries = false
-		w.SetConditions(Conditions{OnBattery: c.battery})
+		w.SetReadings(limits.Readings{OnBattery: c.battery}, w.now)
 		w.SetModes(c.modes)
 		w.pass(1)
 		_, first := w.atWork()

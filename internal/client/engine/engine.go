@@ -14,6 +14,7 @@ import (
 
 	"github.com/fetchagent/fetchagent/appconfig"
 	"github.com/fetchagent/fetchagent/fetch"
+	"github.com/fetchagent/fetchagent/internal/client/limits"
 	"github.com/fetchagent/fetchagent/internal/client/state"
 	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/probe/coproc"
@@ -59,7 +60,6 @@ type Setup struct {
 
 // Conditions are facts about the machine that change.
 type Conditions struct {
-	OnBattery bool
 	// Sizes are bytes. DiskUsed is ours.
 	DiskTotal, DiskFree, DiskUsed int64
 }
@@ -75,13 +75,13 @@ type Engine struct {
 	serial     uint64
 
 	layout
-	running    []*Task
-	postponed  []*Task
-	allowed    permission
-	gpusPaused bool  // by their mode, when the cards were arranged
-	call       *Call // one at a time, so that no need is filled twice
-	moves      []*Move
-	skew       float64 // how far the engine's clock is ahead of the wall clock
+	running   []*Task
+	postponed []*Task
+	readings  limits.Readings
+	limits    limits.Limits // in force
+	call      *Call         // one at a time, so that no need is filled twice
+	moves     []*Move
+	skew      float64 // how far the engine's clock is ahead of the wall clock
 
 	// replace is set when placement could come out differently.
 	replace                bool
@@ -156,13 +156,8 @@ func (e *Engine) SetHost(host probe.Host, now float64) {
 	e.arrange(now)
 }
 
-// SetConditions takes new readings.
-func (e *Engine) SetConditions(c Conditions) {
-	if c.OnBattery != e.conditions.OnBattery {
-		e.reviewAt = 0
-	}
-	e.conditions = c
-}
+// SetConditions takes new readings of the disk.
+func (e *Engine) SetConditions(c Conditions) { e.conditions = c }
 
 // Kind is a kind of action.
 type Kind int
@@ -210,7 +205,7 @@ func (e *Engine) Step(now float64) (actions []Action, wake float64) {
 		e.replace = false
 		e.place(now)
 	}
-	if e.allowed.network {
+	if e.MayUseNetwork() {
 		wake = min(wake, e.startTransfers(now), e.startCall(now))
 	}
 	return e.Pending(), min(wake, e.reviewAt)

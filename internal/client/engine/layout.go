@@ -63,12 +63,13 @@ type laneKey struct {
 }
 
 func (e *Engine) arrange(now float64) {
+	e.limits = e.Limits(now)
 	e.layout = layout{
-		room:      place.Host{CPUs: e.cfg.Prefs.UsableCPUs(e.hostCPUs(), true), Memory: e.cfg.Prefs.UsableRAM(float64(e.host.System.Memory), false)},
+		room:      place.Host{CPUs: int(e.limits.CPUs.Value), Memory: e.limits.Memory.Value},
 		scheduled: scheduledFraction(e.cfg.Prefs.Computing),
 		laneOf:    map[laneKey]*lane{},
 	}
-	e.arrangeCards(now)
+	e.arrangeCards()
 	for _, p := range e.projects {
 		p.setup = e.cfg.Setups[p.URL]
 		p.placed.Limit, p.appLimits = place.Limit{Most: p.setup.Apps.ProjectMaxConcurrent}, map[string]*place.Limit{}
@@ -96,8 +97,7 @@ func (e *Engine) hostCPUs() int {
 	return e.host.System.CPUs
 }
 
-func (e *Engine) arrangeCards(now float64) {
-	e.gpusPaused = e.settings.Modes.GPUs.At(now) == state.Never
+func (e *Engine) arrangeCards() {
 	kept := 0
 	used := e.host.Keep(func(d *probe.Device) bool {
 		use := d.Usable() && !e.cfg.Client.NoGPUs && kept < fetch.MaxCards &&

@@ -28,14 +28,17 @@ func (t *Task) addTo(used *place.Load, n int) { used.Add(&t.lane.Lane, t.Memory,
 
 // place starts what fits, in order of need, and stops what may no longer run.
 func (e *Engine) place(now float64) {
+	e.shedMemory(now)
 	used := e.stopForbidden(now)
-	if !e.allowed.computing {
+	if !e.limits.Computing.Allows() {
 		return
 	}
 	waiting := make([]*lane, 0, 16)
 	for _, l := range e.lanes {
-		if len(l.ready) > 0 && !l.project.Paused {
+		if len(l.ready) > 0 && !l.project.Paused && !e.awaitsMemory(l.ready[0]) {
 			waiting = append(waiting, l)
+		} else if len(l.ready) > 0 {
+			l.obstacle = NoMemory // a paused project is told first
 		}
 	}
 	for len(waiting) > 0 {
@@ -92,7 +95,7 @@ func (e *Engine) stopForbidden(now float64) place.Load {
 			cpus += t.lane.CPUs
 		}
 		overCPUs := t.lane.GPUs == 0 && cpus > float64(e.room.CPUs+1)-place.Tolerance
-		if !e.allowed.computing || t.project.Paused || t.run.on&e.room.Paused != 0 || overCPUs {
+		if e.halts(t, now) || t.project.Paused || t.run.on&e.room.Paused != 0 || overCPUs {
 			e.stop(t, now)
 		}
 		if t.Running() {
@@ -113,7 +116,7 @@ func (e *Engine) start(t *Task, on fetch.CardSet, now float64) {
 		}
 	}
 	r := t.run
-	r.on, r.started, r.since, r.suspended, r.urgent = on, now, now, false, l.Urgent
+	r.on, r.started, r.since, r.suspended, r.frozen, r.urgent = on, now, now, false, false, l.Urgent
 	r.peakFLOPS = l.CPUs * e.host.Benchmark.FLOPS
 	if on != 0 {
 		r.measuredFLOPS = e.measuredFLOPS(p.version(t.Version), on)
@@ -146,8 +149,7 @@ func (e *Engine) stop(t *Task, now float64) {
 		e.enqueue(t, now)
 		e.emit(Suspend, t)
 	default:
-		r.stopping = true
-		e.emit(Quit, t)
+		e.quit(t)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/fetchagent/fetchagent/appconfig"
 	"github.com/fetchagent/fetchagent/fetch"
 	"github.com/fetchagent/fetchagent/fetch/selection"
+	"github.com/fetchagent/fetchagent/internal/client/limits"
 	"github.com/fetchagent/fetchagent/internal/client/state"
 	"github.com/fetchagent/fetchagent/internal/testproject"
 	"github.com/fetchagent/fetchagent/probe"
@@ -76,7 +77,7 @@ func TestPauses(t *testing.T) {
 	for name, set := range map[string]func(on bool){
 		"everything": w.SetPaused,
 		"project":    func(on bool) { w.EditProject(w.projects[0], w.now, func(p *state.Project) { p.Paused = on }) },
-		"battery":    func(on bool) { w.SetConditions(Conditions{OnBattery: on}) },
+		"battery":    func(on bool) { w.SetReadings(limits.Readings{OnBattery: on}, w.now) },
 	} {
 		t.Log(name)
 		set(true)
@@ -94,7 +95,7 @@ func TestPreferencesLimitWhatRuns(t *testing.T) {
 		edit func(*Config)
 		want int
 	}{
-		"share of CPUs": {func(c *Config) { c.Prefs.MaxCPUsPct = 50 }, 2},
+		"share of CPUs": {func(c *Config) { c.Prefs.IdleMaxCPUsPct = 50 }, 2},
 		"memory":        {func(c *Config) { c.Prefs.RAMMaxUsedIdlePct = 1 }, 3}, // 164 MB, and tasks of 50
 		"hours":         {func(c *Config) { c.Prefs.Computing.Daily = appconfig.Hours{Start: 1, End: 2} }, 0},
 		"max_concurrent": {func(c *Config) {

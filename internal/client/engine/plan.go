@@ -50,7 +50,7 @@ func (e *Engine) fillSnapshot(now float64) *fetch.Snapshot {
 	s.Now, s.Buffer = now, e.buffer()
 	s.Availability = fetch.Availability{CPU: e.availability(), GPU: e.gpuAvailability()}
 	s.CPUs, s.Memory, s.CPUFLOPS = e.room.CPUs, e.room.Memory, e.host.Benchmark.FLOPS
-	s.CPUPaused = e.Resting(now) != ""
+	s.CPUPaused = !e.Limits(now).Computing.Allows()
 	for i := range s.Cards {
 		s.Cards[i].Paused = s.CPUPaused || e.cards[i].Paused
 	}

@@ -15,72 +15,19 @@ import (
 // reviewPeriod is how often the engine looks at all that only time changes.
 const reviewPeriod = 10 * minute
 
-// permission is what the settings and preferences allow now.
-type permission struct{ computing, network bool }
-
-// Rest is why no task may run.
-type Rest string
-
-// The reasons; "" is none.
-const (
-	RestPaused  Rest = "paused"
-	RestBattery Rest = "battery"
-	RestHours   Rest = "hours"
-)
-
-// Resting says why no task may run now, if so.
-func (e *Engine) Resting(now float64) Rest {
-	switch mode := e.settings.Modes.Computing.At(now); {
-	case mode == state.Never:
-		return RestPaused
-	case mode == state.Always:
-	case e.conditions.OnBattery && !e.cfg.Prefs.RunOnBatteries:
-		return RestBattery
-	case !e.cfg.Prefs.Computing.Allows(e.localTime(now)):
-		return RestHours
-	}
-	return ""
-}
-
-// Offline reports whether its mode or the hours forbid using the network now.
-func (e *Engine) Offline(now float64) bool {
-	return !e.settings.Modes.Network.Allows(e.cfg.Prefs.Network.Allows(e.localTime(now)), now)
-}
-
-// MayUseNetwork reports whether its mode and the hours allowed that, as of the last [Engine.Step].
-func (e *Engine) MayUseNetwork() bool { return e.allowed.network }
-
-func (e *Engine) cardSettings(id string) state.Card {
-	c := e.settings.Cards[id]
-	c.Paused = c.Paused || e.gpusPaused
-	return c
-}
-
 func (e *Engine) localTime(now float64) time.Time {
 	return time.Unix(int64(e.Wall(now)), 0).In(cmp.Or(e.cfg.Zone, time.UTC))
 }
 
 func (e *Engine) review(now float64) {
 	e.noteDowntime(now)
-	modes := &e.settings.Modes
-	if e.liftBars(now) || e.gpusPaused != (modes.GPUs.At(now) == state.Never) {
+	if e.liftBars(now) {
 		e.arrange(now)
 	}
-	e.reviewAt = now + reviewPeriod
-	if prefs := &e.cfg.Prefs; prefs.Computing != (appconfig.Schedule{}) || prefs.Network != (appconfig.Schedule{}) {
-		e.reviewAt = now + minute
-	}
-	for _, until := range [...]float64{modes.Computing.Until, modes.GPUs.Until, modes.Network.Until} {
-		if until > now {
-			e.reviewAt = min(e.reviewAt, until)
-		}
-	}
-	allowed := permission{e.Resting(now) == "", !e.Offline(now)}
-	if allowed != e.allowed {
-		e.allowed, e.planAt = allowed, 0
-	}
+	e.applyLimits(now)
+	e.reviewAt = min(now+reviewPeriod, e.limits.Next)
 	for _, m := range e.moves {
-		if !allowed.network {
+		if !e.MayUseNetwork() {
 			e.cancel(m.file) // it goes on later, from where it stopped
 		}
 	}
@@ -149,7 +96,7 @@ func (e *Engine) noteDowntime(now float64) {
 			}
 		}
 		off := seconds > 3*reviewPeriod
-		down := off || !e.allowed.computing
+		down := off || !e.limits.Computing.Allows()
 		blend(&s.Offtime, off)
 		if blend(&s.Downtime, down); !down {
 			blend(&s.GPUDowntime, len(e.cards) > 0 && e.room.Paused.Len() == len(e.cards))
@@ -165,14 +112,14 @@ func (e *Engine) availability() float64 {
 	if e.settings.Modes.Computing.Lasting == state.Always {
 		scheduled = 1
 	}
-	return max(min(1-e.settings.Downtime, scheduled), leastAvailability)
+	return max(min(1-e.settings.Downtime, scheduled), leastAvailability) * e.limits.Duty.Value
 }
 
 const leastAvailability = 0.1
 
 // gpuAvailability is [Engine.availability] for tasks on cards.
 func (e *Engine) gpuAvailability() float64 {
-	return max(e.availability()*(1-e.settings.GPUDowntime), leastAvailability)
+	return max(e.availability()*(1-e.settings.GPUDowntime), leastAvailability*e.limits.Duty.Value)
 }
 
 // timeStats splits availability as a server joins it: the part of the time that

@@ -33,7 +33,10 @@ type run struct {
 	peakFLOPS      float64
 	measuredFLOPS  float64 // on its cards; 0 if unknown, or on the CPU
 
+	resident, swapped float64 // bytes, as last measured
+
 	checkpointed bool
+	frozen       bool
 	suspended    bool
 	stopping     bool
 	urgent       bool // its lane was, when it started
@@ -69,7 +72,7 @@ func (t *Task) Occupies(cmdline string) wire.Usage {
 
 // ElapsedAt returns how long the task has run.
 func (t *Task) ElapsedAt(now float64) float64 {
-	if t.Running() {
+	if t.Running() && !t.run.frozen {
 		return t.Elapsed + max(now-t.run.since, 0)
 	}
 	return t.Elapsed

@@ -33,8 +33,3 @@ func (s Switch) At(now float64) Mode {
 	}
 	return cmp.Or(s.Lasting, Auto)
 }
-
-// Allows takes what the preferences say, and returns what holds.
-func (s Switch) Allows(preferred bool, now float64) bool {
-	return s.At(now) == Always || s.At(now) == Auto && preferred
-}

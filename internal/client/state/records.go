@@ -45,7 +45,8 @@ type Host struct {
 	// Offtime is the fraction of the time in which the agent did not run at all.
 	Offtime float64 `json:"offtime,omitempty"`
 	// GPUDowntime is the fraction of the computing time in which no card was allowed.
-	GPUDowntime float64 `json:"gpu_downtime,omitempty"`
+	GPUDowntime float64   `json:"gpu_downtime,omitempty"`
+	Traffic     []Traffic `json:"traffic,omitempty"` // the oldest first
 }
 
 // Card holds the volunteer's settings for one GPU.

@@ -64,7 +64,7 @@ var confined = []struct {
 
 // pure packages are given the time and the randomness, so that the simulator can run them as they are.
 var (
-	pure    = []string{"fetch", "internal/place", "internal/client/engine", "internal/client/state"}
+	pure    = []string{"fetch", "internal/place", "internal/client/engine", "internal/client/limits", "internal/client/state"}
 	clock   = regexp.MustCompile(`\btime\.(Now|Since|Until|Sleep|After\w*|New\w+|Tick)\(`)
 	outside = places{
 		"os", "net", "syscall", "io/fs", "crypto/rand", "golang.org/x/sys",
