@@ -142,6 +142,18 @@ func (h History) Failed(p Policy, now, random float64) History {
 	return h
 }
 
+// Forgiven ends the backoffs after empty replies, of one resource or with "" of all.
+func (h History) Forgiven(r wire.Resource) History {
+	h.Lanes = slices.Clone(h.Lanes)
+	for i := range h.Lanes {
+		if r == "" || h.Lanes[i].Resource == r {
+			h.Lanes[i].Backoff = Backoff{}
+		}
+	}
+	h.NoApps = slices.DeleteFunc(slices.Clone(h.NoApps), func(o wire.Resource) bool { return r == "" || o == r })
+	return h
+}
+
 // RetryPause returns the wait after something has failed once and then some
 // more times. [Stock] doubles it up to four hours, and so comes back about as long
 // after an outage as that lasted. [Device] doubles it up to five minutes, and

@@ -83,6 +83,7 @@ const (
 	NoRuntime    Cause = "no-runtime"    // no CUDA library or OpenCL ICD offers it
 	DriverFailed Cause = "driver-failed" // its compute library crashed, hung or gave an error
 	Hidden       Cause = "hidden"        // CUDA works and leaves it out
+	Shadowed     Cause = "shadowed"      // applications would open another card in its place
 	Unsupported  Cause = "unsupported"   // BOINC has no resource for its vendor
 )
 

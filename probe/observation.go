@@ -41,7 +41,8 @@ type Observation struct {
 
 // Sighting is what one source says of one card. A zero field was not said.
 type Sighting struct {
-	Source Source `yaml:"-"` // set by [Merge]
+	Source Source `yaml:"-"`                   // set by [Merge]
+	Driver string `yaml:"-" json:",omitempty"` // likewise: its observation's
 	Vendor Vendor `yaml:"vendor,omitempty"`
 	Name   string `yaml:"name,omitempty"`
 	Index  *int   `yaml:"index,omitempty"` // the card's number in this API
@@ -97,7 +98,7 @@ func (o Observation) Clean() Observation {
 	var c cleaner
 	o.Cards = slices.Clone(o.Cards[:min(len(o.Cards), MaxCards)])
 	for i := range o.Cards {
-		o.Cards[i].Source = o.Source
+		o.Cards[i].Source, o.Cards[i].Driver = o.Source, o.Driver
 		c.sighting(&o.Cards[i])
 	}
 	if o.Outcome == "" {

@@ -93,6 +93,9 @@ func (d *Device) WhyUnusable() (cause, cure string) {
 			return "CUDA shows a process only some MIG slices", "Run one fetchagent for each slice, with CUDA_VISIBLE_DEVICES set to its UUID and its own --data-dir."
 		}
 		return "CUDA works and does not list it", "Check CUDA_VISIBLE_DEVICES, a container's list of GPUs, and that the driver still supports this card."
+	case Shadowed:
+		return "its OpenCL driver lists it on a second platform, under the same index as a card on the first, and BOINC applications would open that one",
+			"Use a driver that lists both cards on one platform, or a separate driver for this card. To use it in place of the other, hide that one from the driver."
 	case Unsupported:
 		return "fetchagent asks for work only for NVIDIA, AMD, Intel and Apple GPUs", "None is needed."
 	default:

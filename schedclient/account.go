@@ -17,11 +17,11 @@ import (
 // Config fetches what the project says of itself.
 func (c *Client) Config(ctx context.Context, masterURL string) (*wire.ProjectConfig, error) {
 	address := masterURL + "get_project_config.php"
-	text, failure := c.do(ctx, request{url: address, limitBytes: maxPageBytes})
+	got, failure := c.do(ctx, request{url: address, limitBytes: maxPageBytes})
 	if failure != nil {
 		return nil, failure
 	}
-	config, err := wire.ParseProjectConfig(text)
+	config, err := wire.ParseProjectConfig(got.text)
 	if err != nil {
 		return nil, &Error{Cause: BadBody, URL: address, Err: err}
 	}
@@ -51,14 +51,14 @@ func (c *Client) LookupAccount(ctx context.Context, masterURL string, config *wi
 	hash := md5.Sum([]byte(password + email))
 	address := base + "lookup_account.php"
 	query := url.Values{"email_addr": {email}, "passwd_hash": {hex.EncodeToString(hash[:])}}
-	text, failure := c.do(ctx, request{url: address + "?" + query.Encode(), limitBytes: maxPageBytes, own: []string{masterURL, base}})
+	got, failure := c.do(ctx, request{url: address + "?" + query.Encode(), limitBytes: maxPageBytes, own: []string{masterURL, base}})
 	if failure != nil {
 		return "", failure
 	}
-	if doc, err := boincxml.Parse(text, "authenticator"); err == nil && doc.Complete && doc.Root.Text() != "" {
+	if doc, err := boincxml.Parse(got.text, "authenticator"); err == nil && doc.Complete && doc.Root.Text() != "" {
 		return wire.Secret(doc.Root.Text()), nil
 	}
-	doc, err := boincxml.Parse(text, "error")
+	doc, err := boincxml.Parse(got.text, "error")
 	if err != nil {
 		return "", &Error{Cause: BadBody, URL: address, Err: errors.New("it holds neither an account key nor an error")}
 	}

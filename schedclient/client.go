@@ -8,10 +8,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"net"
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
+	"path"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -39,6 +39,8 @@ type Client struct {
 	Transport http.RoundTripper
 	// Stall is how long the server may send nothing; [DefaultStall] if 0.
 	Stall time.Duration
+	// Trusted are hosts that a secret may follow a redirect to, beyond the project's own domains.
+	Trusted []string
 }
 
 // request is one logical request, which redirects may repeat.
@@ -51,33 +53,57 @@ type request struct {
 	own []string
 }
 
+// page is a body, and where it came from.
+type page struct {
+	text string
+	at   *url.URL
+	// posted is set if the request's body went there.
+	posted bool
+}
+
 // do follows redirects itself, as net/http turns a redirected POST into a GET
 // and goes to any host.
-func (c *Client) do(ctx context.Context, r request) (string, *Error) {
+func (c *Client) do(ctx context.Context, r request) (page, *Error) {
 	at, err := url.Parse(r.url)
 	if err != nil {
-		return "", &Error{Cause: Unreachable, Err: errors.New("its address is not a URL")}
+		return page{}, &Error{Cause: Unreachable, Err: errors.New("its address is not a URL")}
+	}
+	answered := false // by a redirect to the answer
+	fail := func(e *Error) (page, *Error) {
+		e.URL, e.Delivered = public(at), e.Delivered || answered
+		return page{}, e
 	}
 	for range maxRedirects + 1 {
 		text, next, failure := c.hop(ctx, at, r)
-		switch {
-		case failure != nil:
-			failure.URL = public(at)
-			return "", failure
-		case next == nil:
-			return text, nil
-		case at.Scheme == "https" && next.Scheme != "https":
-			return "", badRedirect(at, next, "which is not encrypted")
-		case r.own != nil && !ownHost(r.own, next):
-			return "", badRedirect(at, next, "which is not one of the project's own hosts")
+		if failure != nil {
+			return fail(failure)
+		} else if next == nil {
+			return page{text, at, r.post != nil}, nil
 		}
-		at = next
+		// A 303 says where to get the answer, unless it only names the same program in its new place.
+		if next.seeOther && r.post != nil && path.Base(next.Path) != path.Base(at.Path) {
+			r.post, answered = nil, true
+		}
+		switch {
+		case at.Scheme == "https" && next.Scheme != "https":
+			return fail(badRedirect(next.URL, "which is not encrypted"))
+		case r.own != nil && !c.trusts(r.own, next.URL):
+			failure := badRedirect(next.URL, "which is not one of the project's own hosts")
+			failure.Stranger = next.Host
+			return fail(failure)
+		}
+		at = next.URL
 	}
-	return "", &Error{Cause: BadRedirect, URL: public(at), Err: errors.New("it redirects in a loop")}
+	return fail(&Error{Cause: BadRedirect, Err: errors.New("it redirects in a loop")})
+}
+
+type redirect struct {
+	*url.URL
+	seeOther bool
 }
 
 // hop returns either a body or the address of a redirect.
-func (c *Client) hop(ctx context.Context, at *url.URL, r request) (string, *url.URL, *Error) {
+func (c *Client) hop(ctx context.Context, at *url.URL, r request) (string, *redirect, *Error) {
 	patience := cmp.Or(c.Stall, DefaultStall)
 	ctx, stop := context.WithTimeoutCause(ctx, stallsPerRequest*patience, stall.Err)
 	defer stop()
@@ -92,9 +118,9 @@ func (c *Client) hop(ctx context.Context, at *url.URL, r request) (string, *url.
 
 	switch resp.StatusCode {
 	case http.StatusOK:
-	case http.StatusMovedPermanently, http.StatusFound, http.StatusTemporaryRedirect, http.StatusPermanentRedirect:
+	case http.StatusMovedPermanently, http.StatusFound, http.StatusSeeOther, http.StatusTemporaryRedirect, http.StatusPermanentRedirect:
 		if next, err := resp.Location(); err == nil {
-			return "", next, nil
+			return "", &redirect{next, resp.StatusCode == http.StatusSeeOther}, nil
 		}
 		fallthrough
 	default:
@@ -161,24 +187,4 @@ func RetryAfter(h http.Header, now time.Time) time.Duration {
 		return 0
 	}
 	return time.Duration(min(seconds, wire.MaxDelaySeconds) * float64(time.Second))
-}
-
-// ownHost reports whether u is on the same server as one of the addresses.
-// Another port is another server, except for the step up to https.
-func ownHost(addresses []string, u *url.URL) bool {
-	for _, address := range addresses {
-		own, err := url.Parse(address)
-		if err != nil {
-			continue
-		}
-		upgrade := own.Scheme == "http" && u.Scheme == "https" && hostname(own) == hostname(u)
-		if upgrade || hostPort(own) == hostPort(u) {
-			return true
-		}
-	}
-	return false
-}
-
-func hostPort(u *url.URL) string {
-	return net.JoinHostPort(hostname(u), cmp.Or(u.Port(), defaultPorts[u.Scheme]))
 }

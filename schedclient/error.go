@@ -30,7 +30,9 @@ type Error struct {
 	// Delivered means that the server may have acted on the request, so that
 	// tasks may have been lost with the reply.
 	Delivered bool
-	Err       error
+	// Stranger is the host that a [BadRedirect] led to, if [Client.Trusted] would have let it be followed.
+	Stranger string
+	Err      error
 }
 
 func (e *Error) Error() string {
@@ -55,8 +57,8 @@ func (e *Error) Error() string {
 
 func (e *Error) Unwrap() error { return e.Err }
 
-func badRedirect(from, to *url.URL, why string) *Error {
-	return &Error{Cause: BadRedirect, URL: public(from), Err: fmt.Errorf("it leads to %s, %s", public(to), why)}
+func badRedirect(to *url.URL, why string) *Error {
+	return &Error{Cause: BadRedirect, Err: fmt.Errorf("it leads to %s, %s", public(to), why)}
 }
 
 // public leaves out the parts of an address that can hold credentials.

@@ -13,19 +13,30 @@ import (
 
 const maxSchedulers = 16
 
-// Schedulers reads the project's master page and returns the addresses of its
-// schedulers, the encrypted ones first.
-func (c *Client) Schedulers(ctx context.Context, masterURL string) ([]string, error) {
-	page, failure := c.do(ctx, request{url: masterURL, limitBytes: maxPageBytes})
+// Home is what a project's master page tells.
+type Home struct {
+	// URL is the master URL, with https if the page has led up to that.
+	URL string
+	// Schedulers has the encrypted ones first.
+	Schedulers []string
+}
+
+// Home reads the project's master page.
+func (c *Client) Home(ctx context.Context, masterURL string) (Home, error) {
+	got, failure := c.do(ctx, request{url: masterURL, limitBytes: maxPageBytes})
 	if failure != nil {
-		return nil, failure
+		return Home{}, failure
 	}
-	found := schedulersOn(page, masterURL)
-	if len(found) == 0 {
-		return nil, &Error{Cause: BadBody, URL: masterURL, Err: errors.New(
+	home := Home{masterURL, schedulersOn(got.text, got.at.String())}
+	if len(home.Schedulers) == 0 {
+		return Home{}, &Error{Cause: BadBody, URL: masterURL, Err: errors.New(
 			"the page names no scheduler, so it is not a BOINC project's home page, or a sign-in page stands in its way")}
 	}
-	return found, nil
+	if u, err := url.Parse(masterURL); err == nil && u.Scheme == "http" && got.at.Scheme == "https" && c.trusts([]string{masterURL}, got.at) {
+		u.Scheme, u.Host = got.at.Scheme, got.at.Host
+		home.URL = u.String()
+	}
+	return home, nil
 }
 
 // Patterns rather than a parser, since <scheduler> usually stands inside a comment.

@@ -3,6 +3,8 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
+	"os"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -21,6 +23,8 @@ type agentFlags struct {
 	allowRemote bool
 	report      coproc.Options
 	stall       time.Duration
+	purpose     agent.Purpose
+	confine     *bool // nil for a command without that setting
 }
 
 // addHost is for a command that needs to know the cards.
@@ -52,7 +56,7 @@ func (f *agentFlags) addRequests(cmd *cobra.Command) {
 }
 
 func (f *agentFlags) options(g *globals, cmd *cobra.Command) agent.Options {
-	o := agent.Options{Log: g.logger(cmd), Report: f.report, Stall: f.stall}
+	o := agent.Options{Log: g.logger(cmd), Report: f.report, Stall: f.stall, Purpose: f.purpose, Unconfined: f.confine != nil && !*f.confine}
 	if f.probes {
 		o.LoopbackOnly = f.host.replayed() && !f.allowRemote
 		o.Probe = func(ctx context.Context) (probe.Host, error) { return f.host.load(ctx, g) }
@@ -76,7 +80,11 @@ func order[O, R any](f *agentFlags, g *globals, cmd *cobra.Command, method func(
 		return err
 	}
 	a, done, err := agent.Reach(cmd.Context(), options)
-	if err != nil {
+	if _, absent := os.Stat(installed.Running); errors.Is(err, agent.ErrNothingToControl) && absent == nil {
+		return fmt.Errorf("%w; to reach the running service, use sudo", err)
+	} else if errors.Is(err, agent.ErrNothingToControl) {
+		return fmt.Errorf("%w; for an agent under another account or directory, use sudo or --data-dir", err)
+	} else if err != nil {
 		return err
 	}
 	result, err := method(a, cmd.Context(), o)

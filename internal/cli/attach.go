@@ -2,22 +2,18 @@ package cli
 
 import (
 	"bufio"
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"regexp"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/fetchagent/fetchagent/internal/boinc/boincxml"
 	"github.com/fetchagent/fetchagent/internal/client/api"
 	"github.com/fetchagent/fetchagent/internal/text/output"
-	"github.com/fetchagent/fetchagent/internal/text/textfile"
 	"github.com/fetchagent/fetchagent/schedclient"
 )
 
@@ -46,7 +42,7 @@ The project sees fetchagent as a computer of its own, apart from the stock clien
 			if o.Email != "" {
 				o.Password, err = askPassword(cmd, o.Email)
 			} else {
-				o.Key, err = accountKey(cmd, o.Key, keyFile)
+				err = takeKey(cmd, &o, keyFile)
 			}
 			if err != nil {
 				return err
@@ -60,31 +56,9 @@ The project sees fetchagent as a computer of its own, apart from the stock clien
 	flags.StringVar(&o.Key, "key", "", "the account `KEY`")
 	flags.StringVar(&keyFile, "key-file", "", "read the key from `FILE`, which may be the stock client's account file, or - for standard input")
 	flags.StringVar(&o.Email, "email", "", "look the key up for this `ADDRESS`; the password is asked for, or read from standard input")
+	flags.StringArrayVar(&o.Trust, "trust", nil, "let the project move or redirect to `HOST`, in another domain; an attached project then needs no key")
 	cmd.MarkFlagsMutuallyExclusive("key", "key-file", "email")
 	return cmd
-}
-
-var keyShape = regexp.MustCompile(`^[\w.+=/-]{1,255}$`)
-
-// accountKey never repeats in an error what it was given.
-func accountKey(cmd *cobra.Command, key, file string) (_ string, err error) {
-	if file == "-" {
-		key, err = textfile.Decode(cmd.InOrStdin(), textfile.MB)
-	} else if file != "" {
-		key, err = textfile.Read(file, textfile.MB)
-	} else if key = cmp.Or(key, os.Getenv(keyVariable)); key == "" {
-		return "", usagef("name your account with --key, --key-file, --email or $%s", keyVariable)
-	}
-	if err != nil {
-		return "", err
-	}
-	if doc, err := boincxml.Parse(key, "authenticator"); err == nil {
-		key = doc.Root.Text()
-	}
-	if key = strings.TrimSpace(key); !keyShape.MatchString(key) {
-		return "", errors.New("that is not an account key: one is a single word of letters and digits, on the project's site under your account")
-	}
-	return key, nil
 }
 
 func askPassword(cmd *cobra.Command, email string) (string, error) {
@@ -105,7 +79,7 @@ func askPassword(cmd *cobra.Command, email string) (string, error) {
 	password, err := term.NewTerminal(struct {
 		io.Reader
 		io.Writer
-	}{os.Stdin, cmd.ErrOrStderr()}, "").ReadPassword(fmt.Sprintf("Password of %q: ", email))
+	}{cmd.InOrStdin(), cmd.ErrOrStderr()}, "").ReadPassword(fmt.Sprintf("Password of %q: ", email))
 	if err != nil {
 		return "", errors.New("no password was given")
 	}

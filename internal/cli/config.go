@@ -2,10 +2,12 @@ package cli
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -34,6 +36,15 @@ func (c *configurer) parent(cmd *cobra.Command, commands ...*cobra.Command) *cob
 // editing adds the flags of a command that changes a file.
 func (c *configurer) editing(cmd *cobra.Command, anyFile bool) *cobra.Command {
 	cmd.Flags().BoolVarP(&c.dryRun, "dry-run", "n", false, "show the diff and change nothing")
+	edit := cmd.RunE
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		// An edit that another command has overtaken is made again, from what that one wrote.
+		for began, dir := time.Now(), c.dir; ; c.dir, c.target = dir, (diagnose.Target{}) {
+			if err = edit(cmd, args); !errors.Is(err, change.ErrOvertaken) || time.Since(began) > change.Turn || cmd.Context().Err() != nil {
+				return err
+			}
+		}
+	}
 	if anyFile {
 		cmd.Flags().StringVar(&c.file, "file", "", "edit this `FILE` instead of the client's")
 	}

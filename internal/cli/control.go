@@ -7,13 +7,14 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/fetchagent/fetchagent/internal/client/agent"
 	"github.com/fetchagent/fetchagent/internal/client/api"
 	"github.com/fetchagent/fetchagent/internal/text/output"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
 func newStatus(g *globals) *cobra.Command {
-	var f agentFlags
+	f := agentFlags{purpose: agent.Reading}
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Show projects, cards and tasks",
@@ -25,13 +26,14 @@ func newStatus(g *globals) *cobra.Command {
 		},
 	}
 	f.addHost(cmd)
+	f.addConfine(cmd, false)
 	return cmd
 }
 
-const cardUsage = "`CARD`, by PCI address or a part of its name"
+const cardUsage = "`CARD`, by PCI address, a part of its name, or vendor"
 
 func newHistory(g *globals) *cobra.Command {
-	var f agentFlags
+	f := agentFlags{purpose: agent.Reading}
 	var o api.History
 	cmd := &cobra.Command{
 		Use:     "history",
@@ -46,13 +48,13 @@ func newHistory(g *globals) *cobra.Command {
 		},
 	}
 	f.addHost(cmd)
-	cmd.Flags().StringVar(&o.Card, "card", "", "show only this "+cardUsage)
+	cmd.Flags().Var(once(&o.Card), "card", "show only this "+cardUsage)
 	cmd.Flags().IntVar(&o.Last, "last", 50, "show the last `N` runs; 10,000 are kept")
 	return cmd
 }
 
 func newPause(g *globals, paused bool) *cobra.Command {
-	var f agentFlags
+	f := agentFlags{purpose: agent.Controlling}
 	var gpus, network, always bool
 	o, mode := api.Pause{Paused: paused}, api.SetMode{Activity: api.Computing, Mode: api.Auto}
 	verb, short := "resume", "Undo a pause"
@@ -69,6 +71,8 @@ func newPause(g *globals, paused bool) *cobra.Command {
 			switch timed := cmd.Flags().Changed("for"); {
 			case timed && mode.For <= 0:
 				return usagef("--for must be a time above 0, such as 2h")
+			case slices.Contains(slices.Concat(o.Cards, o.Projects, o.Tasks), ""):
+				return usagef("a card, project or task needs a name")
 			case gpus:
 				mode.Activity = api.GPUs
 			case network:
@@ -87,9 +91,9 @@ func newPause(g *globals, paused bool) *cobra.Command {
 	}
 	f.addHost(cmd)
 	flags := cmd.Flags()
-	flags.StringVar(&o.Card, "card", "", "only this "+cardUsage)
-	flags.StringVar(&o.Project, "project", "", "only this project, by `URL` or name; with --task, the task's")
-	flags.StringVar(&o.Task, "task", "", "only this `TASK`")
+	flags.StringArrayVar(&o.Cards, "card", nil, "only this "+cardUsage+"; may be repeated, as may --project and --task")
+	flags.StringArrayVar(&o.Projects, "project", nil, "only this project, by `URL` or name; with --task, the task's")
+	flags.StringArrayVar(&o.Tasks, "task", nil, "only this `TASK`")
 	flags.BoolVar(&gpus, "gpus", false, "only the work on GPUs")
 	flags.BoolVar(&network, "network", false, "only requests and transfers")
 	flags.DurationVar(&mode.For, "for", 0, "only for this long; not for a card, project or task")
@@ -111,7 +115,7 @@ func newPause(g *globals, paused bool) *cobra.Command {
 
 func newCard(g *globals) *cobra.Command {
 	const mostTasks = 64
-	var f agentFlags
+	f := agentFlags{purpose: agent.Controlling}
 	var o api.Share
 	cmd := &cobra.Command{
 		Use:     "card CARD --tasks N",
@@ -133,13 +137,14 @@ func newCard(g *globals) *cobra.Command {
 }
 
 func newWork(g *globals) *cobra.Command {
-	var f agentFlags
+	f := agentFlags{purpose: agent.Controlling}
 	var resource string
 	cmd := &cobra.Command{
 		Use:   "work stop|allow [URL]",
 		Short: "Take no new work, or allow it again",
 		Long: `Work stops or allows new tasks from one project or all, for one resource or all. Tasks
-that are held go on. Allowing also lifts what fetchagent has barred after failures.`,
+that are held go on. Allowing also lifts what fetchagent has barred after failures,
+and asks again at once where replies were empty.`,
 		Example: `  fetchagent work stop https://project.example/ --resource cpu
   fetchagent work allow`,
 		ValidArgs: []string{"stop", "allow"},
@@ -156,12 +161,12 @@ that are held go on. Allowing also lifts what fetchagent has barred after failur
 		},
 	}
 	f.acceptHost(cmd)
-	cmd.Flags().StringVar(&resource, "resource", "", "only this `RESOURCE`: cpu, nvidia, amd, intel or apple")
+	cmd.Flags().Var(once(&resource), "resource", "only this `RESOURCE`: cpu, nvidia, amd, intel or apple")
 	return cmd
 }
 
 func newAbort(g *globals) *cobra.Command {
-	var f agentFlags
+	f := agentFlags{purpose: agent.Controlling}
 	var o api.Abort
 	cmd := &cobra.Command{
 		Use:   "abort TASK",
@@ -176,6 +181,6 @@ func newAbort(g *globals) *cobra.Command {
 		},
 	}
 	f.acceptHost(cmd)
-	cmd.Flags().StringVar(&o.Project, "project", "", "the task's project, by `URL` or name, if several have one of that name")
+	cmd.Flags().Var(once(&o.Project), "project", "the task's project, by `URL` or name, if several have one of that name")
 	return cmd
 }

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"math"
@@ -28,9 +27,11 @@ func (v done) WriteText(w io.Writer) { output.Wrapped(w, "", v.Message) }
 
 // pauseSet words a pause or its end, and after an end what is still paused.
 func pauseSet(o api.Pause, c api.Changed) done {
-	what := cmp.Or(o.Task, strings.Join(c.Projects, ""), "everything")
-	if c.Card != nil {
-		what = words.Card(c.Card)
+	what := "everything"
+	for _, names := range [][]string{c.Projects, o.Tasks, output.List(c.Cards, words.Card)} {
+		if len(names) > 0 {
+			what = words.And(names)
+		}
 	}
 	if o.Paused {
 		return done{"Paused " + what + "."}
@@ -48,10 +49,14 @@ func pauseSet(o api.Pause, c api.Changed) done {
 }
 
 func shared(o api.Share, c api.Changed) done {
-	if o.Tasks == 0 {
-		return done{words.Card(c.Card) + " runs as many tasks at once as each project says."}
+	cards := words.And(output.List(c.Cards, words.Card))
+	if len(c.Cards) > 1 {
+		cards = "Each of " + cards
 	}
-	return done{fmt.Sprintf("%s runs up to %s at once, as far as its memory allows.", words.Card(c.Card), words.Count(o.Tasks, "task"))}
+	if o.Tasks == 0 {
+		return done{cards + " runs as many tasks at once as each project says."}
+	}
+	return done{fmt.Sprintf("%s runs up to %s at once, as far as its memory allows.", cards, words.Count(o.Tasks, "task"))}
 }
 
 func workSet(o api.Work, c api.Changed) done {
@@ -65,7 +70,9 @@ func workSet(o api.Work, c api.Changed) done {
 type attached api.Attached
 
 func (v attached) WriteText(w io.Writer) {
-	if v.Again {
+	if v.KeptKey {
+		fmt.Fprintf(w, "%s may now move or redirect to the hosts that you have named.\n", v.URL)
+	} else if v.Again {
 		fmt.Fprintf(w, "%s was attached already; its account key is replaced.\n", v.URL)
 	} else {
 		fmt.Fprintf(w, "Attached %s. The first request will tell whether it takes the key.\n", v.URL)

@@ -101,19 +101,9 @@ func cure(cmd *cobra.Command, client *stockClient, e *diagnose.Evidence, before 
 
 func ask(cmd *cobra.Command, out io.Writer, question string) (bool, error) {
 	fmt.Fprint(out, question+" [y/N] ")
-	// Reading cannot be interrupted, so it must not keep Ctrl-C from ending the command.
-	answers := make(chan string, 1)
-	go func() {
-		line, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n')
-		answers <- line
-	}()
-	select {
-	case line := <-answers:
-		if line != "" {
-			answer := strings.ToLower(strings.TrimSpace(line))
-			return answer == "y" || answer == "yes", nil
-		}
-	case <-cmd.Context().Done():
+	if line, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n'); line != "" {
+		answer := strings.ToLower(strings.TrimSpace(line))
+		return answer == "y" || answer == "yes", nil
 	}
 	fmt.Fprintln(out)
 	return false, errors.New("no answer came, so nothing was changed; --yes makes the change without asking")

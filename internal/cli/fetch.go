@@ -32,6 +32,9 @@ would ask for, unless run is active or you add --take-work.`,
   fetchagent fetch https://project.example/ --force`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if o.DryRun {
+				f.purpose = agent.Reading
+			}
 			if o.Project = optional(args); !inDemo {
 				return order(&f, g, cmd, api.Agent.Fetch, o, func(r *api.Fetched) output.View { return NewFetch(r) })
 			}

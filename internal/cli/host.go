@@ -19,6 +19,7 @@ type hostFlags struct {
 	// replay is a file or a built-in host's name; "" means this machine.
 	replay  string
 	options detect.Options
+	prober  detect.Prober
 }
 
 func (f *hostFlags) addFlags(cmd *cobra.Command) {
@@ -47,7 +48,7 @@ func (f *hostFlags) describe(ctx context.Context) (probe.Host, error) {
 	}
 	options := f.options
 	options.Sysroot = cmp.Or(options.Sysroot, os.Getenv(emulate.SysrootVar))
-	return detect.Probe(ctx, options)
+	return f.prober.Probe(ctx, options)
 }
 
 // load is describe with all that a request needs: what a replayed host does not

@@ -48,7 +48,12 @@ func execute(ctx context.Context, systemLog logging.Sink) int {
 	if g.log.system = systemLog; logging.UnderJournal() {
 		g.log.system = logging.Journal
 	}
-	cmd, err := newRoot(&g).ExecuteContextC(ctx)
+	root := newRoot(&g)
+	root.SetIn(interruptible{ctx.Done(), os.Stdin})
+	if named, _, err := root.Find(os.Args[1:]); err == nil {
+		defer endOnSignal(ctx, named.Name())()
+	}
+	cmd, err := root.ExecuteContextC(ctx)
 	var status exitStatus
 	switch {
 	case err == nil:

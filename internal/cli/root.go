@@ -54,6 +54,7 @@ func newRoot(g *globals) *cobra.Command {
 		newWork(g),
 		newCard(g),
 		newAbort(g),
+		newConfine(g),
 		newProbe(g),
 		newReport(g),
 		newSettings(g),

@@ -1,12 +1,8 @@
 package cli
 
 import (
-	"bufio"
-	"context"
-	"fmt"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -55,6 +51,7 @@ resume, work, card, abort and history.`,
 		},
 	}
 	f.addRequests(cmd)
+	f.addConfine(cmd, true)
 	f.page.addFlag(cmd)
 	flags := cmd.Flags()
 	flags.BoolVar(&f.untilIdle, "until-idle", false, "report each result at once, and end when no task is held and none comes")
@@ -102,7 +99,7 @@ func (f *runFlags) run(g *globals, cmd *cobra.Command) error {
 		o.Log.Warn("running as root, so the projects' programs are too; use an unprivileged account")
 	}
 	if pids, _ := detect.StockClients(ctx); len(pids) > 0 && !f.host.replayed() {
-		if err := divideCards(ctx, a); err != nil {
+		if err := divideCards(cmd, a); err != nil {
 			return err
 		}
 	}
@@ -117,7 +114,8 @@ func (f *runFlags) run(g *globals, cmd *cobra.Command) error {
 }
 
 // divideCards warns of a stock client, and on a terminal offers to leave it its cards.
-func divideCards(ctx context.Context, a *agent.Agent) error {
+func divideCards(cmd *cobra.Command, a *agent.Agent) error {
+	ctx := cmd.Context()
 	s, err := a.Snapshot(ctx)
 	if err != nil {
 		return err
@@ -129,24 +127,9 @@ func divideCards(ctx context.Context, a *agent.Agent) error {
 	if len(offer.Leave) == 0 || !term.IsTerminal(int(os.Stdin.Fd())) {
 		return nil
 	}
-	fmt.Fprintf(os.Stderr, "%s [y/N] ", offer.Question)
-	answers := make(chan string, 1)
-	go func() {
-		line, _ := bufio.NewReader(os.Stdin).ReadString('\n')
-		answers <- strings.ToLower(strings.TrimSpace(line))
-	}()
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case answer := <-answers:
-		if answer != "y" && answer != "yes" {
-			return nil
-		}
+	if yes, err := ask(cmd, os.Stderr, offer.Question); !yes || err != nil {
+		return ctx.Err() // no answer is a no
 	}
-	for _, id := range offer.Leave {
-		if _, err := a.Pause(ctx, api.Pause{Card: id, Paused: true}); err != nil {
-			return err
-		}
-	}
-	return nil
+	_, err = a.Pause(ctx, api.Pause{Cards: offer.Leave, Paused: true})
+	return err
 }

@@ -99,6 +99,9 @@ func TestApplicationsGetNothingOfSystemds(t *testing.T) {
 	if out, err := exec.CommandContext(t.Context(), "fetchagent", "attach", project.URL, "--data-dir", dir).CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
+	if out, err := exec.CommandContext(t.Context(), "fetchagent", "confine", project.URL, "--write", filepath.Dir(seen), "--data-dir", dir).CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
 	u := startUnit(t, dir, "run", "--host", "cpu-only", "--normal-priority")
 	for began := time.Now(); time.Since(began) < time.Minute; u.await("WATCHDOG=1") {
 		if _, err := os.Stat(seen); err == nil {
@@ -119,7 +122,7 @@ func TestRootLeavesNoFileOfItsOwn(t *testing.T) {
 	if os.Chmod(filepath.Dir(dir), 0o755) != nil || os.Chown(dir, owner, owner) != nil {
 		t.Skip("only root can give a directory away")
 	}
-	if out, err := exec.CommandContext(t.Context(), "fetchagent", "pause", "--host", "demo", "--data-dir", dir).CombinedOutput(); err != nil {
+	if out, err := exec.CommandContext(t.Context(), "fetchagent", "status", "--host", "demo", "--data-dir", dir).CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
 	files := 0

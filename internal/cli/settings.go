@@ -18,7 +18,7 @@ import (
 // something once, or that holds a secret, does not belong here.
 var settingNames = []string{
 	"log-level", "log-format", "data-dir", "boinc-dir", "gui-rpc-port", "probe-timeout", "sysroot",
-	"report", "usable-memory", "timeout",
+	"report", "usable-memory", "timeout", "confine",
 	"run.status-listen", "run.normal-priority",
 	"watch.status-listen", "watch.interval", "watch.fix",
 }

@@ -56,3 +56,13 @@ func durationIn(to *time.Duration, value, least, most time.Duration) checked[tim
 		return d, nil
 	}, "duration"}
 }
+
+// once is a flag that refuses a second value, which would silently replace the first.
+func once(to *string) checked[string] {
+	return checked[string]{to, func(text string) (string, error) {
+		if *to != "" && *to != text {
+			return "", errors.New("it can be given only once")
+		}
+		return text, nil
+	}, "string"}
+}

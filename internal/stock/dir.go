@@ -80,7 +80,7 @@ func (d *Dir) readState() error {
 	var first error
 	for _, name := range []string{"client_state_next.xml", boinc.StateFile, "client_state_prev.xml"} {
 		path := filepath.Join(d.Path, name)
-		text, err := textfile.Read(path, MaxStateBytes)
+		text, err := textfile.ReadLarge(path, "<client_state>", MaxStateBytes)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		} else if err != nil {

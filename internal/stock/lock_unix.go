@@ -4,13 +4,14 @@ package stock
 
 import (
 	"os"
+	"path/filepath"
 	"syscall"
 )
 
 // lockHolder asks who holds the lock, without taking it. The file outlives the
 // client, and flock would succeed beside its kind of lock.
-func lockHolder(path string) (pid int, held bool) {
-	f, err := os.Open(path)
+func lockHolder(dir string) (pid int, held bool) {
+	f, err := os.Open(filepath.Join(dir, "lockfile"))
 	if err != nil {
 		return 0, false
 	}

@@ -3,6 +3,7 @@ package stock
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -21,6 +22,9 @@ func ParseState(text string) (*State, error) {
 	if err != nil {
 		return nil, err
 	}
+	if p.excess != nil {
+		return nil, p.excess
+	}
 	if !doc.Complete {
 		return nil, ErrCutOff
 	}
@@ -34,6 +38,8 @@ func ParseState(text string) (*State, error) {
 // the last project above it.
 type stateParser struct {
 	state     *State
+	counts    [len(recordLimits)]int
+	excess    error
 	project   *Project
 	workunits map[string]workunit
 	// When failed downloads are tried again: by file, and by the app whose version needs the file.
@@ -53,7 +59,26 @@ type workunit struct {
 	usage      *wire.Usage
 }
 
+// recordLimits bound the records that take far more memory than text.
+var recordLimits = [...]struct {
+	name string
+	most int
+}{
+	{"project", 1000}, {"app", 20_000}, {"app_version", 50_000}, {"result", 500_000}, {"workunit", 500_000},
+	{"file", 2_000_000}, {"file_info", 2_000_000}, {"coprocs", 100}, {"host_info", 100},
+}
+
 func (p *stateParser) element(e *boincxml.Element) {
+	for i, limit := range recordLimits {
+		if limit.name == e.Name {
+			if p.counts[i]++; p.counts[i] > limit.most && p.excess == nil {
+				p.excess = fmt.Errorf("it has more than the limit of %d <%s> elements", limit.most, limit.name)
+			}
+		}
+	}
+	if p.excess != nil {
+		return
+	}
 	s := p.state
 	switch e.Name {
 	case "project":

@@ -29,7 +29,7 @@ type Process struct {
 // Locate looks for the client of a data directory, without contacting anything.
 func Locate(dir string) (p Process, running bool) {
 	p = Process{Dir: dir, Port: guirpc.DefaultPort}
-	pid, running := lockHolder(filepath.Join(dir, "lockfile"))
+	pid, running := lockHolder(dir)
 	if pid == 0 {
 		// With allow_multiple_clients it takes no lock.
 		pid = workingIn(dir)

@@ -25,8 +25,8 @@ import (
 	"github.com/fetchagent/fetchagent/probe/internal/system"
 )
 
-// DefaultTimeout is how long a source has to answer.
-const DefaultTimeout = 5 * time.Second
+// DefaultTimeout is how long a source has to answer, as under the stock client.
+const DefaultTimeout = 10 * time.Second
 
 // Options says how to probe. The zero value probes this machine.
 type Options struct {

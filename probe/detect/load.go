@@ -21,7 +21,7 @@ func Load(nameOrPath string) (probe.Host, error) {
 	if slices.Contains(probe.BuiltinNames(), nameOrPath) {
 		return probe.Builtin(nameOrPath)
 	}
-	text, err := textfile.Read(nameOrPath, maxFileBytes)
+	text, err := textfile.ReadLarge(nameOrPath, "<client_state>", maxFileBytes)
 	if errors.Is(err, fs.ErrNotExist) {
 		return probe.Host{}, fmt.Errorf("%q is neither a file nor a built-in host; 'fetchagent hosts' lists those", nameOrPath)
 	} else if err != nil {

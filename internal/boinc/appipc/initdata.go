@@ -18,7 +18,12 @@ type Account struct {
 	TeamName   string      `boinc:"team_name,omit"`
 	UserCredit float64     `boinc:"user_total_credit"`
 	HostCredit float64     `boinc:"host_total_credit"`
-	// ProjectPreferences is markup.
+	// The averages are a day's credit, of late.
+	UserAverage float64 `boinc:"user_expavg_credit"`
+	HostAverage float64 `boinc:"host_expavg_credit"`
+	// Share is the project's part of all resource shares.
+	Share float64 `boinc:"resource_share_fraction"`
+	// ProjectPreferences is markup, as [ProjectSpecific] gives it.
 	ProjectPreferences string `boinc:"project_preferences,raw,omit"`
 }
 
@@ -69,9 +74,9 @@ type InitData struct {
 	DiskBound   float64 `boinc:"rsc_disk_bound"`
 	Deadline    float64 `boinc:"computation_deadline"`
 
-	Host        Host              `boinc:"host_info"`
-	Preferences *wire.Preferences `boinc:"global_preferences"`
-	AppFiles    []string          `boinc:"app_file"`
+	Host        Host         `boinc:"host_info"`
+	Preferences *Preferences `boinc:"global_preferences"`
+	AppFiles    []string     `boinc:"app_file"`
 }
 
 const initDataRoot = "app_init_data"

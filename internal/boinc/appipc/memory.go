@@ -45,6 +45,8 @@ const (
 	Resume  = "<resume/>"
 	Quit    = "<quit/>"
 	Abort   = "<abort/>"
+	// RereadInitData says that [InitDataFile] has changed.
+	RereadInitData = "<reread_app_info/>"
 
 	HaveTrickleUp = "<have_new_trickle_up/>"
 

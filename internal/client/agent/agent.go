@@ -4,12 +4,12 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"io/fs"
 	"log/slog"
 	"net/http"
+	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -47,6 +47,12 @@ type Options struct {
 	// Wall is the wall clock; [time.Now] if nil.
 	Wall func() time.Time
 
+	Purpose Purpose
+	// Turn is how long another command is waited for; 0 is half a minute.
+	Turn time.Duration
+	// Transport is [http.DefaultTransport] if nil.
+	Transport http.RoundTripper
+
 	// The rest concerns [Agent.Run].
 	UntilIdle bool
 	// Calls are made by the main loop, and only while the engine can be reached.
@@ -57,6 +63,8 @@ type Options struct {
 	// Env is added to the applications' environment.
 	Env            []string
 	NormalPriority bool
+	// Unconfined lets every project's applications reach all that we can.
+	Unconfined bool
 }
 
 // Agent has a data directory to itself until it is closed.
@@ -75,6 +83,11 @@ type Agent struct {
 	removing sync.WaitGroup
 	probing  sync.Mutex   // so that no probe overtakes a later one
 	stall    atomic.Int64 // Stall, as a reload has left it
+
+	keys keyring
+	// scratch holds the copy of the state that was opened for reading, if any.
+	scratch string
+	frozen  bool
 
 	mu     sync.Mutex
 	engine *engine.Engine
@@ -119,8 +132,10 @@ func Open(ctx context.Context, o Options) (_ *Agent, err error) {
 		if host, err = o.Probe(ctx); err != nil {
 			return nil, err
 		}
+		host = host.ForApplications()
 	}
-	if a.db, err = statedb.Open(o.Dir); err != nil {
+	dir, err := a.takeState(ctx)
+	if err != nil {
 		return nil, err
 	}
 	defer func() {
@@ -132,9 +147,10 @@ func Open(ctx context.Context, o Options) (_ *Agent, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if a.files, err = store.Open(o.Dir); err != nil {
+	if a.files, err = store.Open(dir); err != nil {
 		return nil, err
 	}
+	a.loadKeys(stored.Projects)
 	a.runner = runner.New(a.files)
 	a.runner.NormalPriority = o.NormalPriority
 
@@ -151,26 +167,6 @@ func Open(ctx context.Context, o Options) (_ *Agent, err error) {
 	return a, nil
 }
 
-// Reach returns the agent that is running in the data directory or, if none is,
-// opens one for orders. The caller must call done.
-func Reach(ctx context.Context, o Options) (_ api.Agent, done func() error, err error) {
-	client, err := api.Dial(o.Dir)
-	if errors.Is(err, fs.ErrPermission) {
-		return nil, nil, fmt.Errorf("only the owner of %s may use it: %w", o.Dir, err)
-	}
-	if err != nil {
-		a, openErr := Open(ctx, o)
-		if openErr == nil {
-			return a, a.Close, nil
-		}
-		// An agent may have started meanwhile.
-		if client, err = api.Dial(o.Dir); err != nil {
-			return nil, nil, openErr
-		}
-	}
-	return client, func() error { return nil }, nil
-}
-
 // Close releases the data directory.
 func (a *Agent) Close() error {
 	a.removing.Wait()
@@ -178,7 +174,7 @@ func (a *Agent) Close() error {
 	if a.files != nil {
 		err = a.files.Close()
 	}
-	return errors.Join(err, a.db.Close())
+	return errors.Join(err, a.db.Close(), os.RemoveAll(a.scratch))
 }
 
 func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }
@@ -234,8 +230,9 @@ func (a *Agent) commit() error {
 		a.engine.Changes().PutExchange(call.Project.URL, &state.Exchange{At: a.clock.now(), Request: string(call.Request.Encode())})
 	}
 	a.engine.Changes().Clock = a.engine.Clock(a.clock.now())
-	err := a.db.Commit(a.engine.Changes())
+	err := a.commitKeys(a.engine.Changes(), a.db.Commit)
 	if err == nil {
+		a.moveRuns(a.engine.Changes().MovedCards)
 		a.engine.Stored()
 	}
 	switch {
@@ -294,6 +291,9 @@ func (a *Agent) carryOut(action engine.Action) {
 	case engine.Suspend:
 		a.tell(t, (*runner.Process).Suspend)
 	case engine.Quit:
+		if live := a.processes[t]; live != nil {
+			live.dismissed = true
+		}
 		a.tell(t, (*runner.Process).Quit)
 	case engine.Abort:
 		status, message := t.End.ExitStatus, t.End.Message
@@ -337,10 +337,11 @@ func (a *Agent) measure() engine.Conditions {
 }
 
 func (a *Agent) transport(loopbackOnly bool) http.RoundTripper {
+	base := cmp.Or(a.Transport, http.DefaultTransport)
 	if a.LoopbackOnly || loopbackOnly {
-		return schedclient.LoopbackOnly(http.DefaultTransport)
+		base = schedclient.LoopbackOnly(base)
 	}
-	return http.DefaultTransport
+	return keyGuard{base, a}
 }
 
 func (a *Agent) client(loopbackOnly bool) *schedclient.Client {

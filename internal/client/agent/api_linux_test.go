@@ -39,7 +39,7 @@ func TestSnapshotCrossesTheSocketWhole(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer stop()
-	client, err := api.Dial(dir)
+	client, err := api.Dial(t.Context(), dir)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -103,12 +103,12 @@ func TestPausedTaskStaysSoAndEventsTellOfTheNext(t *testing.T) {
 		slices.SortFunc(tasks, func(a, b api.Task) int { return strings.Compare(string(b.State), string(a.State)) })
 		return tasks[0].Running != nil && tasks[1].Obstacle == api.AtLimit
 	})
-	client, err := api.Dial(r.Dir)
+	client, err := api.Dial(t.Context(), r.Dir)
 	if err != nil {
 		t.Fatal(err)
 	}
 	before, _ := client.Events(t.Context(), 0)
-	r.must(api.Pause{Task: tasks[0].Name, Paused: true})
+	r.must(api.Pause{Tasks: []string{tasks[0].Name}, Paused: true})
 	swapped := func() bool { s := r.states(); return s["paused"] == 1 && s["running"] == 1 }
 	r.eventually("the other runs", swapped)
 	after, err := client.Events(t.Context(), uint64(len(before)))
@@ -120,7 +120,7 @@ func TestPausedTaskStaysSoAndEventsTellOfTheNext(t *testing.T) {
 	stop()
 	r.start()
 	r.eventually("it is so after a restart", swapped)
-	if r.must(api.Pause{Task: tasks[0].Name}); r.states()["paused"] > 0 {
+	if r.must(api.Pause{Tasks: []string{tasks[0].Name}}); r.states()["paused"] > 0 {
 		t.Errorf("resumed, tasks are %v", r.states())
 	}
 }
@@ -163,6 +163,12 @@ func TestStalledReaderBlocksNothing(t *testing.T) {
 		return net.Dial("unix", fmt.Sprintf("/proc/self/fd/%d/socket", dir.Fd()))
 	}}
 	req, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, "http://fetchagent/v1/snapshot", strings.NewReader("{}"))
+	if resp, err := transport.RoundTrip(req); err != nil || resp.Body.Close() != nil || resp.StatusCode != http.StatusForbidden {
+		t.Fatalf("a caller that cannot list the directory got %v, %v", resp, err)
+	}
+	tokens, _ := filepath.Glob(filepath.Join(dir.Name(), "token-*"))
+	req, _ = http.NewRequestWithContext(t.Context(), http.MethodPost, req.URL.String(), strings.NewReader("{}"))
+	req.Header.Set("Fetchagent-Token", filepath.Base(tokens[0]))
 	resp, err := transport.RoundTrip(req)
 	if err != nil {
 		t.Fatal(err)
@@ -235,7 +241,7 @@ func BenchmarkStart(b *testing.B) {
 			}
 			defer stop()
 			defer cancel()
-			client, _ := api.Dial(a.Dir)
+			client, _ := api.Dial(ctx, a.Dir)
 			for range readers {
 				go func() {
 					for ctx.Err() == nil {

@@ -5,50 +5,104 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/fetchagent/fetchagent/fetch"
+	"github.com/fetchagent/fetchagent/finding"
 	"github.com/fetchagent/fetchagent/internal/boinc"
 	"github.com/fetchagent/fetchagent/internal/client/api"
 	"github.com/fetchagent/fetchagent/internal/client/engine"
+	"github.com/fetchagent/fetchagent/internal/client/health"
+	"github.com/fetchagent/fetchagent/internal/client/state"
+	"github.com/fetchagent/fetchagent/internal/diagnose/rules"
 	"github.com/fetchagent/fetchagent/schedclient"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
 // Attach implements [api.Agent].
 func (a *Agent) Attach(ctx context.Context, o api.Attach) (view api.Attached, err error) {
+	defer a.keys.maskError(&err)
+	key, route := wire.Secret(o.Key), state.Route{Address: o.URL}
+	a.keys.add(key)
+	a.read(func(float64) {
+		if p := a.attachedAs(o.URL); p != nil {
+			o.URL, view.Again, route.SecureHost, route.Trusted = p.URL, true, secureHost(p), p.Route.Trusted
+			if schedclient.SecureHost(p.Master()) != "" {
+				route.Address = schedclient.Secured(route.Address, route.SecureHost)
+			}
+		}
+	})
+	if route.Trusted, err = trustedHosts(route.Trusted, o.Trust); err != nil {
+		return view, err
+	}
+	keepsKey := key == "" && o.Email == ""
+	if keepsKey && !view.Again {
+		return view, fmt.Errorf("%s is not attached, so name your account too", o.URL)
+	}
 	client := a.client(false)
-	schedulers, err := client.Schedulers(ctx, o.URL)
+	client.Trusted = route.Trusted
+	home, err := client.Home(ctx, route.Address)
 	if err != nil {
 		return view, err
 	}
-	key := wire.Secret(o.Key)
-	if key == "" {
-		config, _ := client.Config(ctx, o.URL) // it only says where else the lookup may be
-		if key, err = client.LookupAccount(ctx, o.URL, config, o.Email, o.Password); err != nil {
-			return view, err
+	route.Address, route.SecureHost = home.URL, cmp.Or(schedclient.SecureHost(home.URL), route.SecureHost)
+	if key == "" && !keepsKey {
+		config, _ := client.Config(ctx, home.URL) // it only says where else the lookup may be
+		if key, err = client.LookupAccount(ctx, schedclient.Secured(home.URL, route.SecureHost), config, o.Email, o.Password); err != nil {
+			return view, explainRedirect(err, home.URL)
 		}
 	}
-	view = api.Attached{URL: o.URL, Schedulers: schedulers}
+	view.URL, view.Schedulers = home.URL, schedclient.Safest(home.Schedulers, route.SecureHost)
 	stored := a.afterRemovals(o.URL, func(now float64) {
 		for _, other := range a.engine.Projects() {
 			if other.URL != o.URL && boinc.ProjectDirName(other.URL) == boinc.ProjectDirName(o.URL) {
 				err = fmt.Errorf("%s is attached already, under the address %s", o.URL, other.URL)
-				return
 			}
 		}
-		view.Again, view.Running = a.engine.Project(o.URL) != nil, a.running != nil
-		a.engine.SetSchedulers(a.engine.Attach(o.URL, now), schedulers)
-		a.engine.Changes().PutKey(o.URL, key)
+		// An order that was withdrawn has been told as failed.
+		if err = cmp.Or(err, ctx.Err()); err != nil {
+			return
+		}
+		view.Running, view.KeptKey = a.running != nil, keepsKey
+		p := a.engine.Attach(o.URL, now)
+		a.engine.SetRoute(p, route)
+		a.engine.SetSchedulers(p, view.Schedulers)
+		if keepsKey {
+			p.History.RetryAt = 0 // what was refused can be followed now
+		} else {
+			a.replaceKey(p, key, now)
+		}
 		if err := a.reconfigure(now); err != nil {
-			a.Log.Warn("a configuration file has a fault", "error", err)
+			a.Log.Warn("the configuration was not read again", "error", err)
 		}
 	})
 	return view, cmp.Or(err, stored)
 }
 
+// replaceKey is called under the lock.
+func (a *Agent) replaceKey(p *engine.Project, key wire.Secret, now float64) {
+	old, _ := a.db.Key(p.URL) // one that cannot be read is not this one
+	last, _ := a.db.Summary(p.URL)
+	wasRefused := old != key && last != nil && slices.ContainsFunc(last.Findings, func(f finding.Finding) bool {
+		return f.Code == rules.Refused && f.Severity == finding.Error || f.Code == health.Notice
+	})
+	a.engine.Renew(p, wasRefused, now)
+	a.engine.Changes().PutKey(p.URL, key)
+	a.dropAdvice(p)
+}
+
+// dropAdvice takes back what the last reply had the volunteer do, once they have acted. The next reply says what still holds.
+func (a *Agent) dropAdvice(p *engine.Project) {
+	if last, _ := a.db.Summary(p.URL); last != nil && len(last.Findings)+len(last.Messages) > 0 {
+		last.Findings, last.Messages = nil, nil
+		a.engine.Changes().PutSummary(p.URL, last)
+	}
+}
+
 // Detach implements [api.Agent].
 func (a *Agent) Detach(ctx context.Context, o api.Detach) (view api.Detached, err error) {
+	defer a.keys.maskError(&err)
 	var p *engine.Project
 	var running bool
 	conditions := a.measure()

@@ -41,7 +41,7 @@ func (a *Agent) conclude(t *engine.Task, spec *runner.Spec, end *runner.End) eng
 		}
 	}
 	exit.Elapsed, exit.CPUSeconds, exit.Stderr = end.ElapsedSeconds, end.CPUSeconds, end.Stderr
-	exit.PeakMemory, exit.PeakDisk = end.PeakMemory, end.PeakDisk
+	exit.PeakMemory, exit.PeakDisk, exit.Denial = end.PeakMemory, end.PeakDisk, end.Denial
 	return exit
 }
 

@@ -24,7 +24,7 @@ func (a *Agent) Events(_ context.Context, after uint64) ([]api.Event, error) {
 
 // logOf returns a log that also makes events, of one project or, with "", of none.
 func (a *Agent) logOf(url string) *slog.Logger {
-	return slog.New(slog.NewMultiHandler(a.Options.Log.Handler(), recorder{ring: &a.events, project: url}))
+	return slog.New(logging.Edited(slog.NewMultiHandler(a.Options.Log.Handler(), recorder{ring: &a.events, project: url}), a.keys.mask))
 }
 
 // recorder makes events of log records, so that the two cannot tell different stories.
@@ -55,7 +55,7 @@ func (r recorder) Handle(_ context.Context, record slog.Record) error {
 }
 
 func (a *Agent) logExchange(x *api.Exchange) {
-	log := a.logOf(x.Project).With("project", cmp.Or(x.ProjectName, x.Project))
+	log := a.logOf(x.Project).With("project", x.Title())
 	if x.Error != "" {
 		log.Warn("request failed", "error", x.Error)
 		return
@@ -63,7 +63,9 @@ func (a *Agent) logExchange(x *api.Exchange) {
 	asked := output.List(asks(x), func(a state.Ask) string { return a.Devices + ": " + words.Span(a.Seconds) })
 	log.Info("request", "asked", cmp.Or(strings.Join(asked, "; "), "nothing"), "reported", x.Reported, "received", len(x.Tasks))
 	for _, m := range words.Telling(x.Messages) {
-		log.Info("message", "text", m)
+		if !slices.Contains(x.Notices, m) { // those follow as warnings
+			log.Info("message", "text", m)
+		}
 	}
 	for _, f := range x.Findings {
 		logging.Finding(a.logOf(x.Project), f)

@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -22,7 +23,7 @@ import (
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
-// replyGrace is how long a reply is still waited for once we are told to stop. It may hold tasks.
+// replyGrace is how long a reply is still waited for once a run is told to stop. It may hold tasks.
 const replyGrace = 10 * time.Second
 
 // contact makes a call that the engine has begun by itself.
@@ -39,20 +40,31 @@ func (a *Agent) contact(call *engine.Call) {
 func (a *Agent) exchange(stop context.Context, call *engine.Call, client *schedclient.Client) (x *api.Exchange, err error) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(stop))
 	defer cancel()
-	defer context.AfterFunc(stop, func() { time.AfterFunc(replyGrace, cancel) })()
+	grace := time.Second // a command is being waited for
+	a.read(func(float64) {
+		if a.running != nil {
+			stop, grace = a.running, replyGrace
+		}
+	})
+	defer context.AfterFunc(stop, func() { time.AfterFunc(grace, cancel) })()
 
 	p, sent := call.Project, *call.Request
 	var answer schedclient.Answer
 	var failure error
+	var route state.Route
 	if sent.Authenticator, failure = a.db.Key(p.URL); failure == nil {
 		dated, clock := *client, witness{RoundTripper: client.Transport}
 		dated.Transport = &clock
-		if answer, failure = dated.Call(ctx, schedclient.Project{MasterURL: p.URL, Schedulers: call.Schedulers, Stale: call.Stale}, &sent); failure == nil {
+		if answer, route, failure = a.callProject(ctx, dated, call, &sent); failure == nil {
 			answer.Reply.SentAt = clock.sentAt
 		}
 	}
 	err = a.afterRemovals(p.URL, func(now float64) {
-		a.engine.SetSchedulers(p, answer.Schedulers)
+		// Unless the volunteer has attached it anew meanwhile.
+		if route.Address != "" && slices.Equal(p.Schedulers, call.Schedulers) && slices.Equal(p.Route.Trusted, route.Trusted) {
+			a.engine.SetRoute(p, route)
+			a.engine.SetSchedulers(p, answer.Schedulers)
+		}
 		if failure != nil {
 			a.engine.Failed(call, callFailure(ctx, failure), now)
 			x = sentExchange(call)
@@ -65,10 +77,12 @@ func (a *Agent) exchange(stop context.Context, call *engine.Call, client *schedc
 					a.Log.Warn("a configuration file keeps its earlier settings", "error", err)
 				}
 			}
+			a.informTasks()
 			a.meter.Answered(p.URL, call.Request.WantsWork(), len(x.Tasks))
 		}
+		a.keys.maskIn(x)
 		a.failures[p.URL] = x.Failure()
-		a.engine.Changes().PutExchange(p.URL, &state.Exchange{At: now, Request: string(call.Request.Encode()), Reply: wire.Redact(answer.Text, sent.Authenticator)})
+		a.engine.Changes().PutExchange(p.URL, &state.Exchange{At: now, Request: string(call.Request.Encode()), Reply: a.keys.mask(wire.Redact(answer.Text, sent.Authenticator))})
 		a.engine.Changes().PutSummary(p.URL, Summarize(x, a.engine.Host(), a.engine.Wall(now)))
 	})
 	if failure == nil {
@@ -134,9 +148,20 @@ func Receive(e *engine.Engine, call *engine.Call, reply *wire.Reply, now float64
 		}
 		x.Tasks = append(x.Tasks, t)
 	}
-	for _, f := range findings {
+	for i, f := range findings {
 		if f.Code == rules.Refused && f.Severity == finding.Error {
 			x.Refusal = f.Message
+		}
+		if f.Code == rules.Refused && f.Cause == string(audit.Account) {
+			findings[i].Fix = fmt.Sprintf("Run `fetchagent attach %s` again, with the key that the project's site shows.", call.Project.Master())
+		}
+	}
+	for i, m := range reply.Messages {
+		told := func(f finding.Finding) bool {
+			return f.Severity != finding.Info && strings.Contains(f.Message, strings.TrimSuffix(x.Messages[i], "."))
+		}
+		if m.Priority == "notice" && !slices.ContainsFunc(findings, told) && !slices.Contains(x.Notices, x.Messages[i]) {
+			x.Notices = append(x.Notices, x.Messages[i])
 		}
 	}
 	x.Findings = slices.Concat(findings, health.Received.Check(x))

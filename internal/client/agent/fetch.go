@@ -30,9 +30,9 @@ type fetching struct {
 }
 
 // Fetch implements [api.Agent].
-func (a *Agent) Fetch(ctx context.Context, o api.Fetch) (*api.Fetched, error) {
+func (a *Agent) Fetch(ctx context.Context, o api.Fetch) (_ *api.Fetched, err error) {
+	defer a.keys.maskError(&err)
 	f := fetching{Agent: a, order: o}
-	var err error
 	conditions := a.measure()
 	a.read(func(now float64) {
 		a.engine.SetConditions(conditions)
@@ -84,6 +84,7 @@ func (f *fetching) prepare(now float64) error {
 		Host: standing.Host, DryRun: f.order.DryRun, Plan: planOf(snapshot, decision),
 		Findings: append(probe.Rules.Check(standing.Host), health.Standing.Check(standing)...),
 	}
+	f.keys.maskIn(f.result.Findings)
 	f.guarded = f.running == nil && !f.order.TakeWork
 	for _, p := range projects {
 		switch remote := !schedclient.IsLoopback(p.URL); {

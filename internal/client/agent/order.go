@@ -9,13 +9,13 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/fetchagent/fetchagent/appconfig"
 	"github.com/fetchagent/fetchagent/internal/client/api"
 	"github.com/fetchagent/fetchagent/internal/client/engine"
 	"github.com/fetchagent/fetchagent/internal/client/state"
 	"github.com/fetchagent/fetchagent/internal/text/words"
 	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/schedclient"
+	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
 // change applies an order to the engine, and stores it.
@@ -34,48 +34,52 @@ func (a *Agent) change(apply func(c *api.Changed, now float64) error) (c api.Cha
 	return c, cmp.Or(err, stored)
 }
 
-func (a *Agent) changeCard(name string, edit func(*state.Card)) (api.Changed, error) {
+// changeCards, like the two after it, finds all that is named before it changes any.
+func (a *Agent) changeCards(names []string, edit func(*state.Card)) (api.Changed, error) {
 	return a.change(func(c *api.Changed, now float64) (err error) {
-		if c.Card, err = findCard(a.engine.Host(), name); err == nil {
-			settings := a.engine.Settings().Cards[c.Card.ID]
+		c.Cards, err = findCards(a.engine.Host(), names...)
+		for _, card := range c.Cards {
+			settings := a.engine.Settings().Cards[card.ID]
 			edit(&settings)
-			a.engine.SetCard(c.Card.ID, settings, now)
+			a.engine.SetCard(card.ID, settings, now)
 		}
 		return err
 	})
 }
 
-func (a *Agent) changeProjects(name string, edit func(*engine.Project, float64)) (api.Changed, error) {
+func (a *Agent) changeProjects(names []string, edit func(*engine.Project, float64)) (api.Changed, error) {
 	return a.change(func(c *api.Changed, now float64) error {
-		projects, err := a.findProjects(name)
-		if err != nil {
-			return err
-		}
+		projects, err := a.findProjects(names...)
 		for _, p := range projects {
 			edit(p, now)
-			c.Projects = append(c.Projects, p.URL)
+			c.Projects = append(c.Projects, p.Master())
 		}
-		return nil
+		return err
 	})
 }
 
-func (a *Agent) changeTask(name, project string, edit func(*engine.Task, float64)) (api.Changed, error) {
+func (a *Agent) changeTasks(names, among []string, edit func(*engine.Task, float64)) (api.Changed, error) {
 	return a.change(func(c *api.Changed, now float64) error {
-		projects, err := a.findProjects(project)
+		projects, err := a.findProjects(among...)
 		if err != nil {
 			return err
 		}
-		projects = slices.DeleteFunc(projects, func(p *engine.Project) bool { return p.Task(name) == nil })
-		switch {
-		case len(projects) == 0:
-			return fmt.Errorf("no task is named %q; `fetchagent status -v` lists them", name)
-		case len(projects) > 1:
-			return fmt.Errorf("several projects have a task named %q; choose one with --project", name)
-		case projects[0].Task(name).Stage == state.Done:
-			return fmt.Errorf("%s has ended already, and only waits to be reported", name)
+		var tasks []*engine.Task
+		for _, name := range names {
+			switch owners := slices.DeleteFunc(slices.Clone(projects), func(p *engine.Project) bool { return p.Task(name) == nil }); {
+			case len(owners) == 0:
+				return fmt.Errorf("no task is named %q; `fetchagent status -v` lists them", name)
+			case len(owners) > 1:
+				return fmt.Errorf("several projects have a task named %q; choose one with --project", name)
+			case owners[0].Task(name).Stage == state.Done:
+				return fmt.Errorf("%s has ended already, and only waits to be reported", name)
+			default:
+				tasks, c.Projects = append(tasks, owners[0].Task(name)), append(c.Projects, owners[0].Master())
+			}
 		}
-		c.Projects = []string{projects[0].URL}
-		edit(projects[0].Task(name), now)
+		for _, t := range tasks {
+			edit(t, now)
+		}
 		return nil
 	})
 }
@@ -83,12 +87,12 @@ func (a *Agent) changeTask(name, project string, edit func(*engine.Task, float64
 // Pause implements [api.Agent].
 func (a *Agent) Pause(_ context.Context, o api.Pause) (api.Changed, error) {
 	switch {
-	case o.Card != "":
-		return a.changeCard(o.Card, func(c *state.Card) { c.Paused = o.Paused })
-	case o.Task != "":
-		return a.changeTask(o.Task, o.Project, func(t *engine.Task, now float64) { a.engine.SetTaskPaused(t, o.Paused, now) })
-	case o.Project != "":
-		return a.changeProjects(o.Project, func(p *engine.Project, now float64) {
+	case len(o.Cards) > 0:
+		return a.changeCards(o.Cards, func(c *state.Card) { c.Paused = o.Paused })
+	case len(o.Tasks) > 0:
+		return a.changeTasks(o.Tasks, o.Projects, func(t *engine.Task, now float64) { a.engine.SetTaskPaused(t, o.Paused, now) })
+	case len(o.Projects) > 0:
+		return a.changeProjects(o.Projects, func(p *engine.Project, now float64) {
 			a.engine.EditProject(p, now, func(p *state.Project) { p.Paused = o.Paused })
 		})
 	}
@@ -123,26 +127,37 @@ func (a *Agent) SetMode(_ context.Context, o api.SetMode) (api.Changed, error) {
 
 // Share implements [api.Agent].
 func (a *Agent) Share(_ context.Context, o api.Share) (api.Changed, error) {
-	return a.changeCard(o.Card, func(c *state.Card) { c.Tasks = o.Tasks })
+	return a.changeCards([]string{o.Card}, func(c *state.Card) { c.Tasks = o.Tasks })
 }
 
 // Work implements [api.Agent].
 func (a *Agent) Work(_ context.Context, o api.Work) (api.Changed, error) {
-	return a.changeProjects(o.Project, func(p *engine.Project, now float64) { a.engine.SetWork(p, o.Resource, o.Allowed, now) })
+	return a.changeProjects([]string{o.Project}, func(p *engine.Project, now float64) {
+		if a.engine.SetWork(p, o.Resource, o.Allowed, now); o.Allowed {
+			a.dropAdvice(p)
+		}
+	})
 }
 
 // Abort implements [api.Agent].
 func (a *Agent) Abort(_ context.Context, o api.Abort) (api.Changed, error) {
-	return a.changeTask(o.Task, o.Project, a.engine.Abort)
+	return a.changeTasks([]string{o.Task}, []string{o.Project}, a.engine.Abort)
 }
 
 var errNoProjects = errors.New("no project is attached; start with `fetchagent attach URL`, or try `fetchagent fetch --demo`")
 
-// findProjects returns the named project, or all if the name is empty.
-func (a *Agent) findProjects(name string) ([]*engine.Project, error) {
-	if name != "" {
+// findProjects returns the named projects, or all if there is no name but "".
+func (a *Agent) findProjects(names ...string) (found []*engine.Project, _ error) {
+	for _, name := range slices.DeleteFunc(slices.Clone(names), func(name string) bool { return name == "" }) {
 		p, err := a.findProject(name)
-		return []*engine.Project{p}, err
+		if err != nil {
+			return nil, err
+		} else if !slices.Contains(found, p) {
+			found = append(found, p)
+		}
+	}
+	if found != nil {
+		return found, nil
 	}
 	if all := a.engine.Projects(); len(all) > 0 {
 		return slices.Clone(all), nil
@@ -152,13 +167,13 @@ func (a *Agent) findProjects(name string) ([]*engine.Project, error) {
 
 func (a *Agent) findProject(name string) (*engine.Project, error) {
 	url, _ := schedclient.MasterURL(name)
+	if p := a.attachedAs(url); p != nil {
+		return p, nil
+	}
 	var attached []string
 	var named []*engine.Project
 	for _, p := range a.engine.Projects() {
-		if appconfig.SameProject(p.URL, url) {
-			return p, nil
-		}
-		if attached = append(attached, p.URL); p.Name != "" && strings.EqualFold(p.Name, strings.TrimSpace(name)) {
+		if attached = append(attached, p.Master()); p.Name != "" && strings.EqualFold(p.Name, strings.TrimSpace(name)) {
 			named = append(named, p)
 		}
 	}
@@ -170,21 +185,36 @@ func (a *Agent) findProject(name string) (*engine.Project, error) {
 	return nil, fmt.Errorf("%s is not attached; the projects are %s", cmp.Or(url, strconv.Quote(name)), strings.Join(attached, ", "))
 }
 
-func findCard(host probe.Host, name string) (*probe.Device, error) {
-	name = strings.ToLower(strings.TrimSpace(name))
-	var all, matches []*probe.Device
+func findCards(host probe.Host, names ...string) (found []*probe.Device, _ error) {
+	for _, name := range names {
+		cards, err := cardsCalled(host, strings.ToLower(strings.TrimSpace(name)))
+		if err != nil {
+			return nil, err
+		}
+		found = append(found, slices.DeleteFunc(cards, func(d *probe.Device) bool { return slices.Contains(found, d) })...)
+	}
+	return found, nil
+}
+
+// cardsCalled takes a PCI address, a vendor, the stock client's "nvidia:1", or a part of one card's name.
+func cardsCalled(host probe.Host, name string) ([]*probe.Device, error) {
+	var all, exact, matches []*probe.Device
 	for i := range host.Devices {
 		d := &host.Devices[i]
-		if d.ID == name || d.ID == "0000:"+name {
-			return d, nil
+		vendors := []string{string(d.Vendor), strings.ToLower(wire.Resource(d.Vendor).Type())}
+		vendor, number, numbered := strings.Cut(name, ":")
+		if d.ID == name || d.ID == "0000:"+name || slices.Contains(vendors, vendor) && (!numbered || d.StockNumber.Known() && number == strconv.Itoa(d.StockNumber.Value)) {
+			exact = append(exact, d)
 		}
-		if all = append(all, d); strings.Contains(strings.ToLower(d.Name.Value), name) {
+		if all = append(all, d); name != "" && strings.Contains(strings.ToLower(d.Name.Value), name) {
 			matches = append(matches, d)
 		}
 	}
 	switch {
+	case len(exact) > 0:
+		return exact, nil
 	case len(matches) == 1:
-		return matches[0], nil
+		return matches, nil
 	case len(matches) > 1:
 		return nil, fmt.Errorf("%q could be any of %s; give the PCI address", name, words.Place(matches))
 	case all == nil:

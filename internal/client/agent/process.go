@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/fetchagent/fetchagent/finding"
 	"github.com/fetchagent/fetchagent/internal/boinc"
+	"github.com/fetchagent/fetchagent/internal/boinc/appipc"
 	"github.com/fetchagent/fetchagent/internal/client/engine"
 	"github.com/fetchagent/fetchagent/internal/client/health"
 	"github.com/fetchagent/fetchagent/internal/client/runner"
@@ -16,6 +18,7 @@ import (
 	"github.com/fetchagent/fetchagent/internal/sys/logging"
 	"github.com/fetchagent/fetchagent/internal/text/words"
 	"github.com/fetchagent/fetchagent/probe"
+	"github.com/fetchagent/fetchagent/probe/detect"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
@@ -23,6 +26,7 @@ import (
 type process struct {
 	*runner.Process // nil while it starts
 	orders          []func(*runner.Process)
+	dismissed       bool // told to quit
 }
 
 // tell gives a process an order, as soon as it has started.
@@ -61,7 +65,9 @@ func (a *Agent) start(t *engine.Task) {
 		exit.Ordered = (exit.Outcome == state.Stopped || exit.Outcome == state.Postponed && exit.Delay == 0) && ctx.Err() != nil
 		// The task keeps its card meanwhile. If the card has gone, the next ones would all fail too.
 		aborted := exit.ExitStatus == boinc.ExitAbortedByUser || exit.ExitStatus == boinc.ExitAbortedByProject
-		if exit.Outcome == state.Failed && !aborted && len(spec.Devices) > 0 {
+		var ordered bool
+		a.read(func(float64) { ordered = a.processes[t].dismissed })
+		if exit.Outcome != state.Finished && !aborted && (!ordered || exit.Outcome == state.Failed) && len(spec.Devices) > 0 {
 			a.reprobe(ctx)
 		}
 		a.event(func(now float64) {
@@ -75,11 +81,16 @@ func (a *Agent) exited(t *engine.Task, exit engine.Exit, now float64) {
 	standing := func() []finding.Finding {
 		return health.Standing.Check(describeProjects(a.engine, []*engine.Project{t.Owner()}, now))
 	}
+	a.keys.maskIn(&exit)
+	if exit.Denial != "" {
+		exit.Message += "; its confinement may be the cause, which `fetchagent confine` widens"
+	}
 	a.logExit(t, exit)
 	before := standing()
 	if t.End == nil && (exit.Outcome == state.Finished || exit.Outcome == state.Failed) {
 		a.meter.Ended(t.Project, exit.Outcome == state.Failed)
 	}
+	a.engine.NoteAccess(t, exit.Outcome, fmt.Sprintf("%.300s", exit.Denial))
 	a.engine.Exited(t, exit, now)
 	for _, f := range standing() {
 		if !slices.ContainsFunc(before, func(old finding.Finding) bool { return old.Message == f.Message }) {
@@ -91,15 +102,12 @@ func (a *Agent) exited(t *engine.Task, exit engine.Exit, now float64) {
 // runSpec returns what the engine knows of a run. It is called under the lock.
 func (a *Agent) runSpec(t *engine.Task) runner.Spec {
 	p := t.Owner()
-	prefs, account := &a.config.Prefs, &p.Account
+	prefs := &a.config.Prefs
 	spec := runner.Spec{
-		Project: p.URL, Anonymous: t.Anonymous, Env: a.Env,
-		Account: runner.Account{
-			HostID: p.HostID, UserID: account.UserID, UserName: account.UserName,
-			TeamID: account.TeamID, TeamName: account.TeamName, ProjectPreferences: account.ProjectPreferences,
-		},
+		Project: p.URL, Anonymous: t.Anonymous, Env: a.Env, Confine: a.confinementOf(p),
+		Account:          a.accountOf(p),
 		Host:             runner.Host{HostInfo: a.engine.HostInfo(a.clock.now()), Coprocs: a.engine.CoprocsFor(t)},
-		Preferences:      a.engine.Preferences(),
+		Preferences:      appipc.NewPreferences(*prefs),
 		CheckpointPeriod: seconds(prefs.CheckpointSeconds),
 		MemoryLimit:      int64(prefs.UsableRAM(float64(a.engine.Host().System.Memory), false)),
 	}
@@ -112,7 +120,32 @@ func (a *Agent) runSpec(t *engine.Task) runner.Spec {
 	for _, d := range t.Cards() {
 		spec.Devices = append(spec.Devices, NumbersOf(d))
 	}
+	if cards := t.Cards(); len(cards) > 0 {
+		spec.Env = slices.Concat(spec.Env, detect.OpenCLEnv(a.engine.Host().OpenCLDriver(cards[0])))
+	}
 	return spec
+}
+
+// accountOf returns what a project's applications are told of the account, but for its key.
+func (a *Agent) accountOf(p *engine.Project) runner.Account {
+	account, shares := &p.Account, 0.0
+	for _, other := range a.engine.Projects() {
+		shares += other.Share()
+	}
+	return runner.Account{
+		HostID: p.HostID, UserID: account.UserID, UserName: account.UserName, TeamID: account.TeamID, TeamName: account.TeamName,
+		UserCredit: account.UserCredit.Total, UserAverage: account.UserCredit.Average,
+		HostCredit: account.HostCredit.Total, HostAverage: account.HostCredit.Average,
+		Share: p.Share() / cmp.Or(shares, 1), ProjectPreferences: appipc.ProjectSpecific(account.ProjectPreferences, account.Venue),
+	}
+}
+
+// informTasks passes a change of credit or preferences on to the tasks that have a process. It is called under the lock.
+func (a *Agent) informTasks() {
+	for t := range a.processes {
+		account, prefs := a.accountOf(t.Owner()), appipc.NewPreferences(a.config.Prefs)
+		a.tell(t, func(p *runner.Process) { p.Inform(account, prefs) })
+	}
 }
 
 // loadSpec adds what only the database knows.

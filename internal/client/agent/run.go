@@ -1,17 +1,21 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"runtime"
 	"runtime/debug"
 	"slices"
 	"time"
 
 	"github.com/fetchagent/fetchagent/internal/client/api"
+	"github.com/fetchagent/fetchagent/internal/client/engine"
 	"github.com/fetchagent/fetchagent/internal/client/limits"
 	"github.com/fetchagent/fetchagent/internal/client/runner"
+	"github.com/fetchagent/fetchagent/internal/client/state"
 	"github.com/fetchagent/fetchagent/internal/sys/power"
 	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/probe/coproc"
@@ -45,12 +49,16 @@ func (a *Agent) Run(ctx context.Context) error {
 	if err != nil {
 		return explainFull(err)
 	}
+	a.read(func(float64) { a.eraseKeys() }) // which a kill, or an older release, may have left
 	conditions, timer := a.measure(), time.NewTimer(time.Hour)
 	a.event(func(now float64) {
 		a.running, a.timer, a.began = ctx, timer, now
 		a.engine.SetConditions(conditions)
 		a.engine.SetReadings(limits.Readings{OnBattery: power.OnBattery()}, now)
 	})
+	if u := a.unconfined(); u != nil && !u.Chosen {
+		a.Log.Warn("applications are not confined", "why", u.Why)
+	}
 	if a.OnRun != nil {
 		a.OnRun(a)
 	}
@@ -116,10 +124,11 @@ func replayedError(url string) error {
 const (
 	measurePeriod = time.Minute
 	firstReprobe  = 5 * time.Second
-	lastReprobe   = 30 * time.Minute
+	lastReprobe   = 10 * time.Minute
 )
 
-// watchMachine follows the disk and the battery, and probes again after sleep and while a card is missing.
+// watchMachine follows the disk and the battery, and probes again: after sleep,
+// now and then, and sooner while a card is missing.
 func (a *Agent) watchMachine(ctx context.Context) {
 	pause := firstReprobe
 	var tidied uint64
@@ -137,7 +146,7 @@ func (a *Agent) watchMachine(ctx context.Context) {
 		case <-a.woke:
 			due = true
 		case <-time.After(wait):
-			due = a.lacksCards() && time.Since(probed) >= pause
+			due = time.Since(probed) >= lastReprobe || a.lacksCards() && time.Since(probed) >= pause
 			conditions := a.measure()
 			a.event(func(now float64) {
 				a.engine.SetConditions(conditions)
@@ -166,12 +175,12 @@ func (a *Agent) tidy(last uint64) uint64 {
 	return memory.TotalAlloc
 }
 
-// lacksCards reports whether a task waits for a card, or a card for its driver.
+// lacksCards reports whether a task waits for a card, or a card for its driver, or a driver did not answer.
 func (a *Agent) lacksCards() (lacks bool) {
 	a.read(func(float64) {
 		lacks = a.engine.MissingCards() || slices.ContainsFunc(a.engine.Host().Devices, func(d probe.Device) bool {
-			return !d.Usable() && d.Unusable != probe.Unsupported && d.Unusable != probe.PassedOn
-		})
+			return !d.Usable() && d.Unusable != probe.Unsupported && d.Unusable != probe.PassedOn && d.Unusable != probe.Shadowed
+		}) || slices.ContainsFunc(a.engine.Host().Observations, func(o probe.Observation) bool { return o.Outcome.Broken() })
 	})
 	return lacks
 }
@@ -186,18 +195,55 @@ func (a *Agent) reprobe(ctx context.Context) {
 		a.Log.Warn("cannot probe the host again", "error", err)
 		return
 	}
+	host = host.ForApplications()
 	a.event(func(now float64) {
 		a.logCardChanges(a.engine.Host(), host)
 		a.engine.SetHost(host, now)
 	})
 }
 
+// moveRuns has the history follow cards to their new addresses. It is called under the lock.
+func (a *Agent) moveRuns(moves []map[string]string) {
+	if len(moves) == 0 {
+		return
+	}
+	if err := a.db.EditRuns(func(r *state.Run) { moveRun(r, moves) }); err != nil {
+		a.Log.Warn("the history still has cards at their old addresses", "error", err)
+	}
+}
+
+func moveRun(r *state.Run, moves []map[string]string) {
+	for _, move := range moves {
+		for i, id := range r.Cards {
+			r.Cards[i] = cmp.Or(move[id], id)
+		}
+	}
+}
+
 // Reload takes new options and reads the configuration files again. A file that has a fault is an error, and keeps its settings.
 func (a *Agent) Reload(report coproc.Options, stall time.Duration) (err error) {
 	a.event(func(now float64) {
+		old := a.config
 		a.Report = report
 		a.stall.Store(int64(stall))
 		err = a.reconfigure(now)
+		a.informTasks()
+		a.forgiveChanged(old, now)
+		select {
+		case a.woke <- struct{}{}: // and so probes again
+		default:
+		}
 	})
 	return err
+}
+
+// forgiveChanged asks again the projects whose empty replies the old configuration may have caused.
+func (a *Agent) forgiveChanged(old engine.Config, now float64) {
+	same := old.Prefs == a.config.Prefs && old.Report == a.config.Report && reflect.DeepEqual(old.Client, a.config.Client)
+	for _, p := range a.engine.Projects() {
+		if !same || !reflect.DeepEqual(old.Setups[p.URL], a.config.Setups[p.URL]) {
+			a.engine.Forgive(p, now)
+			a.dropAdvice(p)
+		}
+	}
 }

@@ -128,14 +128,14 @@ func TestControlWhileRunning(t *testing.T) {
 		t.Errorf("the socket's directory: %v, %v", info, err)
 	}
 
-	r.must(api.Pause{Card: "01:00.0", Paused: true})
+	r.must(api.Pause{Cards: []string{"01:00.0"}, Paused: true})
 	r.eventually("one card rests", on(largeCard))
 	r.must(api.Pause{Paused: true})
 	r.eventually("all rests", func() bool { s := r.states(); return s["running"] == 0 && s["suspended"] == 1 })
 	if still := r.must(api.Pause{}).value.(api.Changed).PausedCards; len(still) != 1 || still[0].ID != smallCard {
 		t.Errorf("after resume, %v are paused", still)
 	}
-	r.must(api.Pause{Card: "gtx 1650"})
+	r.must(api.Pause{Cards: []string{"gtx 1650"}})
 	r.eventually("all works again", func() bool { return r.states()["running"] == 3 })
 
 	var running []string

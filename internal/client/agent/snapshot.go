@@ -29,8 +29,11 @@ func (a *Agent) Snapshot(context.Context) (s *api.Snapshot, err error) {
 	room := make([]api.Task, 0, held)
 	a.read(func(now float64) {
 		s = Describe(a.engine, now, room)
+		s.Unconfined, s.Frozen = a.unconfined(), a.frozen
 		if s.Totals = a.meter.Read(time.Now()); a.running != nil {
 			s.Began = a.engine.Wall(a.began)
+		} else if len(s.Projects) > 0 {
+			s.Plan = planOf(a.engine.Plan(nil, fetch.Named, now))
 		}
 		a.addProgress(s.Transfers, now)
 		s.Faults = a.faults()
@@ -133,6 +136,10 @@ func describeProjects(e *engine.Engine, projects []*engine.Project, now float64)
 				UserCredit: api.Credit(a.UserCredit), HostCredit: api.Credit(a.HostCredit),
 			},
 		}
+		out.Address, out.Offered, out.Declined = p.Route.Address, p.Route.Offered, p.Route.Declined
+		if out.Confinement = api.Confinement(p.Confinement); p.Denial != nil {
+			out.Denied, out.Denial = p.Denial.Version, p.Denial.Said
+		}
 		for _, tr := range p.Troubles {
 			if tr.Ban.Until > now {
 				out.Bars = append(out.Bars, api.Bar{Version: tr.Version, Card: tr.Card, Until: e.Wall(tr.Ban.Until), LastFailure: tr.Last})
@@ -224,29 +231,46 @@ func Complete(s *api.Snapshot, r Records) error {
 	}
 	s.Findings = append(s.Findings, health.Progress.Check(s)...)
 	slices.SortStableFunc(s.Findings, func(a, b finding.Finding) int { return cmp.Compare(a.Severity.Rank(), b.Severity.Rank()) })
-	for _, own := range []any{s.Projects, s.Tasks, s.Transfers, s.Faults, s.Findings, s.Plan.Basis.Projects, s.Plan.Asks} {
-		plain.EditStrings(own, func(text string) string { return words.Redacted(text, keys) })
+	mask := func(text string) string { return words.Redacted(text, keys) }
+	for _, own := range []any{s.Projects, s.Transfers, s.Faults, s.Findings, s.Plan.Basis.Projects, s.Plan.Asks} {
+		plain.EditStrings(own, mask)
+	}
+	// There may be thousands of tasks, for which reflection is too slow.
+	for i := range s.Tasks {
+		t := &s.Tasks[i]
+		t.Name, t.Version.App, t.Version.PlanClass = mask(t.Name), mask(t.Version.App), mask(t.Version.PlanClass)
+		if t.End != nil || t.Setback != nil {
+			plain.EditStrings(t, mask)
+		}
 	}
 	return nil
 }
 
 // History implements [api.Agent].
 func (a *Agent) History(_ context.Context, o api.History) (past api.Past, err error) {
+	var moves []map[string]string // that are not stored yet
+	a.read(func(float64) { moves = a.engine.Changes().MovedCards })
 	runs, err := a.db.Runs(o.Since)
+	for i := range runs {
+		moveRun(&runs[i], moves)
+	}
 	if err != nil {
 		return past, err
 	}
 	if a.read(func(float64) { past.Host = a.engine.Host() }); o.Card != "" {
-		card, err := findCard(past.Host, o.Card)
+		cards, err := findCards(past.Host, o.Card)
 		if err != nil {
 			return past, err
 		}
-		runs = slices.DeleteFunc(runs, func(r state.Run) bool { return !slices.Contains(r.Cards, card.ID) })
+		runs = slices.DeleteFunc(runs, func(r state.Run) bool {
+			return !slices.ContainsFunc(cards, func(d *probe.Device) bool { return slices.Contains(r.Cards, d.ID) })
+		})
 	}
 	if o.Last > 0 {
 		runs = runs[max(len(runs)-o.Last, 0):]
 	}
 	past.Runs = output.List(runs, DescribeRun)
+	a.keys.maskIn(past.Runs)
 	return past, nil
 }
 

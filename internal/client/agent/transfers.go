@@ -39,7 +39,8 @@ func (a *Agent) startTransfer(m *engine.Move) {
 		if err != nil && running.Err() != nil {
 			return // it goes on at the next start
 		}
-		if result.Failure = transferFailure(err); err != nil && ctx.Err() == nil {
+		result.Failure = transferFailure(err)
+		if a.keys.maskIn(result.Failure); err != nil && ctx.Err() == nil {
 			a.logOf(m.File.Project).Warn("transfer failed", "error", result.Failure.Message, "again", !result.Failure.Permanent)
 		}
 		a.event(func(now float64) {

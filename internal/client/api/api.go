@@ -12,7 +12,7 @@ import (
 )
 
 // Agent is the agent itself, or a [Client] of its socket. Orders name a project
-// by URL or name, and a card by PCI address or a part of its name.
+// by URL or name, and a card by PCI address or a part of its name. A vendor stands for all its cards.
 //
 // A new order is a method here, and a line each in [Client] and [routes].
 type Agent interface {
@@ -37,6 +37,7 @@ type Agent interface {
 	Work(context.Context, Work) (Changed, error)
 	Abort(context.Context, Abort) (Changed, error)
 	Transfer(context.Context, TransferOrder) (Changed, error)
+	Confine(context.Context, Confine) (Confined, error)
 }
 
 // History asks for past runs. A field that is empty leaves none out.
@@ -77,14 +78,18 @@ type Attach struct {
 	URL string // as schedclient.MasterURL spells it
 	// These are plain strings because they cross the socket.
 	Key, Email, Password string
+	// Trust adds hosts in other domains to which the project may move or redirect.
+	// With it, a project that is attached needs no key.
+	Trust []string
 }
 
 // Attached is the result of [Attach].
 type Attached struct {
 	URL        string   `json:"url"`
 	Schedulers []string `json:"schedulers"`
-	// Again is set when only the key was replaced.
+	// Again is set when the project was attached already.
 	Again   bool `json:"already_attached"`
+	KeptKey bool `json:"kept_key"`
 	Running bool `json:"running"`
 }
 
@@ -106,11 +111,11 @@ type Detached struct {
 	Pending bool `json:"pending"`
 }
 
-// Pause pauses or resumes a card, a task, a project or, with none, all computing.
-// With a task, Project says only whose it is, and may be left out.
+// Pause pauses or resumes cards, tasks, projects or, with none, all computing. One wrong name
+// leaves all as they were. With tasks, Projects says only whose they are, and may be left out.
 type Pause struct {
-	Card, Project, Task string
-	Paused              bool
+	Cards, Projects, Tasks []string
+	Paused                 bool
 }
 
 // SetMode sets an activity's mode for some time or, if For is 0, for good.
@@ -165,8 +170,8 @@ type TransferOrder struct {
 
 // Changed is the result of an order that changes a setting.
 type Changed struct {
-	// Card and Projects are what the order's names were taken for.
-	Card     *probe.Device
+	// Cards and Projects are what the order's names were taken for.
+	Cards    []*probe.Device
 	Projects []string // URLs
 	// The rest is what is paused now.
 	Modes          map[Activity]Switch

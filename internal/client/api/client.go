@@ -1,37 +1,74 @@
 package api
 
 import (
+	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
+	"os"
+	"syscall"
+	"time"
 )
 
 // Client is the [Agent] that is running in another process.
-type Client struct{ transport http.RoundTripper }
+type Client struct{ dir, token string }
 
-// Dial fails unless an agent is running in the data directory.
-func Dial(dataDir string) (*Client, error) {
-	dial := func(context.Context, string, string) (net.Conn, error) { return withSocket(dataDir, net.Dial) }
-	conn, err := withSocket(dataDir, net.Dial)
-	if err != nil {
+// ErrNoAnswer is an agent that is there and stands still.
+var ErrNoAnswer = errors.New("the running fetchagent does not answer; if it was stopped with Ctrl-Z, `fg` in its terminal goes on")
+
+// Silence is how long an agent may take to give a sign of life.
+var Silence = 8 * time.Second
+
+// Dial fails unless an agent is running in the data directory, and answers. So no
+// order is left with one that stands still, to be obeyed when nobody expects it.
+func Dial(ctx context.Context, dataDir string) (*Client, error) {
+	c := &Client{dir: dataDir}
+	if err := c.ping(ctx); err != nil {
 		return nil, err
 	}
-	return &Client{&http.Transport{DialContext: dial, DisableKeepAlives: true}}, conn.Close()
+	c.token = readToken(dataDir)
+	return c, nil
+}
+
+func (c *Client) ping(ctx context.Context) error {
+	conn, err := withSocket(c.dir, net.Dial)
+	if errors.Is(err, syscall.EAGAIN) {
+		return ErrNoAnswer // its queue is full
+	} else if err != nil {
+		return err
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	_ = conn.SetDeadline(time.Now().Add(Silence))
+	if _, err = io.WriteString(conn, "HEAD / HTTP/1.0\r\n\r\n"); err == nil {
+		_, err = conn.Read(make([]byte, 1024))
+	}
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return ErrNoAnswer
+	}
+	return cmp.Or(ctx.Err(), err)
 }
 
 func call[R, O any](ctx context.Context, c *Client, name string, order O) (R, error) {
 	var out answer[R]
-	if err := c.post(ctx, name, order, &out); err != nil {
+	switch err := c.post(ctx, name, order, &out); {
+	case err == nil && out.Error != "":
+		return out.Result, errors.New(out.Error)
+	case err == nil:
+		return out.Result, nil
+	case ctx.Err() != nil:
+		return *new(R), fmt.Errorf("%w; `fetchagent status` shows how far the running fetchagent got", ctx.Err())
+	case errors.Is(err, ErrNoAnswer):
+		return *new(R), err
+	default:
 		return *new(R), fmt.Errorf("the running fetchagent did not answer: %w; restart it if it is another release", err)
 	}
-	if out.Error != "" {
-		return out.Result, errors.New(out.Error)
-	}
-	return out.Result, nil
 }
 
 func (c *Client) post(ctx context.Context, name string, order, out any) error {
@@ -43,8 +80,22 @@ func (c *Client) post(ctx context.Context, name string, order, out any) error {
 	if err != nil {
 		return err
 	}
-	resp, err := c.transport.RoundTrip(req)
+	req.Header.Set(tokenHeader, c.token)
+	conn, err := withSocket(c.dir, net.Dial)
 	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	if err := cmp.Or(ctx.Err(), req.Write(conn)); err != nil {
+		return err
+	}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	go c.attend(ctx, conn)
+	resp, err := http.ReadResponse(bufio.NewReader(conn), req)
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return ErrNoAnswer
+	} else if err != nil {
 		return err
 	}
 	defer resp.Body.Close()
@@ -52,6 +103,24 @@ func (c *Client) post(ctx context.Context, name string, order, out any) error {
 		return errors.New("it does not understand this command")
 	}
 	return json.NewDecoder(resp.Body).Decode(out)
+}
+
+// attend lets an order take as long as the agent lives. When ctx ends it withdraws
+// the order, and leaves a moment for the answer, which says whether that was in time.
+func (c *Client) attend(ctx context.Context, conn net.Conn) {
+	for alive := true; alive; {
+		select {
+		case <-ctx.Done():
+			alive = false
+		case <-time.After(time.Second):
+			// One that is shutting down takes no new callers, and still answers this one.
+			alive = !errors.Is(c.ping(ctx), ErrNoAnswer)
+		}
+	}
+	if unix, ok := conn.(*net.UnixConn); ok {
+		_ = unix.CloseWrite()
+	}
+	_ = conn.SetDeadline(time.Now().Add(time.Second))
 }
 
 // Snapshot implements [Agent].
@@ -112,4 +181,9 @@ func (c *Client) Abort(ctx context.Context, o Abort) (Changed, error) {
 // Transfer implements [Agent].
 func (c *Client) Transfer(ctx context.Context, o TransferOrder) (Changed, error) {
 	return call[Changed](ctx, c, "transfer", o)
+}
+
+// Confine implements [Agent].
+func (c *Client) Confine(ctx context.Context, o Confine) (Confined, error) {
+	return call[Confined](ctx, c, "confine", o)
 }

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -56,11 +57,16 @@ type Exchange struct {
 	Reported int
 	Tasks    []Arrival
 	Messages []string
+	// Notices are those of the messages that ask the volunteer to act, and that no other finding tells of.
+	Notices  []string
 	Findings []finding.Finding
 	// Error says why no usable reply came, Refusal why the account or host was
 	// refused, and KeyRefusal why we refused a new code-signing key.
 	Error, Refusal, KeyRefusal string
 }
+
+// Title is the project's name or, until a reply has given one, its URL.
+func (x *Exchange) Title() string { return cmp.Or(x.ProjectName, x.Project) }
 
 // Failure returns why the exchange did not do its job, or nil.
 func (x *Exchange) Failure() error {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"os"
@@ -44,6 +45,7 @@ func routes(ctx context.Context, a Agent) http.Handler {
 		"abort": serving(ctx, a.Abort),
 
 		"transfer": serving(ctx, a.Transfer),
+		"confine":  serving(ctx, a.Confine),
 	} {
 		mux.Handle("POST /v1/"+name, handler)
 	}
@@ -55,8 +57,8 @@ type answer[R any] struct {
 	Error  string
 }
 
-// serving gives orders the agent's context, so that one is seen through even if its client leaves.
-func serving[O, R any](ctx context.Context, obey func(context.Context, O) (R, error)) http.HandlerFunc {
+// serving ends an order's context when the agent's ends, or when its client withdraws it.
+func serving[O, R any](agent context.Context, obey func(context.Context, O) (R, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		var order O
 		decoder := json.NewDecoder(r.Body)
@@ -65,6 +67,10 @@ func serving[O, R any](ctx context.Context, obey func(context.Context, O) (R, er
 			http.Error(w, err.Error(), http.StatusBadRequest)
 			return
 		}
+		_, _ = io.Copy(io.Discard, r.Body) // only then is the connection watched
+		ctx, cancel := context.WithCancel(r.Context())
+		defer cancel()
+		defer context.AfterFunc(agent, cancel)()
 		result, err := obey(ctx, order)
 		out := answer[R]{Result: result}
 		if err != nil {
@@ -93,6 +99,10 @@ func Serve(ctx context.Context, dataDir string, a Agent) (stop func(), err error
 	if err := errors.Join(os.MkdirAll(dir, 0o700), os.Chmod(dir, 0o700), os.RemoveAll(socket)); err != nil {
 		return nil, err
 	}
+	token, err := newToken(dataDir)
+	if err != nil {
+		return nil, err
+	}
 	listener, err := withSocket(dataDir, net.Listen)
 	if err != nil {
 		return nil, err
@@ -100,7 +110,7 @@ func Serve(ctx context.Context, dataDir string, a Agent) (stop func(), err error
 	if unix, ok := listener.(*net.UnixListener); ok {
 		unix.SetUnlinkOnClose(false) // that path is gone with its descriptor
 	}
-	server := &http.Server{Handler: routes(ctx, a), ReadTimeout: patience}
+	server := &http.Server{Handler: needing(token, routes(ctx, a)), ReadTimeout: patience}
 	go func() { _ = server.Serve(listener) }() // it ends with Shutdown
 	return func() {
 		os.Remove(socket)

@@ -15,12 +15,16 @@ type Snapshot struct {
 	Now float64
 	// Began is when the agent began to run tasks; 0 if it is only open for orders.
 	Began float64
-	Host  probe.Host
-	Modes map[Activity]Switch
+	// Frozen is set when an agent is running and does not answer, so that this is only what it has stored.
+	Frozen bool
+	Host   probe.Host
+	Modes  map[Activity]Switch
 	// Rest is why no task may run, and Offline is set when the network may not be used.
 	Rest    Rest
 	Offline bool
 	Limits  Limits
+	// Unconfined is set when no project's applications are confined.
+	Unconfined *Unconfined
 
 	Devices  []Device // Host's cards in their order, then the CPU
 	Projects []Project
@@ -63,10 +67,13 @@ type Device struct {
 // Project is an attached project.
 type Project struct {
 	URL, Name string
-	HostID    int64
-	Account   Account
-	Share     float64
-	Tasks     int
+	// Address is its master URL if it has moved; URL still names it in tasks and orders.
+	// Offered is one that it has not been followed to, and Declined says why.
+	Address, Offered, Declined string
+	HostID                     int64
+	Account                    Account
+	Share                      float64
+	Tasks                      int
 	// NextRequest is the earliest that is allowed. It may be past.
 	NextRequest float64
 	Last        *Summary
@@ -75,7 +82,11 @@ type Project struct {
 	NoWorkFor                    []wire.Resource
 
 	// Managed is set for a project of the account manager's.
-	Managed bool
+	Managed     bool
+	Confinement Confinement
+	// Denial is what the version Denied last said of being refused access.
+	Denial string
+	Denied wire.VersionID
 
 	// Bars and Closures are those in force.
 	Bars     []Bar
@@ -88,6 +99,9 @@ type Project struct {
 
 // Title is the name or, until a reply has given one, the URL.
 func (p *Project) Title() string { return cmp.Or(p.Name, p.URL) }
+
+// Master is its present master URL.
+func (p *Project) Master() string { return cmp.Or(p.Address, p.URL) }
 
 // Account is what a project has said of the volunteer.
 type Account struct {

@@ -47,12 +47,37 @@ func (e *Engine) SetWork(p *Project, r wire.Resource, allowed bool, now float64)
 			}
 			return
 		}
+		s.History = s.History.Forgiven(r)
 		s.Closures = slices.DeleteFunc(s.Closures, func(c state.Closure) bool { return concerns(c.Resource) })
 		s.Troubles = slices.DeleteFunc(s.Troubles, func(tr state.Trouble) bool {
 			v := p.version(tr.Version)
 			return v == nil || concerns(v.Usage.Resource)
 		})
 	})
+}
+
+// Forgive ends the backoffs after empty replies, as the volunteer may have ended their cause.
+func (e *Engine) Forgive(p *Project, now float64) {
+	e.EditProject(p, now, func(s *state.Project) { s.History = s.History.Forgiven("") })
+}
+
+// Renew follows the volunteer's attaching a project again. As on the first day, nothing is held against it, and its
+// next code-signing key is believed. With wasRefused, the wait that it set for a key that it refused ends too.
+func (e *Engine) Renew(p *Project, wasRefused bool, now float64) {
+	e.EditProject(p, now, func(s *state.Project) {
+		s.History, s.CodeSignKey, s.Troubles, s.Closures, s.Spoiled = s.History.Forgiven(""), "", nil, nil, nil
+		if s.History.Failures, s.History.RetryAt = 0, 0; wasRefused {
+			s.NotBefore, s.Delay = 0, 0
+		}
+	})
+}
+
+// SetRoute notes how a project is reached.
+func (e *Engine) SetRoute(p *Project, r state.Route) {
+	if p.Route = r; r.Address == p.URL {
+		p.Route.Address = ""
+	}
+	e.saveProject(p)
 }
 
 // SetSchedulers notes where a project's schedulers are.

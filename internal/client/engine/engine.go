@@ -125,6 +125,7 @@ func New(s *state.State, host probe.Host, cfg Config, now float64) *Engine {
 	if s.Clock.At > 0 {
 		e.doubt(max(now-s.Clock.At, 0))
 	}
+	e.followCards(host)
 	e.arrange(now)
 	e.resumeFiles(now)
 	if len(s.Damage) > 0 {
@@ -153,6 +154,7 @@ func (e *Engine) Configure(cfg Config, now float64) {
 // SetHost takes a new probe. Tasks wait for a card that has gone.
 func (e *Engine) SetHost(host probe.Host, now float64) {
 	e.host = host
+	e.followCards(host)
 	e.arrange(now)
 }
 

@@ -48,6 +48,8 @@ type Exit struct {
 	Elapsed float64
 	// Delay is the wait that a postponed task asked for.
 	Delay float64
+	// Denial is what it said of being refused access, for [Engine.NoteAccess].
+	Denial string
 	// Ordered is set when the driver told it to quit, as on shutting down.
 	Ordered bool
 

@@ -197,7 +197,7 @@ func (e *Engine) excluded(p *Project, app string) (set fetch.CardSet) {
 		return 0
 	}
 	for i, c := range e.cards {
-		if e.cfg.Client.Excludes(p.URL, app, wire.Resource(c.Vendor).Type(), c.number) {
+		if kind := wire.Resource(c.Vendor).Type(); e.cfg.Client.Excludes(p.URL, app, kind, c.number) || e.cfg.Client.Excludes(p.Master(), app, kind, c.number) {
 			set |= 1 << i
 		}
 	}

@@ -100,7 +100,7 @@ var _ = Received.Add(finding.Rule[*api.Exchange]{
 			report(finding.Finding{
 				Subject: finding.Subject{Project: x.Project},
 				Message: fmt.Sprintf("The project offered another code-signing key, which was refused: %s. Programs signed with it will not be run.", x.KeyRefusal),
-				Fix:     "Check on the project's site that it has changed its key. If so, detach and attach again.",
+				Fix:     "Check on the project's site that it has changed its key. If so, run `fetchagent attach` again.",
 			})
 		}
 	},

@@ -61,6 +61,8 @@ type End struct {
 	Delay time.Duration
 	// HostFault marks a Restart after an error that is, or may be, the host's. The delay is the caller's choice.
 	HostFault error
+	// Denial is what a confined application last said that looks like a refusal of access.
+	Denial string
 	// Progress is that of the checkpoint, if there is to be another run.
 	Progress
 	PeakMemory, PeakDisk int64  // bytes

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/fetchagent/fetchagent/appconfig"
 	"github.com/fetchagent/fetchagent/internal/boinc"
 	"github.com/fetchagent/fetchagent/internal/boinc/appipc"
 	"github.com/fetchagent/fetchagent/internal/testkit/peertest"
@@ -77,7 +78,7 @@ func peerMessages(t *testing.T, program []byte) {
 	r.spec.Task.Workunit.CommandLine = "--early --answer"
 	r.spec.Account = Account{UserName: "A & B", ProjectPreferences: "<colour>red</colour>"}
 	r.spec.Host = Host{HostInfo: wire.HostInfo{CPUs: 8}, Coprocs: wire.Coprocs{NVIDIA: &wire.Coproc{Count: 5}}}
-	r.spec.Preferences = &wire.Preferences{BufferMinDays: 1}
+	r.spec.Preferences = appipc.NewPreferences(appconfig.DefaultPreferences())
 	end := r.run(func(p *Process, e Event) {
 		switch e.Kind {
 		case TrickledUp:

@@ -1,6 +1,8 @@
 package runner
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -55,6 +57,7 @@ type Process struct {
 	room        func(dir string) int64
 	supervisor  *supervisor
 	began       time.Time
+	confined    bool
 
 	// These belong to Wait.
 	resident   int64 // bytes
@@ -64,13 +67,14 @@ type Process struct {
 	mu          sync.Mutex
 	record      record
 	asked       []wire.File // outputs announced in this run
+	told        *appipc.InitData
 	end         *End
 	memory      appipc.Memory
 	suspendedAt time.Time   // zero while computing
 	killer      *time.Timer // set once the application has been told to go
 	// What waits for a free channel.
 	order                     string
-	resending                 bool
+	resending, reread         bool
 	trickleDown, uploadStatus bool
 }
 
@@ -91,6 +95,22 @@ func (p *Process) Resume() {
 			p.order = appipc.Resume
 			p.countPause()
 			p.save()
+		}
+	})
+}
+
+// Inform rewrites init_data.xml if the account or the preferences have changed, and says so to the application.
+func (p *Process) Inform(account Account, prefs *appipc.Preferences) {
+	p.whileRunning(func() {
+		fresh := *p.told
+		account.Key = cmp.Or(account.Key, fresh.Key)
+		fresh.Account, fresh.Preferences = account, prefs
+		if prefs != nil && prefs.CheckpointSeconds > 0 {
+			fresh.CheckpointSeconds = prefs.CheckpointSeconds
+		}
+		// What cannot be written now is tried again with the next call.
+		if content := fresh.Encode(); !bytes.Equal(content, p.told.Encode()) && p.slot.Replace(appipc.InitDataFile, content) == nil {
+			p.told, p.reread = &fresh, true
 		}
 	})
 }
@@ -126,6 +146,9 @@ func (p *Process) whileRunning(change func()) {
 	if p.order != "" && appipc.Control.Send(p.memory, p.order) {
 		p.order = ""
 	}
+	if p.reread && p.order == "" && appipc.Control.Send(p.memory, appipc.RereadInitData) {
+		p.reread = false
+	}
 	if p.trickleDown && appipc.ToApp.Send(p.memory, appipc.HaveTrickleDown) {
 		p.trickleDown = false
 	}
@@ -158,25 +181,25 @@ func (p *Process) Wait(ctx context.Context, handle func(Event)) End {
 		return *p.end
 	}
 	defer context.AfterFunc(ctx, p.Quit)()
-	stride := 1
-	ticker := time.NewTimer(p.runner.untilTick(stride))
+	ticker := time.NewTimer(p.runner.untilTick())
 	defer ticker.Stop()
 	p.forwardFiles(handle)
-	for ticks := 1; ; ticks += stride {
+	for ticks := 1; ; ticks++ {
 		select {
 		case <-p.supervisor.done:
 			p.readStatus(handle)
 			p.forwardTrickles(handle)
 			return p.conclude()
 		case <-ticker.C:
-			if ticks == settledTicks {
-				stride = memoryTicks
-			}
-			ticker.Reset(p.runner.untilTick(stride))
-			p.readStatus(handle)
+			ticker.Reset(p.runner.untilTick())
+			// An application's next trickle message overwrites its last, so these cannot wait.
 			if _, ok := appipc.FromApp.Receive(p.memory); ok {
 				p.forwardFiles(handle)
 			}
+			if ticks > settledTicks && ticks%memoryTicks != 0 {
+				continue
+			}
+			p.readStatus(handle)
 			if over := p.overLimit(ticks); over != nil {
 				p.Abort(over.ExitStatus, over.Message)
 			}
@@ -186,14 +209,13 @@ func (p *Process) Wait(ctx context.Context, handle func(Event)) End {
 }
 
 // A run is looked at every tick at first. From settledTicks on it is a long one,
-// and is looked at only with its memory, well within the 30 s that an
+// whose status is read only with its memory, well within the 30 s that an
 // application waits for a heartbeat. Its end is seen at once all the same.
 const settledTicks = 3 * memoryTicks
 
 // untilTick keeps all tasks in step, since waking up costs more than looking after one.
-func (r *Runner) untilTick(stride int) time.Duration {
-	period := time.Duration(stride) * r.tick
-	return period - time.Duration(time.Now().UnixNano())%period
+func (r *Runner) untilTick() time.Duration {
+	return r.tick - time.Duration(time.Now().UnixNano())%r.tick
 }
 
 func (p *Process) beat() {
@@ -260,6 +282,7 @@ func (p *Process) conclude() End {
 		p.record.Exits++
 		end = p.judge(&p.record)
 	}
+	end.Denial = p.denial(&end)
 	p.record.PeakMemory, p.record.PeakDisk = end.PeakMemory, end.PeakDisk
 	p.save()
 	p.end = &end

@@ -200,6 +200,30 @@ func TestTrickles(t *testing.T) {
 	}
 }
 
+// watchedMemory counts how often each channel is looked at.
+type watchedMemory struct {
+	appipc.Memory
+	looks map[appipc.Channel]int
+}
+
+func (m watchedMemory) ReadAt(p []byte, offset int64) (int, error) {
+	m.looks[appipc.Channel(offset)]++
+	return m.Memory.ReadAt(p, offset)
+}
+
+func TestALongRunIsAskedForTricklesAtEveryTick(t *testing.T) {
+	r := scriptRig(t, "until [ -e enough ]; do sleep 0.01; done; "+finish)
+	r.tick = time.Millisecond
+	p := must(r.Start(t.Context(), r.spec))
+	memory := watchedMemory{p.memory, map[appipc.Channel]int{}}
+	p.memory = memory
+	defer time.AfterFunc(1500*time.Millisecond, func() { _ = p.slot.WriteFile("enough", nil, 0o600) }).Stop()
+	p.Wait(t.Context(), func(Event) {})
+	if ticks, statuses := memory.looks[appipc.FromApp], memory.looks[appipc.Progress]; ticks <= statuses {
+		t.Errorf("messages were looked for %d times, no more often than the status (%d)", ticks, statuses)
+	}
+}
+
 func TestAnEarlyUploadIsAskedForUntilItIsDone(t *testing.T) {
 	r := scriptRig(t, `[ -e once ] || { echo early >part; touch once boinc_ufr_part; exit; }
 		until [ -e boinc_ufs_part ]; do sleep 0.01; done; cat boinc_ufs_part >&2;`+finish)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/fetchagent/fetchagent/internal/boinc/codesign"
 	"github.com/fetchagent/fetchagent/internal/client/store"
+	"github.com/fetchagent/fetchagent/internal/sys/confine"
 	"github.com/fetchagent/fetchagent/internal/testproject/demoapp"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
@@ -73,6 +74,9 @@ func newRig(tb testing.TB, program []byte) *rig {
 		Workunit: wire.Workunit{Name: "task"},
 		Version:  wire.AppVersion{APIVersion: demoapp.APIVersion},
 	}}
+	if confine.Available() == nil {
+		r.spec.Confine = &Confinement{}
+	}
 	r.appFile(wire.FileRef{Name: "app", MainProgram: true}, program)
 	return r
 }

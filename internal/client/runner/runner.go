@@ -88,7 +88,7 @@ type Spec struct {
 
 	Account     Account
 	Host        Host
-	Preferences *wire.Preferences
+	Preferences *appipc.Preferences
 	// CheckpointPeriod is how often the application should checkpoint; 0 means a minute.
 	CheckpointPeriod time.Duration
 	// MemoryLimit is the volunteer's limit in bytes; 0 means none.
@@ -97,6 +97,8 @@ type Spec struct {
 	Room func(dir string) int64 `json:"-"`
 	// Env is added to our own environment.
 	Env []string
+	// Confine is nil to let the application reach all that we can.
+	Confine *Confinement
 }
 
 // Check returns a [Failure] if a task is of a kind that we cannot run. It needs none of its files.

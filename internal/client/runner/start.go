@@ -152,7 +152,11 @@ func (p *Process) launch(spec *Spec, exit *os.File) error {
 	if !p.runner.NormalPriority {
 		o.Priority = p.priority()
 	}
-	err = p.slot.Replace(appipc.InitDataFile, p.initData(spec, p.runner.store.Path(), p.record.Base, memory.key).Encode())
+	p.told = p.initData(spec, p.runner.store.Path(), p.record.Base, memory.key)
+	err = p.slot.Replace(appipc.InitDataFile, p.told.Encode())
+	if p.confined = spec.Confine != nil; p.confined && err == nil {
+		err = p.confine(spec, &o)
+	}
 	if err == nil {
 		p.supervisor, err = startSupervisor(p.slot.Path(), o, exit, stderr)
 	}

@@ -1,6 +1,10 @@
 package runner
 
-import "io"
+import (
+	"io"
+
+	"github.com/fetchagent/fetchagent/internal/sys/confine"
+)
 
 // orders tell a supervisor what to run. They are the first thing on its
 // standard input, and the end of that input is the order to kill.
@@ -9,6 +13,9 @@ type orders struct {
 	Env      []string // on top of the supervisor's own
 	Priority priority
 	Segment  int // System V memory to remove at the end, or noSegment
+	// Confined says that a ruleset, made of policy, comes with them.
+	Confined bool
+	policy   *confine.Policy
 }
 
 // supervisor is the agent's hold on one.

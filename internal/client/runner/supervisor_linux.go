@@ -15,12 +15,14 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/fetchagent/fetchagent/internal/sys/confine"
 )
 
 const supervisorFlag = "--supervise-task"
 
 // The descriptors that a supervisor inherits, beyond the standard three.
-const exitFD, stderrFD = 3, 4
+const exitFD, stderrFD, rulesetFD = 3, 4, 5
 
 // A process that was started as a supervisor never reaches main. That spares
 // each running task the memory of the packages that are set up after this one.
@@ -51,6 +53,14 @@ func startSupervisor(dir string, o orders, exit, stderr *os.File) (*supervisor, 
 		// A group of its own is out of reach of Ctrl-C. A session of its own
 		// would get a full share of the CPU from the kernel's autogroups.
 		SysProcAttr: &syscall.SysProcAttr{Setpgid: true},
+	}
+	if o.Confined = o.policy != nil; o.Confined {
+		ruleset, err := o.policy.Ruleset()
+		if err != nil {
+			return nil, err
+		}
+		defer ruleset.Close()
+		cmd.ExtraFiles = append(cmd.ExtraFiles, ruleset)
 	}
 	lifeline, err := cmd.StdinPipe()
 	if err != nil {
@@ -115,8 +125,8 @@ func supervise() error {
 	return err
 }
 
-// spawn starts the application from a thread of its own, which passes on its
-// priority. The other threads keep theirs, and notice the end at once.
+// spawn starts the application from a thread of its own, which passes on its priority
+// and confinement. The other threads keep theirs, and notice the end at once.
 func spawn(o orders) (pid int, err error) {
 	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
 	if err != nil {
@@ -138,7 +148,13 @@ func spawn(o orders) (pid int, err error) {
 		if o.Priority == idle {
 			_ = unix.SchedSetAttr(0, &unix.SchedAttr{Policy: unix.SCHED_IDLE, Nice: int32(idle)}, 0)
 		}
-		pid, err = syscall.ForkExec(o.Args[0], o.Args, attr)
+		if o.Confined {
+			unix.CloseOnExec(rulesetFD)
+			err = confine.Enter(rulesetFD)
+		}
+		if err == nil {
+			pid, err = syscall.ForkExec(o.Args[0], o.Args, attr)
+		}
 		close(started)
 		select {} // the end of this thread would be the application's Pdeathsig
 	}()

@@ -23,6 +23,14 @@ func tryLock(f *os.File) (bool, error) {
 	return err == nil, err
 }
 
+// isOurs tells a home directory from the system's folder that some accounts have for one.
+func isOurs(path string) bool {
+	var info unix.Stat_t
+	return unix.Stat(path, &info) == nil && int(info.Uid) == os.Geteuid()
+}
+
+func mayRun(path string) bool { return unix.Access(path, unix.X_OK) == nil }
+
 // processesByParent lists the processes that can be seen, passing over those that end
 // meanwhile. Those in strangers are not read, and are listed as children of 0.
 func processesByParent(strangers map[int]bool) map[int][]member {

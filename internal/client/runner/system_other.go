@@ -12,3 +12,6 @@ func tryLock(*os.File) (bool, error)    { return false, ErrLinuxOnly }
 func newSegment() (sharedMemory, error) { return sharedMemory{}, ErrLinuxOnly }
 
 func processesByParent(map[int]bool) map[int][]member { return nil }
+
+func isOurs(string) bool { return true }
+func mayRun(string) bool { return true }

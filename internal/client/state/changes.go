@@ -17,6 +17,9 @@ type Changes struct {
 	Exchanges map[string]*Exchange
 	Summaries map[string]*Summary
 
+	// MovedCards holds, in order, the changes of ID that the stored runs are to follow.
+	MovedCards []map[string]string
+
 	RemovedTasks    []uint64 // serials
 	RemovedProjects []string
 	// RemovedFiles come first, as a name can be used again.

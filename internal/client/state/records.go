@@ -37,6 +37,8 @@ type Host struct {
 
 	Modes Modes           `json:"modes,omitzero"`
 	Cards map[string]Card `json:"cards,omitempty"` // by probe.Device.ID
+	// Seen tells which card each ID was last given to.
+	Seen map[string]Identity `json:"seen,omitempty"`
 	// Manager is nil without an account manager.
 	Manager *Manager `json:"manager,omitempty"`
 	// Downtime is the recent fraction of the time without computing, as of DowntimeAt.
@@ -47,6 +49,13 @@ type Host struct {
 	// GPUDowntime is the fraction of the computing time in which no card was allowed.
 	GPUDowntime float64   `json:"gpu_downtime,omitempty"`
 	Traffic     []Traffic `json:"traffic,omitempty"` // the oldest first
+}
+
+// Identity is what a card is known by, wherever it sits.
+type Identity struct {
+	UUID  string `json:"uuid,omitempty"`
+	PCIID string `json:"pci_id,omitempty"`
+	Name  string `json:"name,omitempty"`
 }
 
 // Card holds the volunteer's settings for one GPU.
@@ -60,6 +69,7 @@ type Project struct {
 	URL         string   `json:"url"`
 	Name        string   `json:"name,omitempty"`
 	Schedulers  []string `json:"schedulers,omitempty"`
+	Route       Route    `json:"route,omitzero"`
 	HostID      int64    `json:"host_id,omitempty"`
 	Seqno       int64    `json:"seqno"` // the next to send
 	CodeSignKey string   `json:"code_sign_key,omitempty"`
@@ -95,6 +105,9 @@ type Project struct {
 	Tally   Tally    `json:"tally,omitzero"`
 	// UsableMemory reports usable in place of board memory, since a failure that the latter may have caused.
 	UsableMemory bool `json:"usable_memory,omitempty"`
+
+	Confinement Confinement `json:"confinement,omitzero"`
+	Denial      *Denial     `json:"denial,omitempty"`
 
 	Versions []Version `json:"versions,omitempty"`
 	Troubles []Trouble `json:"troubles,omitempty"`

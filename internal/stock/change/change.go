@@ -24,8 +24,9 @@ import (
 )
 
 const (
-	version  = 1
-	manifest = "change.json"
+	version    = 1
+	manifest   = "change.json"
+	folderName = "20060102-150405.000000"
 	// Kept is how many changes can be undone.
 	Kept = 50
 )
@@ -89,7 +90,18 @@ func (j Journal) Apply(files []File, now time.Time) (Result, error) {
 			return Result{}, err
 		}
 	}
-	folder := filepath.Join(string(j), now.UTC().Format("20060102-150405.000000"))
+	unlock, err := j.lock(files)
+	if err != nil {
+		return Result{}, err
+	}
+	defer unlock()
+	// Undo goes by the names, so each must be later than the last, whatever the clocks say.
+	if all := j.folders(); len(all) > 0 {
+		if last, err := time.Parse(folderName, filepath.Base(all[len(all)-1])); err == nil && !now.Truncate(time.Microsecond).After(last) {
+			now = last.Add(time.Microsecond)
+		}
+	}
+	folder := filepath.Join(string(j), now.UTC().Format(folderName))
 	if err := backUp(folder, files); err != nil {
 		return Result{}, errors.Join(fmt.Errorf("nothing was changed, as no backup could be made: %w", err), os.RemoveAll(folder))
 	}
@@ -130,7 +142,7 @@ func writeAll(files []File) (inPlace []string, restored bool, err error) {
 		if now, err := Read(f.Path); err != nil {
 			return nil, true, err
 		} else if !same(now, f.Before) {
-			return nil, true, fmt.Errorf("%s has been changed meanwhile, and was left alone", f.Path)
+			return nil, true, fmt.Errorf("%s %w", f.Path, ErrOvertaken)
 		}
 	}
 	for i, f := range files {
@@ -211,6 +223,15 @@ func (j Journal) Undo(skip func(File) bool) ([]File, error) {
 	if err != nil {
 		return nil, err
 	}
+	unlock, err := j.lock(r.Files)
+	if err != nil {
+		return nil, err
+	}
+	if latest, _, _ := j.latest(skip); latest != folder {
+		unlock()
+		return j.Undo(skip) // another command was quicker
+	}
+	defer unlock()
 	var reverse []File
 	for i, f := range r.Files {
 		old, err1 := Read(backupName(folder, i, f))

@@ -59,6 +59,7 @@ var confined = []struct {
 	{"github.com/ebitengine/purego", places{"probe/internal"}, "drivers are loaded only in a child process"},
 	{"github.com/shirou/gopsutil", places{"probe/internal/system"}, "its next major version should touch one package"},
 	{"github.com/prometheus/", places{"internal/web"}, "counting is ours, and only its format is theirs"},
+	{"github.com/landlock-lsm/", places{"internal/sys/confine"}, "other systems confine by other means"},
 	{"go.etcd.io/bbolt", places{"internal/client/statedb"}, "one package owns the stored format"},
 }
 

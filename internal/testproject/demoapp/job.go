@@ -67,13 +67,14 @@ func Output(input []byte) ([]byte, error) {
 }
 
 // Launcher returns a script that starts this very binary as the application.
-// A project on the same machine signs it and serves it as the main program.
+// A project on the same machine signs it and serves it as the main program. Under
+// confinement it starts the agent's copy, as no other may be within reach.
 func Launcher() ([]byte, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
-	return fmt.Appendf(nil, "#!/bin/sh\nexec '%s' %s \"$@\"\n", strings.ReplaceAll(self, "'", `'\''`), modeFlag), nil
+	return fmt.Appendf(nil, "#!/bin/sh\nown='%s'\nexec \"${FETCHAGENT_PROGRAM:-$own}\" %s \"$@\"\n", strings.ReplaceAll(self, "'", `'\''`), modeFlag), nil
 }
 
 // NeedArgs returns the command line that makes a task need video memory: it

@@ -9,8 +9,9 @@ func EditStrings(root any, edit func(string) string) { editStrings(reflect.Value
 func editStrings(v reflect.Value, edit func(string) string) {
 	switch v.Kind() {
 	case reflect.String:
-		if v.CanSet() {
-			v.SetString(edit(v.String()))
+		// One that stays the same is not written, as others may be reading it.
+		if text := edit(v.String()); v.CanSet() && text != v.String() {
+			v.SetString(text)
 		}
 	case reflect.Pointer:
 		editStrings(v.Elem(), edit)

@@ -51,6 +51,24 @@ func Read(path string, limitBytes int64) (string, error) {
 	return text, nil
 }
 
+// ReadLarge is [Read] where only one kind of file, which has mark near its
+// start, may pass 64 MB. Any other is refused before it costs memory.
+func ReadLarge(path, mark string, limitBytes int64) (string, error) {
+	const usual, nearStart = 64 * MB, 64 << 10
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() <= usual {
+		return Read(path, min(limitBytes, usual))
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer f.Close()
+	if start, _ := Decode(io.LimitReader(f, nearStart), nearStart); !strings.Contains(start, mark) {
+		return "", fmt.Errorf("%s: %w for a file without %s", path, TooLargeError{usual}, mark)
+	}
+	return Read(path, limitBytes)
+}
+
 func decode(r io.Reader, limitBytes int64, sizeHint int) (string, error) {
 	var text strings.Builder
 	text.Grow(sizeHint)
