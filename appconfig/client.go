@@ -17,6 +17,10 @@ type ClientConfig struct {
 	Ignored map[string][]int
 	Coprocs []Coproc `boinc:"coproc"` // declared by hand
 
+	AllowRemoteGUIRPC bool `boinc:"allow_remote_gui_rpc"`
+	DisallowAttach    bool `boinc:"disallow_attach"`
+	SimpleGUIOnly     bool `boinc:"simple_gui_only"`
+
 	NCPUs                    int      `boinc:"ncpus"` // acts as if the host had this many; 0 or less: as it has
 	FetchMinimalWork         bool     `boinc:"fetch_minimal_work"`
 	ReportResultsImmediately bool     `boinc:"report_results_immediately"` // also set by exit_when_idle

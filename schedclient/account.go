@@ -16,16 +16,26 @@ import (
 
 // Config fetches what the project says of itself.
 func (c *Client) Config(ctx context.Context, masterURL string) (*wire.ProjectConfig, error) {
-	address := masterURL + "get_project_config.php"
-	got, failure := c.do(ctx, request{url: address, limitBytes: maxPageBytes})
-	if failure != nil {
-		return nil, failure
-	}
-	config, err := wire.ParseProjectConfig(got.text)
+	text, err := c.ConfigText(ctx, masterURL)
 	if err != nil {
-		return nil, &Error{Cause: BadBody, URL: address, Err: err}
+		return nil, err
+	}
+	config, err := wire.ParseProjectConfig(text)
+	if err != nil {
+		return nil, &Error{Cause: BadBody, URL: masterURL + configPage, Err: err}
 	}
 	return config, nil
+}
+
+const configPage = "get_project_config.php"
+
+// ConfigText is [Client.Config] as it was sent.
+func (c *Client) ConfigText(ctx context.Context, masterURL string) (string, error) {
+	got, failure := c.do(ctx, request{url: masterURL + configPage, limitBytes: maxPageBytes})
+	if failure != nil {
+		return "", failure
+	}
+	return got.text, nil
 }
 
 // What a project answers when it does not accept an e-mail address and password.
@@ -49,8 +59,62 @@ func (c *Client) LookupAccount(ctx context.Context, masterURL string, config *wi
 	}
 	email = strings.ToLower(strings.TrimSpace(email))
 	hash := md5.Sum([]byte(password + email))
+	key, err := c.account(ctx, base, Login{Email: email, PasswordHash: hex.EncodeToString(hash[:])}, masterURL)
+	if refusal, ok := errors.AsType[*AccountError](err); ok {
+		err = cmp.Or(map[int]error{codeNotFound: ErrNoAccount, codeBadPassword: ErrWrongPassword}[refusal.Number], err)
+	}
+	return key, err
+}
+
+// Login names an account as BOINC's own front ends do.
+type Login struct {
+	// PasswordHash is the hex MD5 of the password followed by Email in lower case.
+	Email, PasswordHash string
+	// LDAP makes those two a directory's user name and the password itself.
+	LDAP bool
+	// New, if set, has the account made.
+	New *NewAccount
+}
+
+// NewAccount is what a project asks of a new volunteer.
+type NewAccount struct {
+	UserName, TeamName string
+	// ConsentedIn names the program in which the terms of use were accepted, if they were.
+	ConsentedIn string
+}
+
+// AccountError is a site's refusal of a [Login].
+type AccountError struct {
+	Number  int // BOINC's
+	Message string
+}
+
+func (e *AccountError) Error() string {
+	return fmt.Sprintf("the project refused the lookup: %.200s (%d)", cmp.Or(e.Message, "no reason given"), e.Number)
+}
+
+// Account returns an account's key from the site at base, which ends in a slash.
+func (c *Client) Account(ctx context.Context, base string, l Login) (wire.Secret, error) {
+	return c.account(ctx, base, l, base)
+}
+
+func (c *Client) account(ctx context.Context, base string, l Login, masterURL string) (wire.Secret, error) {
 	address := base + "lookup_account.php"
-	query := url.Values{"email_addr": {email}, "passwd_hash": {hex.EncodeToString(hash[:])}}
+	query := url.Values{"email_addr": {l.Email}, "passwd_hash": {l.PasswordHash}}
+	switch {
+	case l.New != nil:
+		address = base + "create_account.php"
+		if query.Set("user_name", l.New.UserName); l.New.TeamName != "" {
+			query.Set("team_name", l.New.TeamName)
+		}
+		if l.New.ConsentedIn != "" {
+			query["consent_flag"], query["source"] = []string{"1"}, []string{l.New.ConsentedIn}
+		}
+	case l.LDAP && !strings.HasPrefix(base, "https://"):
+		return "", errors.New("the password itself would be sent, and the site is not encrypted")
+	case l.LDAP:
+		query = url.Values{"ldap_auth": {"1"}, "ldap_uid": {l.Email}, "passwd": {l.PasswordHash}}
+	}
 	got, failure := c.do(ctx, request{url: address + "?" + query.Encode(), limitBytes: maxPageBytes, own: []string{masterURL, base}})
 	if failure != nil {
 		return "", failure
@@ -62,12 +126,6 @@ func (c *Client) LookupAccount(ctx context.Context, masterURL string, config *wi
 	if err != nil {
 		return "", &Error{Cause: BadBody, URL: address, Err: errors.New("it holds neither an account key nor an error")}
 	}
-	switch code, _ := doc.Root.Child("error_num").Float(); code {
-	case codeNotFound:
-		return "", ErrNoAccount
-	case codeBadPassword:
-		return "", ErrWrongPassword
-	default:
-		return "", fmt.Errorf("the project refused the lookup: %.200s (%g)", cmp.Or(doc.Root.Child("error_msg").Text(), "no reason given"), code)
-	}
+	code, _ := doc.Root.Child("error_num").Float()
+	return "", &AccountError{int(code), doc.Root.Child("error_msg").Text()}
 }

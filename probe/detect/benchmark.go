@@ -57,6 +57,11 @@ func Complete(ctx context.Context, h probe.Host, dataDir string) probe.Host {
 	return h
 }
 
+// ForgetBenchmark has the next [Complete] measure anew.
+func ForgetBenchmark(dataDir string) error {
+	return os.RemoveAll(filepath.Join(dataDir, benchmarkFile))
+}
+
 func benchmark(dataDir, cpuModel string, now time.Time) probe.Benchmark {
 	path := filepath.Join(dataDir, benchmarkFile)
 	var kept keptBenchmark

@@ -88,6 +88,11 @@ type Reply struct {
 	// SentAt is the Date of the HTTP response, if the caller has set it.
 	SentAt float64
 
+	// PublicID is the id by which statistics sites know the volunteer.
+	PublicID string `boinc:"external_cpid,omit"`
+	Links    *Links `boinc:"gui_urls"`
+	Feeds    []Feed `boinc:"rss_feeds>rss_feed,omit"`
+
 	// unreadable holds the first bad value of each part of the reply.
 	unreadable map[part]error
 }

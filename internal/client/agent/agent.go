@@ -94,6 +94,7 @@ type Agent struct {
 	config engine.Config
 	// running is the context of [Agent.Run], and nil outside it.
 	running context.Context
+	quit    context.CancelFunc // ends it
 	// backlog holds the actions that wait for their changes to be stored.
 	backlog      []engine.Action
 	storeErr     error
@@ -108,6 +109,7 @@ type Agent struct {
 	configFaults []string
 	woke         chan struct{} // the machine has slept
 	meter        activity.Meter
+	reported     []api.Reported
 	began        float64 // to run
 }
 

@@ -25,7 +25,9 @@ func (a *Agent) Attach(ctx context.Context, o api.Attach) (view api.Attached, er
 	defer a.keys.maskError(&err)
 	key, route := wire.Secret(o.Key), state.Route{Address: o.URL}
 	a.keys.add(key)
+	var barred bool
 	a.read(func(float64) {
+		barred = a.config.Client.DisallowAttach
 		if p := a.attachedAs(o.URL); p != nil {
 			o.URL, view.Again, route.SecureHost, route.Trusted = p.URL, true, secureHost(p), p.Route.Trusted
 			if schedclient.SecureHost(p.Master()) != "" {
@@ -33,6 +35,9 @@ func (a *Agent) Attach(ctx context.Context, o api.Attach) (view api.Attached, er
 			}
 		}
 	})
+	if barred && !view.Again {
+		return view, errors.New("cc_config.xml has disallow_attach, so no project can be added")
+	}
 	if route.Trusted, err = trustedHosts(route.Trusted, o.Trust); err != nil {
 		return view, err
 	}

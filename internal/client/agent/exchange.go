@@ -72,12 +72,14 @@ func (a *Agent) exchange(stop context.Context, call *engine.Call, client *schedc
 			a.meter.Unanswered(p.URL, 1)
 		} else {
 			var receipt engine.Receipt
+			a.noteReports(call, answer.Reply)
 			if x, receipt = Receive(a.engine, call, answer.Reply, now); receipt.NewPreferences {
 				if err := a.reconfigure(now); err != nil {
 					a.Log.Warn("a configuration file keeps its earlier settings", "error", err)
 				}
 			}
 			a.informTasks()
+			takeAbout(&p.Project, answer.Reply, time.Now())
 			a.meter.Answered(p.URL, call.Request.WantsWork(), len(x.Tasks))
 		}
 		a.keys.maskIn(x)

@@ -60,7 +60,11 @@ func (a *Agent) Fetch(ctx context.Context, o api.Fetch) (_ *api.Fetched, err err
 		}
 		f.result.Exchanges = append(f.result.Exchanges, *x)
 		f.contacted = append(f.contacted, call.Project)
-		a.read(func(float64) { a.engine.Pass(call) })
+		a.read(func(float64) {
+			if a.engine.Pass(call); a.running != nil {
+				a.logExchange(x)
+			}
+		})
 		if err := x.Failure(); err != nil || o.Force {
 			failures = append(failures, err)
 			f.open = slices.DeleteFunc(f.open, func(p *engine.Project) bool { return p == call.Project })

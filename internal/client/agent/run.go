@@ -52,7 +52,7 @@ func (a *Agent) Run(ctx context.Context) error {
 	a.read(func(float64) { a.eraseKeys() }) // which a kill, or an older release, may have left
 	conditions, timer := a.measure(), time.NewTimer(time.Hour)
 	a.event(func(now float64) {
-		a.running, a.timer, a.began = ctx, timer, now
+		a.running, a.quit, a.timer, a.began = ctx, stop, timer, now
 		a.engine.SetConditions(conditions)
 		a.engine.SetReadings(limits.Readings{OnBattery: power.OnBattery()}, now)
 	})
@@ -68,6 +68,8 @@ func (a *Agent) Run(ctx context.Context) error {
 			_ = a.await(ctx, func() bool { return a.engine.Idle() && a.storeErr == nil })
 			stop()
 		})
+	} else {
+		a.work.Go(func() { a.readFeeds(ctx) })
 	}
 	for ctx.Err() == nil {
 		select {

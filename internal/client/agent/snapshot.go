@@ -30,6 +30,8 @@ func (a *Agent) Snapshot(context.Context) (s *api.Snapshot, err error) {
 	a.read(func(now float64) {
 		s = Describe(a.engine, now, room)
 		s.Unconfined, s.Frozen = a.unconfined(), a.frozen
+		a.addProcesses(s.Tasks)
+		s.Access = api.Access{AnyHost: a.config.Client.AllowRemoteGUIRPC, NoAttach: a.config.Client.DisallowAttach, SimpleViewOnly: a.config.Client.SimpleGUIOnly}
 		if s.Totals = a.meter.Read(time.Now()); a.running != nil {
 			s.Began = a.engine.Wall(a.began)
 		} else if len(s.Projects) > 0 {
@@ -131,6 +133,9 @@ func describeProjects(e *engine.Engine, projects []*engine.Project, now float64)
 			URL: p.URL, Name: p.Name, HostID: p.HostID, Share: p.Share(), Tasks: p.Held(), NextRequest: wallOrZero(e, p.NextRequest()),
 			Paused: p.Paused, NoNewWork: p.NoNewWork, Detaching: p.Detaching, NoWorkFor: slices.Clone(p.NoWorkFor),
 			UsableMemory: p.UsableMemory, WaitingForCards: e.WaitingForCards(p), Managed: p.Managed != nil,
+			DetachWhenDone: p.DetachWhenDone, Forbidden: slices.Clone(p.Forbidden()), Failures: p.History.Failures,
+			Anonymous: p.Anonymous(), NonCPUIntensive: p.NonCPUIntensive, Ended: p.Ended,
+			Succeeded: p.Tally.Succeeded, Failed: p.Tally.Failed, About: describeAbout(&p.About),
 			Account: api.Account{
 				UserID: a.UserID, UserName: a.UserName, TeamID: a.TeamID, TeamName: a.TeamName, Venue: a.Venue,
 				UserCredit: api.Credit(a.UserCredit), HostCredit: api.Credit(a.HostCredit),
@@ -159,11 +164,13 @@ func describeTask(e *engine.Engine, out *api.Task, t *engine.Task, cards []strin
 	out.State, out.Paused, out.Obstacle = taskState(t, now), t.Paused, api.Obstacle(t.Obstacle())
 	out.Fraction, out.Elapsed, out.Remaining = t.Fraction, t.ElapsedAt(now), t.Remaining(now)
 	out.Received, out.Deadline, out.Setback = e.Wall(t.ReceivedAt), t.Deadline-t.Owner().Skew, describeSetback(e, t.Setback)
+	usage := t.Uses()
+	out.CPUs, out.GPUs, out.FLOP, out.Memory, out.CPUSeconds = usage.CPUs, usage.GPUs, t.FLOP, t.Memory, t.CPUSeconds
 	if t.Running() && !t.Frozen() {
 		out.Running = &api.Running{Since: e.Wall(t.StartedAt()), CPUs: t.Occupies("").CPUs, Cards: cardIDs(t.Cards())}
 	}
 	if t.End != nil {
-		out.End = &api.End{At: e.Wall(t.End.At), ExitStatus: t.End.ExitStatus, Message: t.End.Message}
+		out.End = &api.End{At: e.Wall(t.End.At), State: t.End.State, ExitStatus: t.End.ExitStatus, Message: t.End.Message}
 	}
 }
 

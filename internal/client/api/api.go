@@ -21,6 +21,25 @@ type Agent interface {
 	Events(ctx context.Context, after uint64) ([]Event, error)
 	History(context.Context, History) (Past, error)
 
+	Machine(context.Context) (Machine, error)
+	Disk(context.Context) (Disk, error)
+	// Reported returns the tasks that were reported in the last hour of this run, the oldest first.
+	Reported(context.Context) ([]Reported, error)
+
+	// SiteConfig returns what a project or an account manager says of itself, as markup.
+	SiteConfig(ctx context.Context, url string) (string, error)
+	FindAccount(context.Context, FindAccount) (FoundAccount, error)
+	DetachWhenDone(context.Context, DetachWhenDone) (Changed, error)
+
+	// ReadConfig returns a file as its author meant it, or "" if there is none.
+	ReadConfig(context.Context, ConfigFile) (string, error)
+	WriteConfig(context.Context, WriteConfig) error
+	// Reread puts the configuration files in force. One with a fault, which is the error, keeps its old settings.
+	Reread(context.Context) error
+	Reprobe(context.Context, Probe) error
+	// Quit ends the run as a signal does, and returns at once.
+	Quit(context.Context) error
+
 	Attach(context.Context, Attach) (Attached, error)
 	Detach(context.Context, Detach) (Detached, error)
 	// Fetch may return a result along with an error, as when one project of several fails.

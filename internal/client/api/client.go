@@ -71,6 +71,11 @@ func call[R, O any](ctx context.Context, c *Client, name string, order O) (R, er
 	}
 }
 
+func command[O any](ctx context.Context, c *Client, name string, order O) error {
+	_, err := call[none](ctx, c, name, order)
+	return err
+}
+
 func (c *Client) post(ctx context.Context, name string, order, out any) error {
 	body, err := json.Marshal(order)
 	if err != nil {

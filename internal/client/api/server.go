@@ -27,16 +27,28 @@ const (
 func routes(ctx context.Context, a Agent) http.Handler {
 	mux := http.NewServeMux()
 	for name, handler := range map[string]http.Handler{
-		"snapshot": serving(ctx, func(ctx context.Context, _ struct{}) (*Snapshot, error) { return a.Snapshot(ctx) }),
+		"snapshot": serving(ctx, asking(a.Snapshot)),
 		"events":   serving(ctx, a.Events),
 		"history":  serving(ctx, a.History),
 		"attach":   serving(ctx, a.Attach),
 		"detach":   serving(ctx, a.Detach),
 		"fetch":    serving(ctx, a.Fetch),
 
+		"machine":          serving(ctx, asking(a.Machine)),
+		"disk":             serving(ctx, asking(a.Disk)),
+		"reported":         serving(ctx, asking(a.Reported)),
+		"site/config":      serving(ctx, a.SiteConfig),
+		"site/account":     serving(ctx, a.FindAccount),
+		"detach-when-done": serving(ctx, a.DetachWhenDone),
+		"config/read":      serving(ctx, a.ReadConfig),
+		"config/write":     serving(ctx, telling(a.WriteConfig)),
+		"config/reread":    serving(ctx, telling(func(ctx context.Context, _ none) error { return a.Reread(ctx) })),
+		"probe":            serving(ctx, telling(a.Reprobe)),
+		"quit":             serving(ctx, telling(func(ctx context.Context, _ none) error { return a.Quit(ctx) })),
+
 		"manager/join":  serving(ctx, a.JoinManager),
-		"manager/sync":  serving(ctx, func(ctx context.Context, _ struct{}) (Synced, error) { return a.SyncManager(ctx) }),
-		"manager/leave": serving(ctx, func(ctx context.Context, _ struct{}) (Synced, error) { return a.LeaveManager(ctx) }),
+		"manager/sync":  serving(ctx, asking(a.SyncManager)),
+		"manager/leave": serving(ctx, asking(a.LeaveManager)),
 
 		"pause": serving(ctx, a.Pause),
 		"mode":  serving(ctx, a.SetMode),
@@ -50,6 +62,17 @@ func routes(ctx context.Context, a Agent) http.Handler {
 		mux.Handle("POST /v1/"+name, handler)
 	}
 	return http.MaxBytesHandler(mux, maxOrderBytes)
+}
+
+// none stands for the order or the result of a method that has none.
+type none = struct{}
+
+func asking[R any](ask func(context.Context) (R, error)) func(context.Context, none) (R, error) {
+	return func(ctx context.Context, _ none) (R, error) { return ask(ctx) }
+}
+
+func telling[O any](tell func(context.Context, O) error) func(context.Context, O) (none, error) {
+	return func(ctx context.Context, o O) (none, error) { return none{}, tell(ctx, o) }
 }
 
 type answer[R any] struct {

@@ -40,6 +40,7 @@ type Snapshot struct {
 
 	Findings []finding.Finding // the gravest first
 	Totals   activity.Totals
+	Access   Access
 }
 
 // Switch is an activity's mode.
@@ -87,6 +88,16 @@ type Project struct {
 	// Denial is what the version Denied last said of being refused access.
 	Denial string
 	Denied wire.VersionID
+
+	DetachWhenDone bool
+	// Forbidden is what the account's preferences keep it off, and Failures counts the requests that failed in a row.
+	Forbidden []wire.Resource
+	Failures  int
+	// Anonymous is set when the volunteer supplies its applications.
+	Anonymous, NonCPUIntensive, Ended bool
+	// Succeeded and Failed count all the tasks that this host has run for it.
+	Succeeded, Failed int
+	About             About
 
 	// Bars and Closures are those in force.
 	Bars     []Bar
@@ -149,6 +160,11 @@ type Task struct {
 	Received, Deadline           float64
 
 	Setback *Setback // set while its runs end early
+	// CPUs and GPUs are what it occupies while it runs. FLOP and Memory, in bytes, are the project's estimates.
+	CPUs, GPUs, FLOP, Memory float64
+	CPUSeconds               float64
+	Process                  *Process // set while it has one
+
 	Running *Running // set in [TaskRunning]
 	End     *End     // set once it has ended, or is being aborted
 }
@@ -160,9 +176,17 @@ type Running struct {
 	Cards []string
 }
 
+// Process is a task's process, running or suspended.
+type Process struct {
+	Slot, PID            int
+	CheckpointCPUSeconds float64
+	Resident             int64 // bytes
+}
+
 // End is how a task ended.
 type End struct {
 	At         float64
+	State      wire.ResultState
 	ExitStatus int
 	Message    string
 }

@@ -13,7 +13,7 @@ import (
 // up to an hour, so that one request carries many.
 func (e *Engine) reportTime(t *Task, now float64) float64 {
 	p := t.project
-	if e.cfg.UntilIdle || t.ReportAtOnce || !t.Started || p.Detaching ||
+	if e.cfg.UntilIdle || t.ReportAtOnce || !t.Started || p.Detaching || p.DetachWhenDone ||
 		e.cfg.Client.ReportResultsImmediately || p.setup.Apps.ReportResultsImmediately {
 		return now
 	}

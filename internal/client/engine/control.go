@@ -19,7 +19,7 @@ func (e *Engine) Attach(url string, now float64) *Project {
 		e.changes.RemovedProjects = slices.DeleteFunc(e.changes.RemovedProjects, func(u string) bool { return u == url })
 	}
 	p.abandoned = false
-	e.EditProject(p, now, func(p *state.Project) { p.Detaching = false })
+	e.EditProject(p, now, func(p *state.Project) { p.Detaching, p.DetachWhenDone = false, false })
 	return p
 }
 
@@ -36,7 +36,7 @@ func (e *Engine) SetWork(p *Project, r wire.Resource, allowed bool, now float64)
 	concerns := func(other wire.Resource) bool { return r == "" || other == r }
 	e.EditProject(p, now, func(s *state.Project) {
 		if all := wire.Resources(); r == "" {
-			s.NoNewWork = !allowed
+			s.NoNewWork, s.DetachWhenDone = !allowed, s.DetachWhenDone && !allowed
 		} else if s.NoNewWork {
 			s.NoNewWork, s.NoWorkFor = false, all[:]
 		}
@@ -146,10 +146,18 @@ func (e *Engine) Detach(p *Project, abandon bool, now float64) {
 	e.rescheduleReport(p, now)
 }
 
+// SetDetachWhenDone has a project take no new work, report at once, and be left when it has no task here.
+func (e *Engine) SetDetachWhenDone(p *Project, on bool, now float64) {
+	e.EditProject(p, now, func(p *state.Project) { p.DetachWhenDone = on })
+	e.rescheduleReport(p, now)
+}
+
 // finishDetaches forgets the projects that are leaving and have nothing left here.
 func (e *Engine) finishDetaches() {
 	e.projects = slices.DeleteFunc(e.projects, func(p *Project) bool {
-		if !p.Detaching || e.call != nil && e.call.Project == p {
+		// An account manager must first hear of the project's totals, and then has it detached.
+		drained := p.DetachWhenDone && p.Managed == nil && len(p.Trickles) == 0
+		if !p.Detaching && !drained || e.call != nil && e.call.Project == p {
 			return false
 		}
 		if p.abandoned {

@@ -81,7 +81,7 @@ func (e *Engine) Exited(t *Task, x Exit, now float64) {
 	t.run = nil
 	e.dequeue(t)
 	if x.Elapsed > 0 {
-		t.Elapsed = x.Elapsed
+		t.Elapsed, t.CPUSeconds = x.Elapsed, x.CPUSeconds
 	}
 
 	if x.Outcome == state.Finished || x.Outcome == state.Failed {

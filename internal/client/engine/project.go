@@ -86,6 +86,12 @@ func (p *Project) readPreferences() {
 // Share returns the project's resource share.
 func (p *Project) Share() float64 { return p.share }
 
+// Forbidden returns the resources that the account's preferences keep the project off.
+func (p *Project) Forbidden() []wire.Resource { return p.forbidden }
+
+// Anonymous reports whether the volunteer supplies the project's applications.
+func (p *Project) Anonymous() bool { return len(p.setup.OwnVersions) > 0 }
+
 // NextRequest returns the earliest time at which the project may be contacted.
 func (p *Project) NextRequest() float64 { return max(p.NotBefore, p.History.RetryAt) }
 
@@ -101,7 +107,9 @@ func (p *Project) HasReports() bool { return p.reportAt != never }
 // Uploading returns the number of results that wait to be uploaded.
 func (p *Project) Uploading() int { return p.uploading }
 
-func (p *Project) refusesWork() bool { return p.NoNewWork || p.Detaching || p.Ended || p.setup.InDoubt }
+func (p *Project) refusesWork() bool {
+	return p.NoNewWork || p.Detaching || p.DetachWhenDone || p.Ended || p.setup.InDoubt
+}
 
 // holds reports whether a task that is not paused is at a stage.
 func (p *Project) holds(stage state.Stage) bool {

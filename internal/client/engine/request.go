@@ -130,7 +130,7 @@ func (e *Engine) newRequest(p *Project, now float64) *wire.Request {
 		Platform: system.Platform, ClientBrand: e.cfg.rules().Brand(),
 		// The account's own preferences are never sent back, since the server would store them.
 		Preferences: e.Preferences(),
-		TimeStats:   e.timeStats(now),
+		TimeStats:   e.TimeStats(now),
 		Host:        e.HostInfo(now),
 		DiskUsage:   wire.DiskUsage{UsedTotal: e.conditions.DiskUsed},
 		Trickles:    slices.Clone(p.Trickles),

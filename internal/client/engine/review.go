@@ -122,9 +122,9 @@ func (e *Engine) gpuAvailability() float64 {
 	return max(e.availability()*(1-e.settings.GPUDowntime), leastAvailability*e.limits.Duty.Value)
 }
 
-// timeStats splits availability as a server joins it: the part of the time that
+// TimeStats splits availability as a server joins it: the part of the time that
 // we are on, times the part of that in which a resource may compute.
-func (e *Engine) timeStats(now float64) wire.TimeStats {
+func (e *Engine) TimeStats(now float64) wire.TimeStats {
 	on := max(1-e.settings.Offtime, e.availability())
 	return wire.TimeStats{OnFraction: on, ConnectedFraction: -1, ActiveFraction: e.availability() / on, GPUActiveFraction: e.gpuAvailability() / on, Now: e.Wall(now)}
 }

@@ -70,6 +70,14 @@ func (t *Task) Occupies(cmdline string) wire.Usage {
 	return u
 }
 
+// Uses returns what the task takes while it runs: by the volunteer's configuration, until it is computed.
+func (t *Task) Uses() fetch.Usage {
+	if t.lane == nil {
+		return t.Usage
+	}
+	return t.lane.usage()
+}
+
 // ElapsedAt returns how long the task has run.
 func (t *Task) ElapsedAt(now float64) float64 {
 	if t.Running() && !t.run.frozen {

@@ -41,6 +41,7 @@ func (p *Process) overLimit(ticks int) *Failure {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	rec := &p.record
+	p.lastResident = p.resident
 	rec.PeakMemory, rec.PeakDisk = max(rec.PeakMemory, p.resident), max(rec.PeakDisk, disk)
 	if p.disk.crowded {
 		p.dismiss(appipc.Quit)

@@ -64,14 +64,15 @@ type Process struct {
 	disk       diskLook
 	finishedAt time.Time
 
-	mu          sync.Mutex
-	record      record
-	asked       []wire.File // outputs announced in this run
-	told        *appipc.InitData
-	end         *End
-	memory      appipc.Memory
-	suspendedAt time.Time   // zero while computing
-	killer      *time.Timer // set once the application has been told to go
+	mu           sync.Mutex
+	record       record
+	asked        []wire.File // outputs announced in this run
+	told         *appipc.InitData
+	end          *End
+	memory       appipc.Memory
+	suspendedAt  time.Time   // zero while computing
+	killer       *time.Timer // set once the application has been told to go
+	lastResident int64       // for others than Wait
 	// What waits for a free channel.
 	order                     string
 	resending, reread         bool

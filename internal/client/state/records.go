@@ -103,6 +103,7 @@ type Project struct {
 	// Managed is set for a project of the account manager's.
 	Managed *Managed `json:"managed,omitempty"`
 	Tally   Tally    `json:"tally,omitzero"`
+	About   About    `json:"about,omitzero"`
 	// UsableMemory reports usable in place of board memory, since a failure that the latter may have caused.
 	UsableMemory bool `json:"usable_memory,omitempty"`
 

@@ -61,6 +61,9 @@ type Task struct {
 	Redone  int    `json:"redone,omitempty"`
 	Altered string `json:"altered,omitempty"`
 
+	// CPUSeconds is as of the end of its last run.
+	CPUSeconds float64 `json:"cpu_seconds,omitempty"`
+
 	// End is set from [Uploading] on, and on a running task that is being aborted.
 	End *End `json:"end,omitempty"`
 }
