@@ -41,3 +41,11 @@ func TestAFaultInAConfigurationFileStopsNoCommand(t *testing.T) {
 		}
 	}
 }
+
+func TestAFileWithAByteOrderMarkIsReadAsMeant(t *testing.T) {
+	r := newRig(t, jobs(0, 0), testproject.Options{})
+	r.write("cc_config.xml", "\xef\xbb\xbf<cc_config><options><ncpus>3</ncpus></options></cc_config>")
+	if r.must(forceOrder); r.project.Exchanges()[0].Request.Host.CPUs != 3 || r.warns("config-unread", "") {
+		t.Errorf("findings: %+v", r.status().Findings)
+	}
+}

@@ -3,6 +3,7 @@
 package proof
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -15,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/fetchagent/fetchagent/fetch/selection"
+	"github.com/fetchagent/fetchagent/internal/client/statedb"
 	"github.com/fetchagent/fetchagent/internal/testkit/peertest"
 	"github.com/fetchagent/fetchagent/internal/testproject"
 	"github.com/fetchagent/fetchagent/internal/testproject/demoapp"
@@ -175,6 +177,24 @@ func (c *contender) megabytes(field string) (total float64) {
 	return total
 }
 
+// peakMegabytes is the most that the client's own process has had resident.
+func (c *contender) peakMegabytes() (megabytes float64) {
+	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", c.pid))
+	check(c.tb, err)
+	_, rest, _ := strings.Cut(string(text), "VmHWM:")
+	_, err = fmt.Sscan(rest, &megabytes)
+	check(c.tb, err)
+	return megabytes / 1024
+}
+
+func (c *contender) stateMegabytes() float64 {
+	info, err := os.Stat(filepath.Join(c.dir, map[string]string{"ours": statedb.FileName, "stock": "client_state.xml"}[c.name]))
+	check(c.tb, err)
+	return float64(info.Size()) / (1 << 20)
+}
+
+var heldTasks = flag.Int("tasks", 10_000, "how many tasks BenchmarkPeerHolding sends in one reply")
+
 // settle waits until tasks are running, and the client has gone a second without much to do.
 func (c *contender) settle() {
 	eventually(c.tb, 4*time.Minute, c.name+" to settle", func() bool {
@@ -191,7 +211,7 @@ func BenchmarkPeerHolding(b *testing.B) {
 	if !peertest.BenchmarkInNamespace(b) {
 		return
 	}
-	const tasks, window = 10_000, 2 * time.Minute // which takes in one of Go's periodic collections
+	tasks, window := *heldTasks, 2*time.Minute // which takes in one of Go's periodic collections
 	both := contenders(b, func() *testproject.Project {
 		return testproject.StartFor(b, queue(1, selection.Job{FLOP: 3e12, FLOPBound: 1e16, MemoryMB: 50, DiskMB: 1, DelaySeconds: 365 * 86400}), testproject.Options{
 			Job:        func(selection.Task) demoapp.Job { return demoapp.Job{Seconds: 3600} },
@@ -215,6 +235,8 @@ func BenchmarkPeerHolding(b *testing.B) {
 		b.ReportMetric(1000*(c.cpuTime()-before[i]).Seconds()/window.Seconds(), c.name+"-cpu-ms/s")
 		b.ReportMetric(c.megabytes("Pss"), c.name+"-MB")
 		b.ReportMetric(c.megabytes("Pss_Anon"), c.name+"-anonymous-MB")
+		b.ReportMetric(c.peakMegabytes(), c.name+"-peak-MB")
+		b.ReportMetric(c.stateMegabytes(), c.name+"-state-MB")
 		if held := c.held(); held != tasks {
 			b.Fatalf("%s holds %d tasks:\n%s", c.name, held, c.output())
 		}
