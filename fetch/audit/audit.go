@@ -5,6 +5,7 @@ package audit
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/fetchagent/fetchagent/fetch/selection"
@@ -113,6 +114,7 @@ func Check(x Exchange) Result {
 	if now := x.Request.TimeStats.Now; c.Now.IsZero() && now > 0 {
 		c.Now = time.Unix(int64(now), 0)
 	}
+	c.Tasks = slices.Grow(c.Tasks, len(x.Reply.Results))
 	for _, t := range x.Reply.Tasks(x.Request) {
 		c.Tasks = append(c.Tasks, Task{Task: t})
 	}

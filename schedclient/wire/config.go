@@ -25,7 +25,7 @@ func (c *ProjectConfig) Encode() []byte { return boincxml.Encode("project_config
 
 // ParseProjectConfig reads a project's public configuration.
 func ParseProjectConfig(text string) (*ProjectConfig, error) {
-	root, err := parse(text, "project_config")
+	root, err := parse(text, "project_config", nil)
 	if err != nil {
 		return nil, err
 	}

@@ -13,6 +13,9 @@ import (
 // tasks take about 2 MB.
 const MaxBytes = 64 << 20
 
+// maxParts bounds the children of a reply's root, of which a task has about four.
+const maxParts = 500_000
+
 // MaxDelaySeconds caps every wait that a server asks for.
 const MaxDelaySeconds = 2 * 86400
 
@@ -138,27 +141,43 @@ func (r *Reply) Encode() []byte { return boincxml.Encode("scheduler_reply", r) }
 // ParseReply reads a reply. A bad value spoils only the task that it belongs
 // to, as [Reply.Tasks] tells.
 func ParseReply(text string) (*Reply, error) {
-	root, err := parse(text, "scheduler_reply")
+	r := new(Reply)
+	var noApps []string
+	// Servers tell clients before 7.0.40 the same in other words.
+	oldWords := map[string]string{"no_cpu_apps": "CPU", "no_cuda_apps": "NVIDIA", "no_ati_apps": "ATI"}
+	elements := 0
+	_, err := parse(text, "scheduler_reply", func(part *boincxml.Element) {
+		if elements++; elements > maxParts {
+			return
+		}
+		for _, bad := range boincxml.DecodeChild(part, r) {
+			r.noteUnreadable(part, bad)
+		}
+		if name := oldWords[part.Name]; name != "" {
+			if none, _ := part.Bool(); none {
+				noApps = append(noApps, name)
+			}
+		}
+	})
+	if elements > maxParts {
+		err = fmt.Errorf("it has more than %d parts", maxParts)
+	}
 	if err != nil {
 		return nil, err
 	}
-	r := new(Reply)
-	for _, bad := range boincxml.Decode(root, r) {
-		r.noteUnreadable(root, bad)
-	}
 	r.RequestDelay = min(max(r.RequestDelay, 0), MaxDelaySeconds)
 	r.NextRPCDelay = min(max(r.NextRPCDelay, 0), MaxDelaySeconds)
-	// Servers tell clients before 7.0.40 the same in other words.
-	for _, old := range [...][2]string{{"no_cpu_apps", "CPU"}, {"no_cuda_apps", "NVIDIA"}, {"no_ati_apps", "ATI"}} {
-		if none, _ := root.Child(old[0]).Bool(); none && !slices.Contains(r.NoAppsFor, old[1]) {
-			r.NoAppsFor = append(r.NoAppsFor, old[1])
+	for _, name := range noApps {
+		if !slices.Contains(r.NoAppsFor, name) {
+			r.NoAppsFor = append(r.NoAppsFor, name)
 		}
 	}
 	return r, nil
 }
 
-func parse(text, rootName string) (*boincxml.Element, error) {
-	doc, err := boincxml.Parse(text, rootName)
+// parse hands each child of the root to visit, if that is set, and then keeps none.
+func parse(text, rootName string, visit func(*boincxml.Element)) (*boincxml.Element, error) {
+	doc, err := boincxml.Stream(text, rootName, visit)
 	switch {
 	case err == nil && doc.Complete:
 		return doc.Root, nil

@@ -150,7 +150,7 @@ func (r *Request) Encode() []byte { return boincxml.Encode("scheduler_request", 
 // ParseRequest reads a request as the server does, dropping values that it
 // cannot read. With [ErrCutOff] it also returns what was there.
 func ParseRequest(text string) (*Request, error) {
-	root, err := parse(text, "scheduler_request")
+	root, err := parse(text, "scheduler_request", nil)
 	if root == nil {
 		return nil, err
 	}

@@ -226,11 +226,7 @@ type part struct{ kind, name string }
 
 func versionPart(id VersionID) part { return part{"app_version", fmt.Sprint(id)} }
 
-func (r *Reply) noteUnreadable(root *boincxml.Element, bad boincxml.ValueError) {
-	top := bad.Element
-	for top.Parent != root {
-		top = top.Parent
-	}
+func (r *Reply) noteUnreadable(top *boincxml.Element, bad boincxml.ValueError) {
 	key := part{top.Name, top.Child("name").Text()}
 	if top.Name == "app_version" {
 		var id VersionID

@@ -50,16 +50,28 @@ func (d *decoder) structure(e *Element, v reflect.Value, deep bool) {
 		}
 	}
 	for c := range e.Children() {
-		switch f := l.byName[c.Name]; {
-		case f == nil && deep:
-			d.structure(c, v, deep)
-		case f == nil:
-		case f.inner == "":
-			d.value(c, v.FieldByIndex(f.index), f)
-		default:
-			for inner := range c.All(f.inner) {
-				d.value(inner, v.FieldByIndex(f.index), f)
-			}
+		d.child(c, v, l, deep)
+	}
+}
+
+// DecodeChild is [Decode] for one child at a time, as [Stream] gives them.
+func DecodeChild[T any](c *Element, v *T) []ValueError {
+	var d decoder
+	value := reflect.ValueOf(v).Elem()
+	d.child(c, value, layoutOf(value.Type()), false)
+	return d.errors
+}
+
+func (d *decoder) child(c *Element, v reflect.Value, l *layout, deep bool) {
+	switch f := l.byName[c.Name]; {
+	case f == nil && deep:
+		d.structure(c, v, deep)
+	case f == nil:
+	case f.inner == "":
+		d.value(c, v.FieldByIndex(f.index), f)
+	default:
+		for inner := range c.All(f.inner) {
+			d.value(inner, v.FieldByIndex(f.index), f)
 		}
 	}
 }
@@ -75,7 +87,9 @@ func (d *decoder) value(e *Element, v reflect.Value, f *field) bool {
 		v.Set(fresh)
 	case reflect.Slice:
 		n := v.Len()
-		v.Grow(1)
+		if n == v.Cap() {
+			v.Grow(max(n, 1)) // append would copy a long list five times over
+		}
 		v.SetLen(n + 1)
 		v.Index(n).SetZero()
 		if !d.value(e, v.Index(n), f) {

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -21,7 +22,9 @@ func BenchmarkIntake(b *testing.B) {
 		b.StopTimer()
 		r := newRig(b, jobs(1, 0), testproject.Options{})
 		r.intercept(func(w http.ResponseWriter, req *http.Request, project http.Handler) {
-			if body == nil {
+			if body != nil {
+				_, _ = io.Copy(io.Discard, req.Body)
+			} else {
 				b.StopTimer()
 				one := httptest.NewRecorder()
 				project.ServeHTTP(one, req)

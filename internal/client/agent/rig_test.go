@@ -162,6 +162,8 @@ func obey(ctx context.Context, a api.Agent, order any) (any, error) {
 		return a.Confine(ctx, o)
 	case api.Abort:
 		return a.Abort(ctx, o)
+	case api.TransferOrder:
+		return a.Transfer(ctx, o)
 	}
 	return nil, errors.ErrUnsupported
 }

@@ -134,9 +134,12 @@ func (e *Engine) putOff(t *Task, x *Exit, ordered bool, now float64) {
 		return
 	}
 	if !ordered {
+		delay := x.Delay
+		if t.Setback = t.Setback.Renewed(x.Blame, x.Message, now); x.Blame == state.HostFault {
+			delay = min(delay, now-t.Setback.Since) // one that is new may soon pass
+		}
 		// At least a pause, so that an application that exits at once does not spin.
-		t.NotBefore = now + min(max(x.Delay, 1), day)
-		t.Setback = t.Setback.Renewed(x.Blame, x.Message, now)
+		t.NotBefore = now + min(max(delay, 1), day)
 	}
 	if e.enqueue(t, now); x.Blame == state.HostFault && !ordered {
 		e.holdVersion(t, now)

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"runtime/debug"
 	"strconv"
 	"sync"
@@ -82,7 +83,7 @@ func Open(dir string) (db *DB, err error) {
 	}
 	defer catchDamage(path, &err)()
 	// The wait covers a process that is just ending.
-	bolt, err := bbolt.Open(path, store.FileMode, &bbolt.Options{Timeout: 500 * time.Millisecond})
+	bolt, err := openBolt(path, 500*time.Millisecond)
 	switch {
 	case errors.Is(err, bberrors.ErrTimeout):
 		return nil, fmt.Errorf("%s is %w; wait for it to end, or name another directory with --data-dir", dir, ErrInUse)
@@ -104,6 +105,20 @@ func Open(dir string) (db *DB, err error) {
 		return nil, errors.Join(err, bolt.Close())
 	}
 	return &DB{path: path, identity: identity, bolt: bolt}, nil
+}
+
+// openBolt maps more than the file needs, since bbolt copies all that a commit holds each time
+// that the map must grow. Address space costs nothing, except on Windows, where the file grows with it.
+func openBolt(path string, wait time.Duration) (*bbolt.DB, error) {
+	options := &bbolt.Options{Timeout: wait}
+	if runtime.GOOS != "windows" {
+		options.InitialMmapSize = 256 << 20
+	}
+	bolt, err := bbolt.Open(path, store.FileMode, options)
+	if err == nil {
+		bolt.AllocSize = 128 << 10
+	}
+	return bolt, err
 }
 
 // Close releases the state.

@@ -2,12 +2,14 @@ package statedb
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"slices"
 
 	"go.etcd.io/bbolt"
 
+	"github.com/fetchagent/fetchagent/internal/boinc/boincxml"
 	"github.com/fetchagent/fetchagent/internal/client/state"
 	"github.com/fetchagent/fetchagent/probe/coproc"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
@@ -85,8 +87,10 @@ func (l *loader) lastRequest(url string) *wire.Request {
 	var x state.Exchange
 	if decode(exchanges.in(l.tx).Get([]byte(url)), &x) == nil {
 		if req, err := wire.ParseRequest(x.Request); err == nil {
-			if reply, err := wire.ParseReply(x.Reply); err == nil && reply.HostID > 0 {
-				req.HostID = reply.HostID
+			// The reply may have been cut short.
+			if doc, err := boincxml.Parse(x.Reply, "scheduler_reply"); err == nil {
+				id, _ := doc.Root.Child("hostid").Float()
+				req.HostID = cmp.Or(int64(id), req.HostID)
 			}
 			return req
 		}

@@ -39,7 +39,7 @@ func (db *DB) restore() error {
 		return err
 	}
 	// It is locked before it has its name.
-	next, err := bbolt.Open(draft, store.FileMode, nil)
+	next, err := openBolt(draft, 0)
 	if err != nil {
 		return err
 	}

@@ -15,6 +15,9 @@ import (
 // MaxRuns bounds the history.
 const MaxRuns = 10_000
 
+// maxReplyBytes is how much of a reply is kept. Its tasks are stored anyway.
+const maxReplyBytes = 256 << 10
+
 // Commit stores all of the changes, on the disk, or none.
 func (db *DB) Commit(c *state.Changes) (err error) {
 	defer catchDamage(db.path, &err)()
@@ -60,7 +63,9 @@ func putProjects(tx *bbolt.Tx, c *state.Changes) (err error) {
 		err = errors.Join(err, keys.in(tx).Put([]byte(url), []byte(key)))
 	}
 	for url, x := range c.Exchanges {
-		err = errors.Join(err, put(exchanges.in(tx), []byte(url), x))
+		kept := *x
+		kept.Reply = x.Reply[:min(len(x.Reply), maxReplyBytes)]
+		err = errors.Join(err, put(exchanges.in(tx), []byte(url), &kept))
 	}
 	for url, s := range c.Summaries {
 		err = errors.Join(err, put(summaries.in(tx), []byte(url), s))

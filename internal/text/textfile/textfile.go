@@ -73,7 +73,7 @@ func decode(r io.Reader, limitBytes int64, sizeHint int) (string, error) {
 	var text strings.Builder
 	text.Grow(sizeHint)
 	limited := &io.LimitedReader{R: r, N: limitBytes + 1}
-	_, err := io.Copy(&text, transform.NewReader(limited, unicode.BOMOverride(transform.Nop)))
+	_, err := io.Copy(doubling{&text}, transform.NewReader(limited, unicode.BOMOverride(transform.Nop)))
 	if limited.N == 0 {
 		return "", TooLargeError{limitBytes}
 	}
@@ -81,4 +81,12 @@ func decode(r io.Reader, limitBytes int64, sizeHint int) (string, error) {
 		return text.String(), err
 	}
 	return strings.ToValidUTF8(text.String(), "\uFFFD"), err
+}
+
+// doubling grows a builder by its own size. Writing alone grows it by a quarter, and so copies a long text five times over.
+type doubling struct{ *strings.Builder }
+
+func (d doubling) Write(p []byte) (int, error) {
+	d.Grow(len(p))
+	return d.Builder.Write(p)
 }
