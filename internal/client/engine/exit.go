@@ -149,7 +149,7 @@ func (e *Engine) putOff(t *Task, x *Exit, ordered bool, now float64) {
 // holdVersion has the tasks wait that would meet the same fault of the host as one has.
 func (e *Engine) holdVersion(met *Task, now float64) {
 	p := met.project
-	p.stalledUntil = max(p.stalledUntil, met.NotBefore+minute)
+	p.heldUntil = met.NotBefore + minute
 	for _, t := range p.tasks {
 		if t.Version == met.Version && t.Stage == state.Ready && t.run == nil {
 			t.NotBefore, t.Setback = max(t.NotBefore, met.NotBefore), met.Setback
@@ -164,6 +164,7 @@ func (e *Engine) recovered(t *Task) {
 		return
 	}
 	if t.Setback.Blame == state.HostFault {
+		t.project.heldUntil, e.planAt = 0, 0
 		for _, o := range t.project.tasks {
 			if o != t && o.Version == t.Version && o.Setback != nil && o.Setback.Blame == state.HostFault {
 				o.Setback = nil

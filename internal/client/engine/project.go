@@ -33,10 +33,10 @@ type Project struct {
 	reportAt           float64
 	abandoned          bool
 	discarding         bool
-	// stalledUntil is how long new work would only wait, for a file or for the host.
-	stalledUntil float64
-	askedTheTime bool
-	askedAt      float64
+	// Until these, new work would only wait: for a file, and for the host.
+	stalledUntil, heldUntil float64
+	askedTheTime            bool
+	askedAt                 float64
 
 	running   int
 	peakFLOPS float64 // of the devices that its running tasks use

@@ -207,6 +207,9 @@ func (e *Engine) settleAs(f *File, to state.FileState) {
 }
 
 func (e *Engine) arrived(f *File, result Moved, now float64) {
+	if f.Retry.Failures > passingFailures {
+		f.project.stalledUntil, e.planAt = 0, 0
+	}
 	if f.State == state.Unsent {
 		e.settleAs(f, state.Sent)
 	} else {
@@ -361,7 +364,7 @@ func (e *Engine) AbortTransfer(f *File, now float64) bool {
 // downloadsStalled reports whether more work from the project would only wait too.
 func (p *Project) downloadsStalled(now float64) bool {
 	q := &p.downloads
-	return now < p.stalledUntil || p.Downloads.Failures > passingFailures && len(q.waiting)+len(q.failing)+q.active > 0 && now < p.Downloads.At+stallMemory
+	return now < max(p.stalledUntil, p.heldUntil) || p.Downloads.Failures > passingFailures && len(q.waiting)+len(q.failing)+q.active > 0 && now < p.Downloads.At+stallMemory
 }
 
 // stalled reports whether a task cannot be counted on to keep a device busy.
