@@ -113,7 +113,7 @@ type allowance struct {
 }
 
 // room returns the bytes that the preferences let be written to a directory yet, which
-// is negative once the space to be kept free is touched, and the most that they ever could.
+// is negative once the space to be kept free is touched, and the size of its disk.
 func (a *Agent) room(dir string) (now, ever int64) {
 	total, free, err := detect.Disk(dir)
 	allowed := a.allowed.Load()
@@ -124,7 +124,7 @@ func (a *Agent) room(dir string) (now, ever int64) {
 	spare := free - int64(prefs.DiskMinFreeGB*(1<<30))
 	// Past the share of the disk that is ours, only downloads wait: finishing tasks is what makes room.
 	share := max(int64(prefs.UsableDisk(float64(total), float64(free), float64(used)))-used, 0)
-	return min(spare, share), int64(prefs.UsableDisk(float64(total), float64(total), 0))
+	return min(spare, share), total
 }
 
 // Transfer implements [api.Agent].

@@ -15,7 +15,7 @@ var ErrNoRoom = errors.New("the disk has too little room")
 
 // Disk shares out the room for downloads. A nil one has room for anything.
 type Disk struct {
-	// Room returns the bytes that may yet be written to a directory, and the most that ever could be.
+	// Room returns the bytes that may yet be written to a directory, and the size of its disk, which no preference can change.
 	Room func(dir string) (now, ever int64)
 
 	mu       sync.Mutex
@@ -39,7 +39,7 @@ func (d *Disk) reserve(p *store.Project, size, have int64) (release func(), err 
 	need := max(size-have, 0)
 	switch {
 	case size > ever:
-		return nil, permanent(noRoom(size, ever))
+		return nil, permanent(fmt.Errorf("%w: it has %.1f MB, which is more than the whole disk", ErrNoRoom, float64(size)/textfile.MB))
 	case need > now-d.promised:
 		return nil, noRoom(need, now-d.promised)
 	}
