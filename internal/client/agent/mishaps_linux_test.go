@@ -72,7 +72,15 @@ func (s *storm) mishaps() map[string]func() (mend func()) {
 		"a shared input changes":   change("projects/*/" + testproject.TableName),
 		"an input goes":            remove("projects/*/*_in"),
 		"the program goes":         remove("projects/*/sieve_*linux*"),
-		"an output goes":           remove("projects/*/*_out"),
+		"an output goes":           once(func() error {
+			// Until it has been collected, its absence cannot be told from an application that wrote none.
+			for _, f := range s.status().Transfers {
+				if f.Upload {
+					return os.Remove(filepath.Join(s.Dir, s.projectFile(f.Name)))
+				}
+			}
+			return nil
+		}),
 		"the project's files go":   remove("projects/*"),
 		"the state goes":           remove(statedb.FileName),
 		"the program loses a mode": once(func() error { return os.Chmod(s.pick("projects/*/sieve_*linux*"), 0o600) }),

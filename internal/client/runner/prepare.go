@@ -60,7 +60,9 @@ func (j *job) furnish() error {
 
 func (j *job) provide(ref wire.FileRef) error {
 	from, info, err := j.project.OpenRegular(ref.Name)
-	if err != nil {
+	if errors.Is(err, fs.ErrNotExist) && j.file(ref.Name).MD5 != "" {
+		return &BadFiles{Names: []string{ref.Name}} // since it was checked
+	} else if err != nil {
 		return missing(ref.Name, err)
 	}
 	defer from.Close()
