@@ -13,7 +13,7 @@ import (
 var errInterrupted = errors.New("interrupted")
 
 // windingDown lists the commands that have work to put in order after a signal, and take the time that needs.
-var windingDown = []string{"run", "watch", "serve", "emulate", "fetch", "detach", "reset", "faults"}
+var windingDown = []string{"run", "watch", "serve", "emulate", "fetch", "detach", "reset", "faults", "import", "export"}
 
 // endOnSignal ends any other command that has not heeded the first signal, such as one deep in a long read.
 func endOnSignal(ctx context.Context, command string) (stop func() bool) {

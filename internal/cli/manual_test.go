@@ -17,6 +17,7 @@ import (
 	"github.com/fetchagent/fetchagent/appconfig"
 	"github.com/fetchagent/fetchagent/finding"
 	"github.com/fetchagent/fetchagent/internal/client/health"
+	"github.com/fetchagent/fetchagent/internal/client/importer"
 	"github.com/fetchagent/fetchagent/internal/diagnose/rules"
 	"github.com/fetchagent/fetchagent/internal/testkit/sharedtest"
 	"github.com/fetchagent/fetchagent/probe"
@@ -116,7 +117,7 @@ func TestCommandReference(t *testing.T) {
 }
 
 func TestFindingReference(t *testing.T) {
-	all := slices.Concat(appconfig.Rules(), probe.Rules.Entries(), rules.Table.Entries(), health.Standing.Entries(), health.Progress.Entries(), health.Received.Entries())
+	all := slices.Concat(appconfig.Rules(), probe.Rules.Entries(), rules.Table.Entries(), health.Standing.Entries(), health.Progress.Entries(), health.Received.Entries(), importer.Rules.Entries())
 	slices.SortFunc(all, func(a, b finding.Entry) int {
 		if a.Topic != b.Topic {
 			return int(a.Topic - b.Topic)

@@ -47,6 +47,8 @@ func newRoot(g *globals) *cobra.Command {
 		newRun(g),
 		newAttach(g),
 		newDetach(g),
+		newImport(g),
+		newExport(g),
 		newStatus(g),
 		newHistory(g),
 		newPause(g, true),

@@ -10,8 +10,10 @@ import (
 
 // lockHolder asks who holds the lock, without taking it. The file outlives the
 // client, and flock would succeed beside its kind of lock.
-func lockHolder(dir string) (pid int, held bool) {
-	f, err := os.Open(filepath.Join(dir, "lockfile"))
+func lockHolder(dir string) (pid int, held bool) { return holderOf(filepath.Join(dir, "lockfile")) }
+
+func holderOf(path string) (pid int, held bool) {
+	f, err := os.Open(path)
 	if err != nil {
 		return 0, false
 	}

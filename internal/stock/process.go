@@ -16,6 +16,9 @@ import (
 	"github.com/fetchagent/fetchagent/internal/text/textfile"
 )
 
+// ErrRunning means that a client is at work in the data directory.
+var ErrRunning = errors.New("the stock client is running")
+
 // Process is a client that is running in a data directory.
 type Process struct {
 	Dir string

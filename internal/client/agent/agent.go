@@ -17,12 +17,14 @@ import (
 	"github.com/fetchagent/fetchagent/fetch"
 	"github.com/fetchagent/fetchagent/internal/client/api"
 	"github.com/fetchagent/fetchagent/internal/client/engine"
+	"github.com/fetchagent/fetchagent/internal/client/handover"
 	"github.com/fetchagent/fetchagent/internal/client/runner"
 	"github.com/fetchagent/fetchagent/internal/client/state"
 	"github.com/fetchagent/fetchagent/internal/client/statedb"
 	"github.com/fetchagent/fetchagent/internal/client/store"
 	"github.com/fetchagent/fetchagent/internal/client/transfer"
 	"github.com/fetchagent/fetchagent/internal/sys/activity"
+	"github.com/fetchagent/fetchagent/internal/sys/owned"
 	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/probe/coproc"
 	"github.com/fetchagent/fetchagent/probe/detect"
@@ -145,6 +147,11 @@ func Open(ctx context.Context, o Options) (_ *Agent, err error) {
 			a.Close()
 		}
 	}()
+	if a.scratch == "" {
+		if err := handover.Settle(&owned.Dir{Path: o.Dir}, a.db); err != nil {
+			return nil, err
+		}
+	}
 	stored, err := a.db.Load()
 	if err != nil {
 		return nil, err

@@ -155,10 +155,11 @@ func initialise(tx *bbolt.Tx) error {
 			return err
 		}
 	}
-	return errors.Join(meta.in(tx).Put(formatKey, []byte(strconv.Itoa(Format))), put(meta.in(tx), hostKey, newHost()))
+	return errors.Join(meta.in(tx).Put(formatKey, []byte(strconv.Itoa(Format))), put(meta.in(tx), hostKey, NewHost()))
 }
 
-func newHost() *state.Host {
+// NewHost returns an identity that no server has seen.
+func NewHost() *state.Host {
 	var id [16]byte
 	_, _ = rand.Read(id[:]) // it never fails
 	cpid := hex.EncodeToString(id[:])

@@ -106,7 +106,7 @@ func (l *loader) rebuildProject(url string) {
 }
 
 func (l *loader) rebuildHost() {
-	l.Host = *newHost()
+	l.Host = *NewHost()
 	for i := range l.Projects {
 		if was := l.lastRequest(l.Projects[i].URL).Host; was.CPID != "" {
 			l.Host.CPID, l.Host.Name = was.CPID, was.DomainName

@@ -1,0 +1,14 @@
+//go:build !linux
+
+package stock
+
+import (
+	"errors"
+	"io"
+)
+
+// Hold takes the client's lock, on Linux.
+func Hold(string) (io.Closer, error) { return nil, errors.ErrUnsupported }
+
+// Stopped returns an error unless the client and its applications have all ended, on Linux.
+func Stopped(string, bool) error { return errors.ErrUnsupported }
