@@ -135,6 +135,14 @@ type User struct {
 	// Key is empty for a project that accepts any.
 	Key         wire.Secret `json:"authenticator"`
 	Preferences Preferences `json:"prefs"`
+	Name        string      `json:"name"` // "Volunteer" if empty
+	Team        string      `json:"team"`
+
+	// The rest is sent by a test project, and bears on none of the model's decisions.
+	Venue         string   `json:"venue"`
+	Credit        float64  `json:"credit"` // at the start
+	CreditPerTask float64  `json:"credit_per_task"`
+	Notices       []string `json:"notices"`
 }
 
 // Preferences are the account's settings on the project's web site.
@@ -150,6 +158,8 @@ type Preferences struct {
 	AllowBeta      bool     `json:"allow_beta"`
 	MaxJobs        int      `json:"max_jobs"`
 	MaxCPUs        int      `json:"max_cpus"`
+	// Share is nil for 100.
+	Share *float64 `json:"resource_share"`
 	// Custom maps a tag to its text, for plan classes that read a preference.
 	Custom map[string]string `json:"custom"`
 }

@@ -3,6 +3,7 @@ package selection
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -62,7 +63,8 @@ func (c *Config) finish(reply *wire.Reply, client int) {
 
 func (x *exchange) describeAccount() {
 	reply := x.reply
-	reply.UserID, reply.UserName, reply.NextRPCDelay = userID, "Volunteer", x.Config.NextRPCSeconds
+	reply.UserID, reply.NextRPCDelay = userID, x.Config.NextRPCSeconds
+	reply.UserName, reply.TeamName = cmp.Or(x.User.Name, "Volunteer"), x.User.Team
 	reply.ProjectPreferences = x.preferencesMarkup
 	if !x.hasAppsForHost() {
 		return
@@ -77,7 +79,7 @@ func (x *exchange) describeAccount() {
 
 // markup holds the preferences that clients act on.
 func (p *Preferences) markup() string {
-	lines := []string{"<resource_share>100</resource_share>"}
+	lines := []string{fmt.Sprintf("<resource_share>%g</resource_share>", *cmp.Or(p.Share, new(100.0)))}
 	for k, tag := range [kinds]string{"no_cpu", "no_cuda", "no_ati", "no_intel_gpu", "no_apple_gpu"} {
 		if p.refuses(kind(k)) {
 			lines = append(lines, "<"+tag+">1</"+tag+">")

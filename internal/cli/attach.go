@@ -24,20 +24,28 @@ func newAttach(g *globals) *cobra.Command {
 	var o api.Attach
 	var keyFile string
 	cmd := &cobra.Command{
-		Use:   "attach URL",
-		Short: "Join a project",
+		Use:   "attach [URL]",
+		Short: "Join a project or an account manager",
 		Long: `Attach joins a project with your account key, or looks the key up by e-mail address
 and password. The key is on the project's site, under your account; the weak key
 will do. It can also come from $` + keyVariable + `, which other users cannot see as they
 can a command line.
 
+An account manager, such as Science United, is joined in the same way, with your
+login name there as --email. It then chooses the projects; detach leaves it.
+
 The project sees fetchagent as a computer of its own, apart from the stock client.`,
 		Example: `  fetchagent attach https://project.example/ --email me@example.org
-  fetchagent attach https://project.example/ --key-file key.txt`,
-		Args: cobra.ExactArgs(1),
+  fetchagent attach https://project.example/ --key-file key.txt
+  fetchagent attach --key-file account_project.example.xml`,
+		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			if o.URL, err = schedclient.MasterURL(args[0]); err != nil {
-				return usageError{err}
+			if len(args) == 1 {
+				if o.URL, err = schedclient.MasterURL(args[0]); err != nil {
+					return usageError{err}
+				}
+			} else if keyFile == "" {
+				return errNoURL
 			}
 			if o.Email != "" {
 				o.Password, err = askPassword(cmd, o.Email)
@@ -47,7 +55,7 @@ The project sees fetchagent as a computer of its own, apart from the stock clien
 			if err != nil {
 				return err
 			}
-			return order(&f, g, cmd, api.Agent.Attach, o, func(r api.Attached) output.View { return attached(r) })
+			return attachSite(&f, g, cmd, o)
 		},
 	}
 	f.acceptHost(cmd)
@@ -97,7 +105,9 @@ someone else at once. When the project has acknowledged them, its key and files 
 		Example: "  fetchagent detach https://project.example/",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			o.Project = args[0]
+			if o.Project = args[0]; namesManager(f, g, cmd, o.Project) {
+				return leaveManager(&f, g, cmd)
+			}
 			return order(&f, g, cmd, api.Agent.Detach, o, func(r api.Detached) output.View { return detached(r) })
 		},
 	}

@@ -26,7 +26,9 @@ func newFetch(g *globals) *cobra.Command {
 card need, and audits each reply. It runs no task.
 
 Tasks that nothing runs harm a project. So beyond loopback, fetch only shows what it
-would ask for, unless run is active or you add --take-work.`,
+would ask for, unless run is active or you add --take-work.
+
+Given the account manager's URL, it asks that for its orders now.`,
 		Example: `  fetchagent fetch --demo
   fetchagent fetch --dry-run
   fetchagent fetch https://project.example/ --force`,
@@ -35,7 +37,9 @@ would ask for, unless run is active or you add --take-work.`,
 			if o.DryRun {
 				f.purpose = agent.Reading
 			}
-			if o.Project = optional(args); !inDemo {
+			if o.Project = optional(args); !inDemo && !o.DryRun && namesManager(f, g, cmd, o.Project) {
+				return syncManager(&f, g, cmd)
+			} else if !inDemo {
 				return order(&f, g, cmd, api.Agent.Fetch, o, func(r *api.Fetched) output.View { return NewFetch(r) })
 			}
 			if o.Project != "" {

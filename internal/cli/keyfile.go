@@ -28,7 +28,9 @@ var (
 	namedForProject = regexp.MustCompile(`^(?:account|sched_request|sched_reply)_(.+\..+)\.xml$`)
 )
 
-// takeKey completes an order with the account key. It never repeats in an error what it was given.
+var errNoURL = usagef("give the project's URL, or with --key-file an account file of the stock client, which holds it")
+
+// takeKey completes an order with the account key and, if it has none, the URL. It never repeats in an error what it was given.
 func takeKey(cmd *cobra.Command, o *api.Attach, file string) (err error) {
 	text := cmp.Or(o.Key, os.Getenv(keyVariable))
 	switch {
@@ -45,14 +47,27 @@ func takeKey(cmd *cobra.Command, o *api.Attach, file string) (err error) {
 		return err
 	}
 	if o.Key = strings.TrimSpace(text); strings.Contains(text, "<authenticator") {
+		if o.URL = cmp.Or(o.URL, urlInAccount(text)); o.URL == "" {
+			return errNoURL
+		}
 		if err := keyInMarkup(o, text, file); err != nil {
 			return err
 		}
+	}
+	if o.URL == "" {
+		return errNoURL
 	}
 	if !keyShape.MatchString(o.Key) {
 		return errors.New("that is not an account key: one is a single word of letters and digits, on the project's site under your account")
 	}
 	return nil
+}
+
+// urlInAccount returns the project that an account file is for, or "".
+func urlInAccount(text string) string {
+	doc, _ := boincxml.Parse(text, "account")
+	url, _ := schedclient.MasterURL(doc.Root.Child("master_url").Text())
+	return url
 }
 
 // keyInMarkup takes the key that one of BOINC's files holds for the order's project, and refuses another's.

@@ -2,17 +2,20 @@ package cli
 
 import (
 	"fmt"
+	"log/slog"
 	"os"
 
 	"github.com/spf13/cobra"
 
 	"github.com/fetchagent/fetchagent/internal/sys/loopback"
 	"github.com/fetchagent/fetchagent/internal/testproject"
+	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
 type serveFlags struct {
 	project string
 	drop    uint
+	manager bool
 	older   olderFlags
 	options testproject.Options
 }
@@ -38,6 +41,7 @@ config_aux.xml and plan_class_spec.xml. Without one it is the demo project.`,
 	flags.StringVar(&f.options.Listen, "listen", "127.0.0.1:0", "the loopback address, `ADDR`; port 0 takes a free one")
 	flags.UintVar(&f.drop, "drop-replies", 0, "lose the first `N` replies that carry tasks, after acting on their requests")
 	flags.Uint64Var(&f.options.Seed, "seed", 1, "the seed of the project's random choices")
+	flags.BoolVar(&f.manager, "manager", false, "also play an account manager, whose orders are in the folder's "+testproject.OrdersFile)
 	f.older.add(cmd)
 	return cmd
 }
@@ -60,15 +64,36 @@ func (f *serveFlags) serve(g *globals, cmd *cobra.Command) (err error) {
 	}
 	log := g.logger(cmd)
 	f.options.OnExchange = func(x testproject.Exchange) { LogServed(log, x) }
+	if err := f.readAccount(log); err != nil {
+		return fmt.Errorf("%s: %w", f.project, err)
+	}
 	p, err := testproject.Start(source, f.options)
 	if err != nil {
 		return err
 	}
 	defer p.Close()
 	p.DropReplies(int(f.drop))
-	if err := g.print(cmd, NewServing(p, source)); err != nil {
+	if err := g.print(cmd, NewServing(p, source, f.manager)); err != nil {
 		return err
 	}
 	<-cmd.Context().Done()
 	return nil
+}
+
+// readAccount takes from the folder the account's preferences, and the account manager's orders.
+func (f *serveFlags) readAccount(log *slog.Logger) (err error) {
+	if f.manager {
+		f.options.Manager = &testproject.ManagerOptions{OnExchange: func(x testproject.ManagerExchange) { logManaged(log, x) }}
+	}
+	if info, err := os.Stat(f.project); err != nil || !info.IsDir() {
+		return nil // the demo project has no folder
+	}
+	folder := os.DirFS(f.project)
+	if f.options.Preferences, err = testproject.ReadPreferences(folder); err != nil || !f.manager {
+		return err
+	}
+	// They are read for each request, so that a tester can change them.
+	f.options.Manager.Orders = func(*wire.ManagerRequest) (*wire.ManagerReply, error) { return testproject.ReadOrders(folder) }
+	_, err = testproject.ReadOrders(folder)
+	return err
 }

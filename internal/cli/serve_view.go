@@ -19,12 +19,17 @@ type Serving struct {
 	Versions int    `json:"app_versions"`
 	Jobs     int    `json:"jobs"`
 	// AnyKey is false for a project whose catalog names the account key.
-	AnyKey bool `json:"accepts_any_key"`
+	AnyKey     bool    `json:"accepts_any_key"`
+	ManagerURL *string `json:"manager_url"`
 }
 
 // NewServing returns the view of a project and the folder that it was made from.
-func NewServing(p *testproject.Project, source *selection.Project) Serving {
-	return Serving{p.URL, len(source.Versions), p.Unsent(), source.User.Key == ""}
+func NewServing(p *testproject.Project, source *selection.Project, manager bool) Serving {
+	s := Serving{URL: p.URL, Versions: len(source.Versions), Jobs: p.Unsent(), AnyKey: source.User.Key == ""}
+	if manager {
+		s.ManagerURL = new(p.URL + testproject.ManagerPath)
+	}
+	return s
 }
 
 // WriteText writes the view for a terminal.
@@ -34,7 +39,11 @@ func (s Serving) WriteText(w io.Writer) {
 		key, hint = "KEY", "The account key is the one in catalog.json."
 	}
 	fmt.Fprintf(w, "Serving %s with %s and %s. %s\n\n", s.URL, words.Count(s.Versions, "app version"), words.Count(s.Jobs, "job"), hint)
-	fmt.Fprintf(w, "  fetchagent attach %s --key %s\n  boinccmd --project_attach %[1]s %[2]s\n\nPress Ctrl-C to stop.\n", s.URL, key)
+	fmt.Fprintf(w, "  fetchagent attach %s --key %s\n  boinccmd --project_attach %[1]s %[2]s\n\n", s.URL, key)
+	if s.ManagerURL != nil {
+		fmt.Fprintf(w, "Its account manager takes any login.\n\n  fetchagent attach %s --email me\n  boinccmd --join_acct_mgr %[1]s me password\n\n", *s.ManagerURL)
+	}
+	fmt.Fprintln(w, "Press Ctrl-C to stop.")
 }
 
 // LogServed writes a line for one request to a test project.
@@ -58,6 +67,14 @@ func LogServed(log *slog.Logger, x testproject.Exchange) {
 	if x.ForeignKey {
 		log.Warn("this host trusts another signing key, and will refuse the project's programs; detach it and attach it again")
 	}
+}
+
+func logManaged(log *slog.Logger, x testproject.ManagerExchange) {
+	if x.Reply.ErrorNum != 0 {
+		log.Warn("the account manager refused a request", "error_num", x.Reply.ErrorNum, "error", x.Reply.ErrorMessage)
+		return
+	}
+	log.Info("request to the account manager", "host", x.Request.DomainName, "projects", len(x.Request.Projects), "orders", len(x.Reply.Accounts))
 }
 
 func askedFor(req *wire.Request) (asked []string) {

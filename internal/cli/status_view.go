@@ -25,6 +25,7 @@ type Status struct {
 	Resting  *api.Rest                   `json:"resting"`
 	Modes    map[api.Activity]api.Switch `json:"modes"`
 	Limits   LimitsStatus                `json:"limits"`
+	Manager  *ManagerStatus              `json:"account_manager"`
 	Projects []ProjectStatus             `json:"projects"`
 	GPUs     []CardStatus                `json:"gpus"`
 	Tasks    []TaskStatus                `json:"tasks"`
@@ -46,6 +47,7 @@ type ProjectStatus struct {
 	Paused      bool            `json:"paused"`
 	NoNewWork   bool            `json:"no_new_work"`
 	NoWorkFor   []wire.Resource `json:"no_work_for"`
+	Managed     bool            `json:"managed"`
 	Detaching   bool            `json:"detaching"`
 	Last        *LastExchange   `json:"last_exchange"`
 	UserName    *string         `json:"user_name"`
@@ -99,6 +101,7 @@ type TaskStatus struct {
 func NewStatus(s *api.Snapshot, everyTask bool) Status {
 	v := Status{Running: s.Began > 0, Resting: output.OrNull(s.Rest), Modes: s.Modes, GPUs: []CardStatus{}, Findings: s.Findings, now: s.Now, everyTask: everyTask}
 	v.Limits = limitsStatus(s)
+	v.Manager = managerStatus(s)
 	v.Tasks = output.List(s.Tasks, func(t api.Task) TaskStatus { return taskStatus(s.Host, &t) })
 	for i := range s.Host.Devices {
 		v.GPUs = append(v.GPUs, cardStatus(s, &s.Host.Devices[i], &s.Devices[i]))
@@ -107,7 +110,7 @@ func NewStatus(s *api.Snapshot, everyTask bool) Status {
 		out := ProjectStatus{
 			URL: p.URL, Name: output.OrNull(p.Name), HostID: output.OrNull(p.HostID), Share: p.Share, Tasks: p.Tasks,
 			NextRequest: max(int64(math.Ceil(p.NextRequest)), int64(s.Now)),
-			Paused:      p.Paused, NoNewWork: p.NoNewWork, NoWorkFor: append([]wire.Resource{}, p.NoWorkFor...), Detaching: p.Detaching,
+			Paused:      p.Paused, NoNewWork: p.NoNewWork, NoWorkFor: append([]wire.Resource{}, p.NoWorkFor...), Detaching: p.Detaching, Managed: p.Managed,
 			UserName: output.OrNull(p.Account.UserName), TeamName: output.OrNull(p.Account.TeamName), UserCredit: p.Account.UserCredit, HostCredit: p.Account.HostCredit,
 		}
 		if x := p.Last; x != nil {
@@ -193,6 +196,7 @@ func (v Status) WriteText(w io.Writer) {
 			fmt.Fprintln(w, ModeWords(name, s, v.now))
 		}
 	}
+	v.Manager.write(w, v.now)
 	section := func(header []string, rows [][]string) {
 		if len(rows) > 0 {
 			fmt.Fprintln(w)
@@ -218,11 +222,22 @@ func (v Status) WriteText(w io.Writer) {
 		}
 		return []string{c.name, memory, c.doing, strconv.Itoa(c.Queued)}
 	}))
-	section([]string{"Task", "Version", "State", "Left", "Due in", "On"}, v.taskRows())
+	section([]string{"Task", "Project", "Version", "State", "Left", "Due in", "On"}, v.taskRows())
 	if len(v.Findings) > 0 {
 		fmt.Fprintln(w)
 		writeFindings(w, "", v.Findings)
 	}
+}
+
+// title is a project's name or, where that would not tell it apart, its URL. Commands take either.
+func (v Status) title(url string) string {
+	p := v.Projects[slices.IndexFunc(v.Projects, func(p ProjectStatus) bool { return p.URL == url })]
+	if p.Name == nil || slices.ContainsFunc(v.Projects, func(o ProjectStatus) bool {
+		return o.URL != url && o.Name != nil && strings.EqualFold(*o.Name, *p.Name)
+	}) {
+		return url
+	}
+	return *p.Name
 }
 
 func (v Status) projectRow(p ProjectStatus) []string {
@@ -250,12 +265,16 @@ func (v Status) projectRow(p ProjectStatus) []string {
 	case len(p.NoWorkFor) > 0:
 		next += "; no work for " + words.And(output.List(p.NoWorkFor, words.Resource))
 	}
-	return []string{p.URL, host, strconv.Itoa(p.Tasks), last, next}
+	title := v.title(p.URL)
+	if v.everyTask && title != p.URL {
+		title += " (" + p.URL + ")"
+	}
+	return []string{title, host, strconv.Itoa(p.Tasks), last, next}
 }
 
 // taskRows lists running tasks singly, and others by kind.
 func (v Status) taskRows() [][]string {
-	type kind struct{ name, version, state, place string }
+	type kind struct{ name, project, version, state, place string }
 	type group struct {
 		first TaskStatus
 		n     int
@@ -264,7 +283,7 @@ func (v Status) taskRows() [][]string {
 	var order []kind
 	groups := map[kind]*group{}
 	for _, t := range v.Tasks {
-		k := kind{"", t.version, string(t.State), t.place}
+		k := kind{"", t.Project, t.version, string(t.State), t.place}
 		if v.everyTask || t.State == api.TaskRunning {
 			k.name = t.Name
 		}
@@ -288,6 +307,6 @@ func (v Status) taskRows() [][]string {
 		if g.first.Deadline != nil {
 			due = words.Span(float64(*g.first.Deadline) - v.now)
 		}
-		return []string{name, k.version, k.state, words.Span(g.left), due, k.place}
+		return []string{name, v.title(k.project), k.version, k.state, words.Span(g.left), due, k.place}
 	})
 }

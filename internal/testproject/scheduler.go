@@ -54,6 +54,7 @@ func (p *Project) schedule(req *wire.Request, base string) Exchange {
 	if reply.UserID == 0 {
 		return x
 	}
+	p.addAccount(req, reply)
 	p.addFiles(reply, base)
 
 	current := p.codeKey.Key()

@@ -50,6 +50,10 @@ type Options struct {
 	Job func(selection.Task) demoapp.Job
 	// With an Email, account lookup accepts no other, and only the Password.
 	Email, Password string
+	// Preferences are the account's computing preferences, as markup without the enclosing tags.
+	Preferences string
+	// Manager, if set, has the project also play an account manager at [ManagerPath].
+	Manager *ManagerOptions
 
 	// Fault, if set, is asked before each step. Calls do not overlap.
 	Fault func(Step) Fault
@@ -80,6 +84,7 @@ type Project struct {
 	options Options
 	mux     *http.ServeMux
 	server  *http.Server
+	manager *manager
 	// telling keeps calls of the hooks apart, outside mu so that they can look at the project.
 	telling sync.Mutex
 
@@ -119,6 +124,12 @@ func New(source *selection.Project, o Options) (*Project, error) {
 	p.mux.HandleFunc("POST /"+schedulerPath, p.serveScheduler)
 	p.mux.HandleFunc("GET /"+downloadPath+"{name...}", p.serveDownload)
 	p.mux.HandleFunc("POST /"+uploadPath, p.serveUpload)
+
+	if o.Manager != nil {
+		if err := p.playManager(*o.Manager); err != nil {
+			return nil, err
+		}
+	}
 
 	var codeErr, uploadErr error
 	p.codeKey, codeErr = codesign.NewSigner()

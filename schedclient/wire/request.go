@@ -47,6 +47,8 @@ type Request struct {
 	Preferences        *Preferences `boinc:"working_global_preferences>global_preferences"`
 	AccountPreferences *Preferences `boinc:"global_preferences"`
 	Venue              string       `boinc:"host_venue,omit"`
+	// Keywords come from an account manager.
+	Keywords *Keywords `boinc:"user_keywords"`
 
 	// CPID is the oldest cross-project id of the volunteer's accounts with this one's email address.
 	CPID string `boinc:"cross_project_id,omit"`

@@ -23,10 +23,10 @@ func Encode[T any](name string, v *T) []byte {
 var escaper = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
 
 // Escape makes s safe as an element's content. Line breaks stay as they are,
-// since the server compares some texts unparsed; other control codes go.
+// since the server compares some texts unparsed; what else XML cannot hold goes.
 func Escape(s string) string {
 	return escaper.Replace(strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) && r != '\n' && r != '\t' {
+		if unicode.IsControl(r) && r != '\n' && r != '\t' || r == 0xFFFE || r == 0xFFFF {
 			return -1
 		}
 		return r

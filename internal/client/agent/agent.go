@@ -79,6 +79,7 @@ type Agent struct {
 	files    *store.Store
 	runner   *runner.Runner
 	clock    steadyClock
+	manager  managing
 	disk     transfer.Disk
 	allowed  atomic.Pointer[allowance]
 	work     sync.WaitGroup
@@ -94,6 +95,7 @@ type Agent struct {
 	mu     sync.Mutex
 	engine *engine.Engine
 	config engine.Config
+	web    []byte // the preferences from a site that config follows
 	// running is the context of [Agent.Run], and nil outside it.
 	running context.Context
 	quit    context.CancelFunc // ends it
@@ -123,6 +125,7 @@ func Open(ctx context.Context, o Options) (_ *Agent, err error) {
 		failures: map[string]error{}, removals: map[string]chan struct{}{},
 	}
 	a.Log = a.logOf("")
+	a.manager.news, a.manager.unserved = make(chan struct{}, 1), map[string][]wire.Resource{}
 	if a.disk.Room, a.clock.wall = a.room, o.Wall; o.Wall == nil {
 		a.clock.wall = time.Now
 	}
@@ -167,7 +170,7 @@ func Open(ctx context.Context, o Options) (_ *Agent, err error) {
 	for i := range projects {
 		projects[i] = &stored.Projects[i]
 	}
-	_ = a.readConfig(projects) // its faults are findings
+	_ = a.readConfig(projects, stored.Host.Manager) // its faults are findings
 	a.clock.resume(stored.Clock)
 	a.engine, a.damage = engine.New(stored, host, a.config, a.clock.now()), stored.Damage
 	for _, record := range a.damage {

@@ -48,12 +48,14 @@ func (a *Agent) Attach(ctx context.Context, o api.Attach) (view api.Attached, er
 	client := a.client(false)
 	client.Trusted = route.Trusted
 	home, err := client.Home(ctx, route.Address)
-	if err != nil {
+	config := siteConfig(ctx, client, cmp.Or(home.URL, route.Address), err)
+	if view.Manager = config != nil && config.AccountManager; view.Manager {
+		return view, fmt.Errorf("%s is an account manager, not a project", o.URL)
+	} else if err != nil {
 		return view, err
 	}
 	route.Address, route.SecureHost = home.URL, cmp.Or(schedclient.SecureHost(home.URL), route.SecureHost)
 	if key == "" && !keepsKey {
-		config, _ := client.Config(ctx, home.URL) // it only says where else the lookup may be
 		if key, err = client.LookupAccount(ctx, schedclient.Secured(home.URL, route.SecureHost), config, o.Email, o.Password); err != nil {
 			return view, explainRedirect(err, home.URL)
 		}
@@ -76,6 +78,7 @@ func (a *Agent) Attach(ctx context.Context, o api.Attach) (view api.Attached, er
 		if keepsKey {
 			p.History.RetryAt = 0 // what was refused can be followed now
 		} else {
+			a.keepFromManager(p, key, now)
 			a.replaceKey(p, key, now)
 		}
 		if err := a.reconfigure(now); err != nil {
@@ -119,6 +122,9 @@ func (a *Agent) Detach(ctx context.Context, o api.Detach) (view api.Detached, er
 		running = a.running != nil
 		switch {
 		case o.Abandon:
+		case p.Managed != nil && !p.Detaching:
+			err = a.managedError(p)
+			return
 		case p.Uploading() > 0 && !running:
 			err = fmt.Errorf("finished results (%d) are yet to be uploaded; `fetchagent run` sends them, and --abandon throws them away", p.Uploading())
 			return

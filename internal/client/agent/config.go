@@ -32,13 +32,15 @@ func notTheStockClients(dir string) error {
 
 // readConfig reads the volunteer's files, which have the stock client's names and places,
 // as their author meant them. A fault costs only its own file, and is returned.
-func (a *Agent) readConfig(projects []*state.Project) error {
+func (a *Agent) readConfig(projects []*state.Project, manager *state.Manager) error {
 	old, r := a.config, configReader{Agent: a}
 	c := engine.Config{
 		Policy: a.Policy, Rules: a.Rules, Report: a.Report, UntilIdle: a.UntilIdle,
 		Zone: time.Local, Random: rand.Float64, Check: runner.Check, Setups: map[string]engine.Setup{},
 	}
 	web, venue := newestPreferences(projects)
+	web, venue = withManagers(manager, web, venue)
+	a.web = web
 	var sound bool
 	c.Prefs, sound = readMeant(&r, appconfig.PreferencesOverrideFile, func(override []byte) (appconfig.Reading[appconfig.Preferences], error) {
 		prefs, err := appconfig.ReadPreferences(web, override, venue)
@@ -131,7 +133,7 @@ func (a *Agent) reconfigure(now float64) error {
 	for _, p := range a.engine.Projects() {
 		projects = append(projects, &p.Project)
 	}
-	err := a.readConfig(projects)
+	err := a.readConfig(projects, a.engine.Settings().Manager)
 	a.engine.Configure(a.config, now)
 	return err
 }

@@ -55,7 +55,7 @@ func Reach(ctx context.Context, o Options) (_ api.Agent, done func() error, err 
 		return Reach(ctx, o) // it has started meanwhile
 	case openErr != nil:
 		return nil, nil, openErr
-	case o.Purpose == Controlling && len(a.engine.Projects()) == 0:
+	case o.Purpose == Controlling && len(a.engine.Projects()) == 0 && a.engine.Settings().Manager == nil:
 		return nil, nil, errors.Join(nothing, a.Close())
 	}
 	a.frozen = errors.Is(err, api.ErrNoAnswer)

@@ -138,6 +138,12 @@ type result struct {
 	Error string
 }
 
+// The orders that take no argument.
+type (
+	syncOrder  struct{}
+	leaveOrder struct{}
+)
+
 func obey(ctx context.Context, a api.Agent, order any) (any, error) {
 	switch o := order.(type) {
 	case nil:
@@ -148,6 +154,12 @@ func obey(ctx context.Context, a api.Agent, order any) (any, error) {
 		return a.Attach(ctx, o)
 	case api.Detach:
 		return a.Detach(ctx, o)
+	case api.JoinManager:
+		return a.JoinManager(ctx, o)
+	case syncOrder:
+		return a.SyncManager(ctx)
+	case leaveOrder:
+		return a.LeaveManager(ctx)
 	case api.Fetch:
 		return a.Fetch(ctx, o)
 	case api.Pause:

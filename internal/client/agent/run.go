@@ -34,6 +34,7 @@ func CanRun() error {
 // until nothing is left. It lets tasks checkpoint before it returns. Meanwhile
 // it takes orders from other processes.
 func (a *Agent) Run(ctx context.Context) error {
+	a.syncBeforeBatch(ctx)
 	if err := errors.Join(CanRun(), a.checkProjects()); err != nil {
 		return err
 	}
@@ -63,6 +64,7 @@ func (a *Agent) Run(ctx context.Context) error {
 		a.OnRun(a)
 	}
 	a.work.Go(func() { a.watchMachine(ctx) })
+	a.work.Go(func() { a.followManager(ctx) })
 	if a.UntilIdle {
 		a.work.Go(func() {
 			_ = a.await(ctx, func() bool { return a.engine.Idle() && a.storeErr == nil })

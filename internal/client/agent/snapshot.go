@@ -66,7 +66,7 @@ func Describe(e *engine.Engine, now float64, room []api.Task) *api.Snapshot {
 	if s.Plan = planOf(&e.LastPlan().Snapshot, e.LastPlan().Decision); e.Call() != nil {
 		s.Asking = e.Call().Project.URL
 	}
-	s.Manager = describeManager(e.Settings().Manager)
+	s.Manager = describeManager(e)
 	s.Plan.Basis.Now, s.Plan.Next, s.Transfers = e.Wall(s.Plan.Basis.Now), e.Wall(s.Plan.Next), describeTransfers(e)
 	for i := range s.Plan.Asks {
 		s.Plan.Asks[i].Reason.Until = wallOrZero(e, s.Plan.Asks[i].Reason.Until)

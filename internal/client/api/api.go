@@ -110,6 +110,8 @@ type Attached struct {
 	Again   bool `json:"already_attached"`
 	KeptKey bool `json:"kept_key"`
 	Running bool `json:"running"`
+	// Manager is set, along with an error, when the URL is for [JoinManager].
+	Manager bool `json:"is_account_manager,omitempty"`
 }
 
 // Detach gives a project's tasks back and forgets it.

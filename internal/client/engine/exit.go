@@ -88,6 +88,7 @@ func (e *Engine) Exited(t *Task, x Exit, now float64) {
 		e.recovered(t)
 	}
 
+	e.countEnd(t.project, x.Outcome)
 	end := x.End
 	end.At = now
 	switch x.Outcome {
@@ -177,6 +178,8 @@ func (e *Engine) recovered(t *Task) {
 }
 
 func (e *Engine) logRun(t *Task, x *Exit, now float64) {
+	e.count(&t.project.Tally, t, now)
+	e.saveProject(t.project)
 	entry := state.Run{
 		TaskID: t.TaskID, Version: t.Version, CPUs: t.lane.CPUs, Start: e.Wall(t.run.started), End: e.Wall(now),
 		Outcome: x.Outcome, ExitStatus: x.ExitStatus, Message: x.Message,

@@ -117,7 +117,7 @@ func (e *Engine) start(t *Task, on fetch.CardSet, now float64) {
 	}
 	r := t.run
 	r.on, r.started, r.since, r.suspended, r.frozen, r.urgent = on, now, now, false, false, l.Urgent
-	r.peakFLOPS = l.CPUs * e.host.Benchmark.FLOPS
+	r.peakFLOPS, r.elapsedBefore = l.CPUs*e.host.Benchmark.FLOPS, t.Elapsed
 	if on != 0 {
 		r.measuredFLOPS = e.measuredFLOPS(p.version(t.Version), on)
 	}

@@ -68,19 +68,23 @@ func newProject(record state.Project, now float64) *Project {
 	return p
 }
 
-const defaultShare = 100
+const (
+	defaultShare = 100
+	maxShare     = 1e9
+)
 
 func (p *Project) readPreferences() {
 	p.share, p.forbidden = defaultShare, nil
 	// Preferences that cannot be read count as none.
 	prefs, _ := appconfig.ReadProjectPreferences(p.Account.ProjectPreferences, p.Account.Venue)
 	if s := prefs.ResourceShare; s != nil {
-		p.share = min(max(*s, 0), 1e9)
+		p.share = min(max(*s, 0), maxShare)
 	}
 	for _, name := range prefs.Forbidden {
 		r, _ := wire.ResourceOfType(name)
 		p.forbidden = append(p.forbidden, r)
 	}
+	p.obeyManager()
 }
 
 // Share returns the project's resource share.

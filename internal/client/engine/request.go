@@ -134,6 +134,7 @@ func (e *Engine) newRequest(p *Project, now float64) *wire.Request {
 		Host:        e.HostInfo(now),
 		DiskUsage:   wire.DiskUsage{UsedTotal: e.conditions.DiskUsed},
 		Trickles:    slices.Clone(p.Trickles),
+		Keywords:    e.keywords(),
 		CPID:        e.crossProjectID(p),
 		// Asking for 0 seconds does not stop an app that needs no CPU.
 		DontSendWork: p.Paused || p.refusesWork(),

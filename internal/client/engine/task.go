@@ -29,6 +29,7 @@ type run struct {
 	on    fetch.CardSet
 	// since is when it last started or resumed; Task.Elapsed counts up to then.
 	started, since float64
+	elapsedBefore  float64 // when it last started or resumed
 	progressAt     float64 // the elapsed time at which its fraction last rose
 	peakFLOPS      float64
 	measuredFLOPS  float64 // on its cards; 0 if unknown, or on the CPU

@@ -32,7 +32,7 @@ type Manager struct {
 	KeywordsYes []int `json:"keywords_yes,omitempty"`
 	KeywordsNo  []int `json:"keywords_no,omitempty"`
 
-	LastContact float64 `json:"last_contact,omitempty"`
+	LastContact float64 `json:"last_contact,omitempty"` // by the wall clock
 	NextContact float64 `json:"next_contact,omitempty"` // at once if 0
 	// Failures counts the contacts that failed in a row, and Error says how the last did.
 	Failures int    `json:"failures,omitempty"`
@@ -47,6 +47,8 @@ type Managed struct {
 	// Share, if set, wins over the project's own.
 	Share     *float64        `json:"share,omitempty"`
 	NoWorkFor []wire.Resource `json:"no_work_for,omitempty"`
+	// OwnKey is set when the account key is the volunteer's own, which the manager is never told.
+	OwnKey bool `json:"own_key,omitempty"`
 	// These say that the project's flags of the same names are the manager's doing, and end when it stops sending them.
 	NoNewWork      bool `json:"no_new_work,omitempty"`
 	DetachWhenDone bool `json:"detach_when_done,omitempty"`

@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
 	"sync"
 	"time"
@@ -135,6 +136,11 @@ func (s *Store) RemoveProject(url string) error {
 
 // Usage returns the bytes under the data directory. It walks all of it.
 func (s *Store) Usage() int64 { return s.top.Usage(".") }
+
+// ProjectUsage returns the bytes in a project's directory.
+func (s *Store) ProjectUsage(url string) int64 {
+	return s.top.Usage(path.Join("projects", boinc.ProjectDirName(url)))
+}
 
 // PartialNames returns the names in [Project.Partial] of a file's plain and gzipped forms.
 func PartialNames(name string) (plain, gzipped string) {
