@@ -72,7 +72,10 @@ The project sees fetchagent as a computer of its own, apart from the stock clien
 func askPassword(cmd *cobra.Command, email string) (string, error) {
 	fd := int(os.Stdin.Fd())
 	if !term.IsTerminal(fd) {
-		line, _ := bufio.NewReader(io.LimitReader(cmd.InOrStdin(), 4096)).ReadString('\n')
+		line, err := bufio.NewReader(io.LimitReader(cmd.InOrStdin(), 4096)).ReadString('\n')
+		if errors.Is(err, errInterrupted) {
+			return "", err
+		}
 		if line = strings.TrimRight(line, "\r\n"); line == "" {
 			return "", errors.New("no password came on standard input")
 		}
@@ -101,17 +104,22 @@ func newDetach(g *globals) *cobra.Command {
 		Use:   "detach URL",
 		Short: "Give a project its tasks back, and leave it",
 		Long: `Detach reports each task that is held as aborted, so that the project can send it to
-someone else at once. When the project has acknowledged them, its key and files are deleted.`,
+someone else at once. When the project has acknowledged them, its key and the files
+that it sent are deleted; your own stay. On a terminal it asks before it gives up started work.`,
 		Example: "  fetchagent detach https://project.example/",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if o.Project = args[0]; namesManager(f, g, cmd, o.Project) {
 				return leaveManager(&f, g, cmd)
 			}
-			return order(&f, g, cmd, api.Agent.Detach, o, func(r api.Detached) output.View { return detached(r) })
+			return askFirst(&f, g, cmd, api.Agent.Detach, &o, &o.Careful, func(r api.Detached) output.View {
+				r.Kept = append([]string{}, r.Kept...)
+				return detached(r)
+			})
 		},
 	}
 	f.addRequests(cmd)
+	addYes(cmd)
 	cmd.Flags().BoolVar(&o.Abandon, "abandon", false, "leave without telling the project, as when it no longer answers")
 	cmd.Flags().DurationVar(&o.Wait, "wait", 2*time.Minute, "wait up to this long for the project to allow a request")
 	return cmd

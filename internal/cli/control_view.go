@@ -98,6 +98,12 @@ func (v detached) WriteText(w io.Writer) {
 	default:
 		fmt.Fprintf(w, "Detached %s, and gave its %s back.\n", v.URL, words.Count(v.Tasks, "task"))
 	}
+	if names := v.Kept; len(names) > 0 {
+		if most := 5; len(names) > most {
+			names = append(names[:most:most], fmt.Sprint(len(names)-most, " more"))
+		}
+		output.Wrapped(w, "", fmt.Sprintf("What the project did not send is kept in %s: %s.", v.Folder, words.And(names)))
+	}
 }
 
 type historyView struct {

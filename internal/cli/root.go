@@ -47,6 +47,7 @@ func newRoot(g *globals) *cobra.Command {
 		newRun(g),
 		newAttach(g),
 		newDetach(g),
+		newReset(g),
 		newImport(g),
 		newExport(g),
 		newStatus(g),

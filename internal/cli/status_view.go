@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/fetchagent/fetchagent/fetch"
 	"github.com/fetchagent/fetchagent/finding"
 	"github.com/fetchagent/fetchagent/internal/client/api"
 	"github.com/fetchagent/fetchagent/internal/text/output"
@@ -49,11 +50,30 @@ type ProjectStatus struct {
 	NoWorkFor   []wire.Resource `json:"no_work_for"`
 	Managed     bool            `json:"managed"`
 	Detaching   bool            `json:"detaching"`
+	Waits       []AskWait       `json:"waits"`
 	Last        *LastExchange   `json:"last_exchange"`
 	UserName    *string         `json:"user_name"`
 	TeamName    *string         `json:"team_name"`
 	UserCredit  api.Credit      `json:"user_credit"`
 	HostCredit  api.Credit      `json:"host_credit"`
+}
+
+// AskWait is a time for which a project is not asked for some devices, though it may be contacted.
+type AskWait struct {
+	Devices string `json:"devices"`
+	Until   int64  `json:"until"`
+	Reason  string `json:"reason"`
+}
+
+func waitsOf(s *api.Snapshot, url string) []AskWait {
+	waits, basis := []AskWait{}, s.Plan.Basis
+	basis.Now = s.Now // so that they count down
+	for _, a := range s.Plan.Asks {
+		if basis.Projects[a.Project].URL == url && a.Reason.Until > s.Now && a.Seconds == 0 && a.Reason.Code != fetch.RequestDelay && a.Reason.Code != fetch.Unreachable {
+			waits = append(waits, AskWait{words.ShortName(words.AskedDevices(&basis, a)), int64(a.Reason.Until), words.Reason(&basis, a)})
+		}
+	}
+	return waits
 }
 
 // LastExchange is the outcome of a project's last request.
@@ -103,12 +123,19 @@ func NewStatus(s *api.Snapshot, everyTask bool) Status {
 	v.Limits = limitsStatus(s)
 	v.Manager = managerStatus(s)
 	v.Tasks = output.List(s.Tasks, func(t api.Task) TaskStatus { return taskStatus(s.Host, &t) })
+	for _, p := range s.Projects {
+		for i := range v.Tasks {
+			if v.Tasks[i].Project == p.URL {
+				v.Tasks[i].Project = p.Master()
+			}
+		}
+	}
 	for i := range s.Host.Devices {
 		v.GPUs = append(v.GPUs, cardStatus(s, &s.Host.Devices[i], &s.Devices[i]))
 	}
 	v.Projects = output.List(s.Projects, func(p api.Project) ProjectStatus {
 		out := ProjectStatus{
-			URL: p.URL, Name: output.OrNull(p.Name), HostID: output.OrNull(p.HostID), Share: p.Share, Tasks: p.Tasks,
+			URL: p.Master(), Waits: waitsOf(s, p.URL), Name: output.OrNull(p.Name), HostID: output.OrNull(p.HostID), Share: p.Share, Tasks: p.Tasks,
 			NextRequest: max(int64(math.Ceil(p.NextRequest)), int64(s.Now)),
 			Paused:      p.Paused, NoNewWork: p.NoNewWork, NoWorkFor: append([]wire.Resource{}, p.NoWorkFor...), Detaching: p.Detaching, Managed: p.Managed,
 			UserName: output.OrNull(p.Account.UserName), TeamName: output.OrNull(p.Account.TeamName), UserCredit: p.Account.UserCredit, HostCredit: p.Account.HostCredit,
@@ -209,6 +236,9 @@ func (v Status) WriteText(w io.Writer) {
 			output.Wrapped(w, "  "+*cmp.Or(p.Name, &p.URL)+" credit: ", fmt.Sprintf("%s has %.0f (%.0f a day), and this host %.0f (%.0f a day)",
 				*p.UserName, p.UserCredit.Total, p.UserCredit.Average, p.HostCredit.Total, p.HostCredit.Average))
 		}
+		for _, wait := range p.Waits {
+			output.Wrapped(w, "  "+*cmp.Or(p.Name, &p.URL)+" is not asked for "+wait.Devices+": ", wait.Reason)
+		}
 		if p.Last != nil && p.Last.Error != nil {
 			output.Wrapped(w, "  failed: ", *p.Last.Error)
 		} else if p.Last != nil && len(p.Last.Messages) > 0 {
@@ -254,6 +284,8 @@ func (v Status) projectRow(p ProjectStatus) []string {
 	}
 	if wait := float64(p.NextRequest) - v.now; wait >= 1 { // it was rounded up
 		next = "not for " + words.Span(wait)
+	} else if len(p.Waits) > 0 {
+		next = "when needed, but see below"
 	}
 	switch {
 	case p.Detaching:

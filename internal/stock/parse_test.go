@@ -74,3 +74,12 @@ func TestRemaining(t *testing.T) {
 		}
 	}
 }
+
+func TestAnAbsurdStateIsRefused(t *testing.T) {
+	for _, name := range []string{"project", "app", "app_version", "result", "workunit"} {
+		_, err := ParseState("<client_state><project/>" + strings.Repeat("<"+name+"/>", 1_000_000) + "</client_state>")
+		if err == nil || !strings.Contains(err.Error(), "<"+name+"> elements") {
+			t.Errorf("a million of <%s>: %v", name, err)
+		}
+	}
+}

@@ -316,7 +316,7 @@ func (a *Agent) carryOut(action engine.Action) {
 	case engine.Discard:
 		a.remove(p.URL, func() error { return a.discard(p.URL, action.Files) }, func() { a.engine.Discarded(p, action.Files) })
 	case engine.Forget:
-		a.remove(p.URL, func() error { return a.files.RemoveProject(p.URL) }, nil)
+		a.remove(p.URL, func() error { return a.files.RemoveProject(p.URL, action.Files, a.keys.mask) }, nil)
 	}
 }
 

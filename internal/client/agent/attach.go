@@ -132,11 +132,14 @@ func (a *Agent) Detach(ctx context.Context, o api.Detach) (view api.Detached, er
 			err = replayedError(p.URL)
 			return
 		}
-		view.URL, view.Tasks = p.URL, p.Held()
+		view.URL, view.Tasks = p.Master(), p.Held()
+		if view.AtStake = atStake(p, o.Careful, o.Abandon); view.AtStake != nil {
+			return
+		}
 		a.engine.SetConditions(conditions)
 		a.engine.Detach(p, o.Abandon, now)
 	})
-	if err = cmp.Or(err, stored); err != nil {
+	if err = cmp.Or(err, stored); err != nil || view.AtStake != nil {
 		return view, err
 	}
 	if running {
@@ -145,6 +148,35 @@ func (a *Agent) Detach(ctx context.Context, o api.Detach) (view api.Detached, er
 		view.Pending = a.await(ctx, func() bool { return a.engine.Project(p.URL) != p }) != nil
 	} else if err := a.giveBack(ctx, p, o.Wait); err != nil {
 		return view, fmt.Errorf("%w\nThe project stays attached until it has its tasks back: run detach again, or add --abandon to leave without telling it", err)
+	}
+	if err = a.afterRemovals(p.URL, func(float64) {}); !view.Pending {
+		view.Folder, view.Kept = a.files.Left(p.URL)
+	}
+	return view, err
+}
+
+func atStake(p *engine.Project, careful, finishedToo bool) *api.AtStake {
+	if n := p.AtStake(finishedToo); careful && n > 0 {
+		return &api.AtStake{Project: p.Master(), Tasks: n}
+	}
+	return nil
+}
+
+// Reset implements [api.Agent].
+func (a *Agent) Reset(_ context.Context, o api.Reset) (view api.WasReset, err error) {
+	var p *engine.Project
+	stored := a.update(func(now float64) {
+		if p, err = a.findProject(o.Project); err != nil {
+			return
+		}
+		if view.URL, view.AtStake = p.Master(), atStake(p, o.Careful, false); view.AtStake == nil {
+			view.Tasks = a.engine.Reset(p, now)
+			a.dropAdvice(p)
+			a.remove(p.URL, func() error { return a.files.RemoveHome(p.URL) }, nil)
+		}
+	})
+	if err = cmp.Or(err, stored); err != nil {
+		return view, err
 	}
 	return view, a.afterRemovals(p.URL, func(float64) {})
 }

@@ -170,6 +170,8 @@ func obey(ctx context.Context, a api.Agent, order any) (any, error) {
 		return a.Share(ctx, o)
 	case api.Work:
 		return a.Work(ctx, o)
+	case api.Reset:
+		return a.Reset(ctx, o)
 	case api.Confine:
 		return a.Confine(ctx, o)
 	case api.Abort:

@@ -28,14 +28,15 @@ func (a *Agent) Snapshot(context.Context) (s *api.Snapshot, err error) {
 	a.read(func(float64) { held = len(a.engine.Tasks()) })
 	room := make([]api.Task, 0, held)
 	a.read(func(now float64) {
+		if a.running == nil {
+			a.engine.Foresee(now)
+		}
 		s = Describe(a.engine, now, room)
 		s.Unconfined, s.Frozen = a.unconfined(), a.frozen
 		a.addProcesses(s.Tasks)
 		s.Access = api.Access{AnyHost: a.config.Client.AllowRemoteGUIRPC, NoAttach: a.config.Client.DisallowAttach, SimpleViewOnly: a.config.Client.SimpleGUIOnly}
 		if s.Totals = a.meter.Read(time.Now()); a.running != nil {
 			s.Began = a.engine.Wall(a.began)
-		} else if len(s.Projects) > 0 {
-			s.Plan = planOf(a.engine.Plan(nil, fetch.Named, now))
 		}
 		a.addProgress(s.Transfers, now)
 		s.Faults = a.faults()

@@ -42,6 +42,7 @@ type Agent interface {
 
 	Attach(context.Context, Attach) (Attached, error)
 	Detach(context.Context, Detach) (Detached, error)
+	Reset(context.Context, Reset) (WasReset, error)
 	// Fetch may return a result along with an error, as when one project of several fails.
 	Fetch(context.Context, Fetch) (*Fetched, error)
 
@@ -119,6 +120,8 @@ type Detach struct {
 	Project string
 	// Abandon forgets the project without telling it.
 	Abandon bool
+	// Careful changes nothing if work would be lost, and tells of that in AtStake.
+	Careful bool
 	// Wait is how long the project's delay is waited out.
 	Wait time.Duration
 }
@@ -130,6 +133,33 @@ type Detached struct {
 	Abandoned bool   `json:"abandoned"`
 	// Pending is set when a running agent has yet to finish it.
 	Pending bool `json:"pending"`
+	// Kept names what the project did not send, and so is still in its Folder.
+	Kept     []string `json:"kept"`
+	Folder   string   `json:"folder"`
+	*AtStake `json:"at_stake,omitempty"`
+}
+
+// AtStake is the work for which a careful order was held back.
+type AtStake struct {
+	Project string
+	Tasks   int
+}
+
+// HeldBack returns s, which is nil in a result of an order that was carried out.
+func (s *AtStake) HeldBack() *AtStake { return s }
+
+// Reset gives a project's unfinished tasks back, and forgets its files, its code-signing key and all failures.
+type Reset struct {
+	Project string
+	// Careful is as in [Detach].
+	Careful bool
+}
+
+// WasReset is the result of [Reset].
+type WasReset struct {
+	URL      string `json:"url"`
+	Tasks    int    `json:"tasks"`
+	*AtStake `json:"at_stake,omitempty"`
 }
 
 // Pause pauses or resumes cards, tasks, projects or, with none, all computing. One wrong name

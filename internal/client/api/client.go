@@ -192,3 +192,8 @@ func (c *Client) Transfer(ctx context.Context, o TransferOrder) (Changed, error)
 func (c *Client) Confine(ctx context.Context, o Confine) (Confined, error) {
 	return call[Confined](ctx, c, "confine", o)
 }
+
+// Reset implements [Agent].
+func (c *Client) Reset(ctx context.Context, o Reset) (WasReset, error) {
+	return call[WasReset](ctx, c, "reset", o)
+}

@@ -32,6 +32,7 @@ func routes(ctx context.Context, a Agent) http.Handler {
 		"history":  serving(ctx, a.History),
 		"attach":   serving(ctx, a.Attach),
 		"detach":   serving(ctx, a.Detach),
+		"reset":    serving(ctx, a.Reset),
 		"fetch":    serving(ctx, a.Fetch),
 
 		"machine":          serving(ctx, asking(a.Machine)),

@@ -75,6 +75,14 @@ type LastPlan struct {
 // LastPlan returns what the engine last decided by itself, to read only.
 func (e *Engine) LastPlan() *LastPlan { return &e.lastPlan }
 
+// Foresee brings [Engine.LastPlan] up to date, for a driver that does not call [Engine.Step].
+func (e *Engine) Foresee(now float64) {
+	if len(e.projects) > 0 {
+		_, d := e.Plan(nil, fetch.Named, now)
+		e.lastPlan = LastPlan{e.basis(), d}
+	}
+}
+
 // basis keeps the snapshot of the plan just made, which the next one overwrites.
 func (e *Engine) basis() fetch.Snapshot {
 	s := e.snapshot

@@ -174,7 +174,7 @@ func (e *Engine) finishDetaches() {
 			}
 		}
 		e.changes.RemovedProjects = append(e.changes.RemovedProjects, p.URL)
-		e.actions = append(e.actions, Action{Kind: Forget, Project: p})
+		e.actions = append(e.actions, Action{Kind: Forget, Project: p, Files: p.sentFiles()})
 		return true
 	})
 }

@@ -177,7 +177,7 @@ const (
 	Abort                 // end Task's process for good
 	Release               // Task needs its slot no longer
 	Discard               // delete Project's Files; then Discarded
-	Forget                // Project is detached: delete its directory
+	Forget                // Project is detached: delete its slots and Files
 )
 
 // Action is something for the driver to do.

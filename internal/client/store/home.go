@@ -14,3 +14,8 @@ func (s *Store) Home(url string) (string, error) {
 	name := filepath.Join(homesDir, boinc.ProjectDirName(url))
 	return filepath.Join(s.Path(), name), s.top.MkdirAll(name, dirMode)
 }
+
+// RemoveHome removes what [Store.Home] has made.
+func (s *Store) RemoveHome(url string) error {
+	return s.top.purge(filepath.Join(homesDir, boinc.ProjectDirName(url)))
+}

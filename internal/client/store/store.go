@@ -2,6 +2,7 @@
 //
 //	projects/P/   a project's applications, inputs and outputs; P is its escaped URL
 //	partial/P/    files on their way there, where no name from a server can reach them
+//	homes/P/      the home directory of its applications
 //	slots/N/      the working directory of one task, from its first start to its end
 //
 // Each is an [os.Root], so no name and no symbolic link leads out of it. All is
@@ -109,30 +110,6 @@ func (s *Store) Project(url string) (*Project, error) {
 }
 
 func (p *Project) close() error { return errors.Join(p.Close(), p.Partial.Close()) }
-
-// RemoveProject removes a project's files and slots. Its tasks must have ended.
-func (s *Store) RemoveProject(url string) error {
-	var err error
-	for _, owner := range s.Slots() {
-		if owner.Project == url {
-			err = errors.Join(err, s.FreeSlot(owner))
-		}
-	}
-	name := boinc.ProjectDirName(url)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if p := s.projects[name]; p != nil {
-		delete(s.projects, name)
-		err = errors.Join(err, p.close())
-	}
-	for _, parent := range []string{projectsDir, partialDir} {
-		dir, openErr := s.top.mounted(parent)
-		if err = errors.Join(err, openErr); openErr == nil {
-			err = errors.Join(err, dir.purge(name), dir.Close())
-		}
-	}
-	return err
-}
 
 // Usage returns the bytes under the data directory. It walks all of it.
 func (s *Store) Usage() int64 { return s.top.Usage(".") }

@@ -104,7 +104,7 @@ func TestUsageAndRemoval(t *testing.T) {
 		t.Errorf("%d bytes are left", got-inSlot)
 	}
 	check(put(p.Dir, "app", "12345"))
-	check(s.RemoveProject(url))
+	check(s.RemoveProject(url, []string{"app"}, strings.Clone))
 	if s.Usage() != 1 || len(s.Slots()) != 0 {
 		t.Errorf("%d bytes and slots %v are left", s.Usage(), s.Slots())
 	}

@@ -1,0 +1,72 @@
+package agent
+
+import (
+	"io/fs"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/fetchagent/fetchagent/internal/client/api"
+)
+
+func (r *rig) filesWithTheKey() (names []string) {
+	_ = filepath.WalkDir(r.Dir, func(path string, entry fs.DirEntry, _ error) error {
+		if content, _ := os.ReadFile(path); entry.Type().IsRegular() && strings.Contains(string(content), accountKey) {
+			names = append(names, path)
+		}
+		return nil
+	})
+	return names
+}
+
+// The rig itself fails a test whose log or results show the key.
+func TestAKeyIsMaskedAndErased(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, jobs(2, 2), lasting(0))
+	r.ownProgram(`cp init_data.xml "$HOME"; cp init_data.xml "$(dirname "$0")"; printf '1\nbad key ` + "'$(sed -n 's/.*<authenticator>\\(.*\\)<.*/\\1/p' init_data.xml)" + ` >boinc_finish_called; exit 1`)
+	r.runUntilIdle()
+	if history := r.must(api.History{}).String(); !strings.Contains(history, "bad key [redacted]") || len(r.filesWithTheKey()) < 3 {
+		t.Fatalf("the key is in %v, and the history is %.99s", r.filesWithTheKey(), history)
+	}
+	r.must(api.Detach{Project: r.url})
+	if left := r.filesWithTheKey(); left != nil {
+		t.Errorf("the key is still in %v", left)
+	}
+}
+
+func TestAKeyInAFilesAddressIsMaskedAndErased(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, jobs(40, 0), lasting(0))
+	cut := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
+	defer cut.Close()
+	r.rewrite(func(reply string) string {
+		return regexp.MustCompile(`<url>[^<]*/download/[^<]*`).ReplaceAllString(reply, "<url>"+cut.URL+"/"+accountKey+"/f?auth="+accountKey)
+	})
+	r.start()
+	r.eventually("a download has failed", func() bool { return strings.Contains(r.shown.String(), "/[redacted]/f") })
+	r.status()
+	r.must(api.Detach{Project: r.url, Abandon: true})
+	r.eventually("the key is gone", func() bool { return r.filesWithTheKey() == nil })
+}
+
+func TestDetachKeepsTheVolunteersFilesAndAsksFirst(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, jobs(3, 0), lasting(600))
+	r.write(r.projectFile("app_config.xml"), "<app_config><project_max_concurrent>1</project_max_concurrent></app_config>")
+	r.write(r.projectFile("notes/tuning.txt"), "mine")
+	r.start()
+	r.eventually("a task runs", func() bool { return r.states()["running"] == 1 })
+	careful := api.Detach{Project: r.url, Careful: true}
+	if held := r.must(careful).value.(api.Detached).AtStake; held == nil || held.Tasks != 1 || r.states()["running"] != 1 {
+		t.Fatalf("at stake: %+v; tasks: %v", held, r.states())
+	}
+	if done := r.must(api.Detach{Project: r.url, Wait: time.Minute}).value.(api.Detached); !slices.Equal(done.Kept, []string{"app_config.xml", "notes"}) {
+		t.Errorf("got %+v", done)
+	}
+}
