@@ -92,17 +92,18 @@ func (a *Agent) Attach(ctx context.Context, o api.Attach) (view api.Attached, er
 func (a *Agent) replaceKey(p *engine.Project, key wire.Secret, now float64) {
 	old, _ := a.db.Key(p.URL) // one that cannot be read is not this one
 	last, _ := a.db.Summary(p.URL)
-	wasRefused := old != key && last != nil && slices.ContainsFunc(last.Findings, func(f finding.Finding) bool {
-		return f.Code == rules.Refused && f.Severity == finding.Error || f.Code == health.Notice
-	})
-	a.engine.Renew(p, wasRefused, now)
+	corrected := old != key && last != nil && slices.ContainsFunc(last.Findings, func(f finding.Finding) bool { return isRefusal(f) || f.Code == health.Notice })
+	a.engine.Renew(p, corrected, now)
 	a.engine.Changes().PutKey(p.URL, key)
-	a.dropAdvice(p)
+	a.dropAdvice(p, corrected)
 }
 
+// isRefusal reports whether a project has refused the account or the host.
+func isRefusal(f finding.Finding) bool { return f.Code == rules.Refused && f.Severity == finding.Error }
+
 // dropAdvice takes back what the last reply had the volunteer do, once they have acted. The next reply says what still holds.
-func (a *Agent) dropAdvice(p *engine.Project) {
-	if last, _ := a.db.Summary(p.URL); last != nil && len(last.Findings)+len(last.Messages) > 0 {
+func (a *Agent) dropAdvice(p *engine.Project, refusalToo bool) {
+	if last, _ := a.db.Summary(p.URL); last != nil && (refusalToo || !slices.ContainsFunc(last.Findings, isRefusal)) {
 		last.Findings, last.Messages = nil, nil
 		a.engine.Changes().PutSummary(p.URL, last)
 	}
@@ -171,7 +172,7 @@ func (a *Agent) Reset(_ context.Context, o api.Reset) (view api.WasReset, err er
 		}
 		if view.URL, view.AtStake = p.Master(), atStake(p, o.Careful, false); view.AtStake == nil {
 			view.Tasks = a.engine.Reset(p, now)
-			a.dropAdvice(p)
+			a.dropAdvice(p, false)
 			a.remove(p.URL, func() error { return a.files.RemoveHome(p.URL) }, nil)
 		}
 	})

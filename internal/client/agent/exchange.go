@@ -152,7 +152,7 @@ func Receive(e *engine.Engine, call *engine.Call, reply *wire.Reply, now float64
 		x.Tasks = append(x.Tasks, t)
 	}
 	for i, f := range findings {
-		if f.Code == rules.Refused && f.Severity == finding.Error {
+		if isRefusal(f) {
 			x.Refusal = f.Message
 		}
 		if f.Code == rules.Refused && f.Cause == string(audit.Account) {
@@ -161,7 +161,7 @@ func Receive(e *engine.Engine, call *engine.Call, reply *wire.Reply, now float64
 	}
 	for i, m := range reply.Messages {
 		told := func(f finding.Finding) bool {
-			return f.Severity != finding.Info && strings.Contains(f.Message, strings.TrimSuffix(x.Messages[i], "."))
+			return f.Code == rules.Refused && f.Severity != finding.Info && strings.Contains(f.Message, strings.TrimSuffix(x.Messages[i], "."))
 		}
 		if m.Priority == "notice" && !slices.ContainsFunc(findings, told) && !slices.Contains(x.Notices, x.Messages[i]) {
 			x.Notices = append(x.Notices, x.Messages[i])

@@ -57,8 +57,8 @@ func TestAKeyInAFilesAddressIsMaskedAndErased(t *testing.T) {
 
 func TestDetachKeepsTheVolunteersFilesAndAsksFirst(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, jobs(3, 0), lasting(600))
-	r.write(r.projectFile("app_config.xml"), "<app_config><project_max_concurrent>1</project_max_concurrent></app_config>")
+	r := newRig(t, jobs(1, 0), lasting(600))
+	r.write(r.projectFile("app_config.xml"), "<app_config><report_results_immediately>1</report_results_immediately></app_config>")
 	r.write(r.projectFile("notes/tuning.txt"), "mine")
 	r.start()
 	r.eventually("a task runs", func() bool { return r.states()["running"] == 1 })

@@ -134,7 +134,7 @@ func (a *Agent) Share(_ context.Context, o api.Share) (api.Changed, error) {
 func (a *Agent) Work(_ context.Context, o api.Work) (api.Changed, error) {
 	return a.changeProjects([]string{o.Project}, func(p *engine.Project, now float64) {
 		if a.engine.SetWork(p, o.Resource, o.Allowed, now); o.Allowed {
-			a.dropAdvice(p)
+			a.dropAdvice(p, false)
 		}
 	})
 }

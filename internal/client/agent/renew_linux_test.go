@@ -23,7 +23,10 @@ func TestANoticeIsAWarning(t *testing.T) {
 	})
 	r.start()
 	r.eventually("it is logged", func() bool { return regexp.MustCompile(`level=WARN.*Accept the terms`).MatchString(r.shown.String()) })
-	if f := r.found("project-notice"); f.Severity != finding.Warning || regexp.MustCompile(`level=WARN.*Hello`).MatchString(r.shown.String()) {
+	warns := func(f finding.Finding) bool {
+		return f.Severity == finding.Warning && strings.Contains(f.Message, "Accept the terms")
+	}
+	if f := r.status().Findings; !slices.ContainsFunc(f, warns) || !strings.Contains(r.shown.String(), "project-notice") || regexp.MustCompile(`attention: Hello`).MatchString(r.shown.String()) {
 		t.Errorf("got %+v", f)
 	}
 }
@@ -106,8 +109,8 @@ func TestAProjectThatBeginsAnewIsTakenUpAgain(t *testing.T) {
 
 func TestResetGivesTasksBackAndKeepsTheRest(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, jobs(3, 0), lasting(600))
-	r.write(r.projectFile("app_config.xml"), "<app_config><project_max_concurrent>1</project_max_concurrent></app_config>")
+	r := newRig(t, jobs(1, 0), lasting(600))
+	r.write(r.projectFile("app_config.xml"), "<app_config><report_results_immediately>1</report_results_immediately></app_config>")
 	r.start()
 	r.eventually("a task runs", func() bool { return r.states()["running"] == 1 })
 	r.must(api.Work{})

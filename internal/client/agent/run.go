@@ -247,7 +247,7 @@ func (a *Agent) forgiveChanged(old engine.Config, now float64) {
 	for _, p := range a.engine.Projects() {
 		if !same || !reflect.DeepEqual(old.Setups[p.URL], a.config.Setups[p.URL]) {
 			a.engine.Forgive(p, now)
-			a.dropAdvice(p)
+			a.dropAdvice(p, false)
 		}
 	}
 }
