@@ -3,6 +3,7 @@ package detect
 import (
 	"cmp"
 	"context"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -64,4 +65,14 @@ func OpenCLEnv(driver string) []string {
 		}
 	}
 	return nil
+}
+
+// OpenCLLibraries returns those of this machine's OpenCL drivers that are registered by their paths.
+func OpenCLLibraries() (paths []string) {
+	for _, d := range opencl.Drivers() {
+		if filepath.IsAbs(d.Library) {
+			paths = append(paths, d.Library)
+		}
+	}
+	return paths
 }

@@ -2,6 +2,9 @@ package agent
 
 import (
 	"context"
+	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -43,5 +46,29 @@ func TestANewCardIsUsedAndHistoryFollowsAMovedOne(t *testing.T) {
 	ran := func(card string) int { return len(r.must(api.History{Card: card}).value.(api.Past).Runs) }
 	if ran("1660") != 2 || ran("1650") != 0 {
 		t.Errorf("the history is %v", r.must(api.History{}))
+	}
+}
+
+func TestAnApplicationIsShownOnlyItsCardsOpenCLDriver(t *testing.T) {
+	vendors, libraries := t.TempDir(), t.TempDir()
+	t.Setenv("OCL_ICD_VENDORS", vendors)
+	script := "#!/bin/sh\ncat \"$OCL_ICD_FILENAMES\" " + libraries + "/helper.so.1 && echo \"1\n$(basename $OCL_ICD_VENDORS)\" >boinc_finish_called\n"
+	r := newRig(t, jobs(0, 1), testproject.Options{Apps: map[string]testproject.App{"fold": {Program: []byte(script)}}})
+	host := r.host.Load().Keep(func(*probe.Device) bool { return true })
+	for i := range host.Devices {
+		d, name := &host.Devices[i], fmt.Sprint("driver", i)
+		library := filepath.Join(libraries, name+".so")
+		for path, content := range map[string]string{filepath.Join(vendors, name+".icd"): library, library: "", libraries + "/helper.so.1": ""} {
+			if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+				t.Fatal(err)
+			}
+		}
+		d.Sightings = []probe.Sighting{{Source: probe.OpenCL, Driver: name + ".icd", Vendor: d.Vendor, Index: new(0), PlatformNumber: i}}
+	}
+	r.host.Store(&host)
+	r.runUntilIdle()
+	run := r.must(api.History{}).value.(api.Past).Runs[0]
+	if want := host.Device(run.Cards[0]).Sightings[0].Driver; run.Message != want {
+		t.Errorf("it says %q, want %q", run.Message, want)
 	}
 }

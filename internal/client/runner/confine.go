@@ -13,6 +13,7 @@ import (
 	"github.com/fetchagent/fetchagent/internal/boinc/appipc"
 	"github.com/fetchagent/fetchagent/internal/client/store"
 	"github.com/fetchagent/fetchagent/internal/sys/confine"
+	"github.com/fetchagent/fetchagent/probe/detect"
 )
 
 // Confinement keeps an application to its slot, its project's folder, a home
@@ -68,10 +69,17 @@ func libraries(dataDir string, env []string) (paths []string) {
 			paths = append(paths, slices.DeleteFunc(filepath.SplitList(value), func(path string) bool { return !filepath.IsAbs(path) })...)
 		}
 	}
-	entries, _ := os.ReadDir(dataDir)
-	for _, entry := range entries {
-		if strings.Contains(entry.Name(), ".so") {
-			paths = append(paths, filepath.Join(dataDir, entry.Name()))
+	// A driver needs the libraries beside it, and applications look for theirs in the data directory too.
+	folders := []string{dataDir}
+	for _, driver := range detect.OpenCLLibraries() {
+		paths, folders = append(paths, driver), append(folders, filepath.Dir(driver))
+	}
+	for _, folder := range slices.DeleteFunc(folders, func(f string) bool { return strings.HasPrefix(f, "/usr/lib") }) {
+		entries, _ := os.ReadDir(folder)
+		for _, entry := range entries {
+			if strings.Contains(entry.Name(), ".so") && !entry.IsDir() {
+				paths = append(paths, filepath.Join(folder, entry.Name()))
+			}
 		}
 	}
 	return paths

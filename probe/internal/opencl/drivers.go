@@ -13,6 +13,8 @@ import (
 // Driver is one installable client driver.
 type Driver struct {
 	Name string
+	// Library is as it is registered: a path, or a name for the loader to look up.
+	Library string
 	// Env makes the loader open this driver and no other.
 	Env []string
 }
@@ -25,7 +27,7 @@ func Drivers() []Driver {
 	// ocl-icd takes a file or a library for OCL_ICD_VENDORS. Khronos's loader
 	// finds no directory there, and goes by OCL_ICD_FILENAMES.
 	add := func(file, library string) {
-		drivers = append(drivers, Driver{filepath.Base(file), []string{"OCL_ICD_VENDORS=" + file, "OCL_ICD_FILENAMES=" + library}})
+		drivers = append(drivers, Driver{filepath.Base(file), library, []string{"OCL_ICD_VENDORS=" + file, "OCL_ICD_FILENAMES=" + library}})
 	}
 	if runtime.GOOS == "linux" {
 		dir := cmp.Or(os.Getenv("OCL_ICD_VENDORS"), os.Getenv("OPENCL_VENDOR_PATH"), "/etc/OpenCL/vendors")
