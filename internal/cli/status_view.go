@@ -32,8 +32,8 @@ type Status struct {
 	Tasks    []TaskStatus                `json:"tasks"`
 	Findings []finding.Finding           `json:"findings"`
 
-	now       float64
-	everyTask bool
+	now               float64
+	everyTask, frozen bool
 }
 
 // ProjectStatus is an attached project.
@@ -119,7 +119,7 @@ type TaskStatus struct {
 
 // NewStatus makes the view.
 func NewStatus(s *api.Snapshot, everyTask bool) Status {
-	v := Status{Running: s.Began > 0, Resting: output.OrNull(s.Rest), Modes: s.Modes, GPUs: []CardStatus{}, Findings: s.Findings, now: s.Now, everyTask: everyTask}
+	v := Status{Running: s.Began > 0, Resting: output.OrNull(s.Rest), Modes: s.Modes, GPUs: []CardStatus{}, Findings: s.Findings, now: s.Now, everyTask: everyTask, frozen: s.Frozen}
 	v.Limits = limitsStatus(s)
 	v.Manager = managerStatus(s)
 	v.Tasks = output.List(s.Tasks, func(t api.Task) TaskStatus { return taskStatus(s.Host, &t) })
@@ -211,6 +211,8 @@ func (v Status) WriteText(w io.Writer) {
 	switch {
 	case len(v.Projects) == 0:
 		fmt.Fprintln(w, web.NoProjectWords)
+	case v.frozen:
+		fmt.Fprintln(w, "`fetchagent run` does not answer.")
 	case !v.Running:
 		fmt.Fprintln(w, "No task is being run: `fetchagent run` is not active.")
 	case v.Resting == nil:
