@@ -100,6 +100,7 @@ func askPassword(cmd *cobra.Command, email string) (string, error) {
 func newDetach(g *globals) *cobra.Command {
 	var f agentFlags
 	var o api.Detach
+	var whenDone bool
 	cmd := &cobra.Command{
 		Use:   "detach URL",
 		Short: "Give a project its tasks back, and leave it",
@@ -109,7 +110,10 @@ that it sent are deleted; your own stay. On a terminal it asks before it gives u
 		Example: "  fetchagent detach https://project.example/",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if o.Project = args[0]; namesManager(f, g, cmd, o.Project) {
+			if o.Project = args[0]; whenDone {
+				return order(&f, g, cmd, api.Agent.DetachWhenDone, api.DetachWhenDone{Project: o.Project}, func(c api.Changed) output.View { return leavingWhenDone(c) })
+			}
+			if namesManager(f, g, cmd, o.Project) {
 				return leaveManager(&f, g, cmd)
 			}
 			return askFirst(&f, g, cmd, api.Agent.Detach, &o, &o.Careful, func(r api.Detached) output.View {
@@ -122,5 +126,7 @@ that it sent are deleted; your own stay. On a terminal it asks before it gives u
 	addYes(cmd)
 	cmd.Flags().BoolVar(&o.Abandon, "abandon", false, "leave without telling the project, as when it no longer answers")
 	cmd.Flags().DurationVar(&o.Wait, "wait", 2*time.Minute, "wait up to this long for the project to allow a request")
+	cmd.Flags().BoolVar(&whenDone, "when-done", false, "finish the tasks that are held, take no more, and then leave")
+	cmd.MarkFlagsMutuallyExclusive("when-done", "abandon")
 	return cmd
 }

@@ -59,7 +59,7 @@ func newConfig(g *globals) *cobra.Command {
 		Long: `Checks cc_config.xml, app_config.xml, app_info.xml and preference files, and says
 what the stock client will really do with them. Edits leave every other byte alone,
 keep a backup and have the running client reread its files.`,
-	}, c.checkCommand(), c.repairCommand(), c.setCommand(), c.unsetCommand(), c.cardCommand(false), c.cardCommand(true), &cobra.Command{
+	}, c.checkCommand(), c.repairCommand(), c.setCommand(), c.unsetCommand(), c.cardCommand(false), c.cardCommand(true), newReread(g), &cobra.Command{
 		Use: "undo", Short: "Take back the latest change made by config, appconfig, doctor or watch", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return c.undo(cmd) },
 	})

@@ -15,18 +15,30 @@ import (
 
 func newStatus(g *globals) *cobra.Command {
 	f := agentFlags{purpose: agent.Reading}
+	var notices, credit bool
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Show projects, cards and tasks",
-		Long:  "Status shows each project's last exchange, what each card is doing, and the tasks that are held.\nWith --verbose it lists every task.",
+		Long:  "Status shows each project's last exchange, what each card is doing, the tasks that are held,\nand the files in transfer. With --verbose it lists every task and file.",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			snapshot := func(a api.Agent, ctx context.Context, _ struct{}) (*api.Snapshot, error) { return a.Snapshot(ctx) }
-			return order(&f, g, cmd, snapshot, struct{}{}, func(s *api.Snapshot) output.View { return NewStatus(s, g.verbose) })
+			return order(&f, g, cmd, snapshot, struct{}{}, func(s *api.Snapshot) output.View {
+				switch {
+				case notices:
+					return noticesView{noticeStatuses(s)}
+				case credit:
+					return newCreditView(s)
+				}
+				return NewStatus(s, g.verbose)
+			})
 		},
 	}
 	f.addHost(cmd)
 	f.addConfine(cmd, false)
+	cmd.Flags().BoolVar(&notices, "notices", false, "show the projects' news instead")
+	cmd.Flags().BoolVar(&credit, "credit", false, "show the credit of each day instead")
+	cmd.MarkFlagsMutuallyExclusive("notices", "credit")
 	return cmd
 }
 
@@ -55,7 +67,7 @@ func newHistory(g *globals) *cobra.Command {
 
 func newPause(g *globals, paused bool) *cobra.Command {
 	f := agentFlags{purpose: agent.Controlling}
-	var gpus, network, always bool
+	var gpus, network, always, transfers bool
 	o, mode := api.Pause{Paused: paused}, api.SetMode{Activity: api.Computing, Mode: api.Auto}
 	verb, short := "resume", "Undo a pause"
 	if paused {
@@ -73,6 +85,8 @@ func newPause(g *globals, paused bool) *cobra.Command {
 				return usagef("--for must be a time above 0, such as 2h")
 			case slices.Contains(slices.Concat(o.Cards, o.Projects, o.Tasks), ""):
 				return usagef("a card, project or task needs a name")
+			case transfers:
+				return order(&f, g, cmd, api.Agent.Transfer, api.TransferOrder{}, func(c api.Changed) output.View { return retried(c) })
 			case gpus:
 				mode.Activity = api.GPUs
 			case network:
@@ -100,7 +114,11 @@ func newPause(g *globals, paused bool) *cobra.Command {
 	ofModes := []string{"gpus", "network", "for"}
 	if !paused {
 		flags.BoolVar(&always, "always", false, "go on whatever the preferences say of hours and batteries, until the next resume or pause")
+		flags.BoolVar(&transfers, "transfers", false, "try now each file that waits after a failure")
 		ofModes = append(ofModes, "always")
+		for _, other := range append([]string{"card", "project", "task"}, ofModes...) {
+			cmd.MarkFlagsMutuallyExclusive("transfers", other)
+		}
 	}
 	for _, single := range []string{"card", "project", "task"} {
 		for _, name := range ofModes {
@@ -168,13 +186,18 @@ and asks again at once where replies were empty.`,
 func newAbort(g *globals) *cobra.Command {
 	f := agentFlags{purpose: agent.Controlling}
 	var o api.Abort
+	var transfer bool
 	cmd := &cobra.Command{
-		Use:   "abort TASK",
+		Use:   "abort TASK | abort --transfer FILE",
 		Short: "End a task and give it back to its project",
 		Long:  "Abort ends a task and reports it as aborted, which lowers this host's daily quota a little.",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			o.Task = args[0]
+			if o.Task = args[0]; transfer {
+				return order(&f, g, cmd, api.Agent.Transfer, api.TransferOrder{Project: o.Project, File: args[0], Abort: true}, func(api.Changed) output.View {
+					return done{"Gave up " + args[0] + ". The tasks that wait for it are reported as failed."}
+				})
+			}
 			return order(&f, g, cmd, api.Agent.Abort, o, func(api.Changed) output.View {
 				return done{"Aborted " + o.Task + ". The project is told with the next request."}
 			})
@@ -182,5 +205,6 @@ func newAbort(g *globals) *cobra.Command {
 	}
 	f.acceptHost(cmd)
 	cmd.Flags().Var(once(&o.Project), "project", "the task's project, by `URL` or name, if several have one of that name")
+	cmd.Flags().BoolVar(&transfer, "transfer", false, "give up a download or an upload, and so the tasks that wait for it")
 	return cmd
 }

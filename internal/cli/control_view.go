@@ -67,6 +67,17 @@ func workSet(o api.Work, c api.Changed) done {
 	return done{fmt.Sprintf("No new %s is taken from %s. The tasks that are held go on.", work, from)}
 }
 
+func retried(c api.Changed) done {
+	if len(c.Projects) == 0 {
+		return done{"No file is waiting to be transferred."}
+	}
+	return done{"The files of " + words.And(c.Projects) + " are tried again without waiting."}
+}
+
+func leavingWhenDone(c api.Changed) done {
+	return done{fmt.Sprintf("No new work is taken from %s, and it is left once it has no task here. `fetchagent work allow` calls that off.", words.And(c.Projects))}
+}
+
 type attached api.Attached
 
 func (v attached) WriteText(w io.Writer) {

@@ -20,8 +20,9 @@ func newFetch(g *globals) *cobra.Command {
 	var o api.Fetch
 	var inDemo bool
 	cmd := &cobra.Command{
-		Use:   "fetch [URL]",
-		Short: "Ask for work that each card can run, and check the reply",
+		Use:        "fetch [URL]",
+		SuggestFor: []string{"update"},
+		Short:      "Ask for work that each card can run, and check the reply",
 		Long: `Fetch probes the host, asks the attached projects for what the CPU and each kind of
 card need, and audits each reply. It runs no task.
 
@@ -57,7 +58,7 @@ Given the account manager's URL, it asks that for its orders now.`,
 	f.addRequests(cmd)
 	flags := cmd.Flags()
 	flags.BoolVar(&inDemo, "demo", false, "fetch for a built-in host from a built-in project; needs no GPU, account or network")
-	flags.BoolVar(&o.Force, "force", false, "make exactly one request now to the project, or to each, whatever the waits")
+	flags.BoolVar(&o.Force, "force", false, "make exactly one request now to the project, or to each, whatever the waits, as the Manager's Update does")
 	flags.BoolVar(&o.DryRun, "dry-run", false, "show what would be asked for, and contact nothing")
 	flags.BoolVar(&o.TakeWork, "take-work", false, "take tasks from beyond loopback although run is not active")
 	flags.DurationVar(&o.Wait, "wait", 30*time.Second, "wait up to this long for a project to allow the request for a further kind of card")

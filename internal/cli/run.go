@@ -19,6 +19,7 @@ import (
 type runFlags struct {
 	agentFlags
 	page                            statusPage
+	gui                             guiRPC
 	untilIdle, demo, normalPriority bool
 }
 
@@ -34,7 +35,8 @@ While it runs, the other commands go through it: status, fetch, attach, detach, 
 resume, work, card, abort and history.`,
 		Example: `  fetchagent run --demo
   fetchagent run --until-idle
-  fetchagent run --status-listen 127.0.0.1:31420`,
+  fetchagent run --status-listen 127.0.0.1:31420
+  fetchagent run --gui-rpc 127.0.0.1:31416`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := agent.CanRun(); err != nil {
@@ -53,10 +55,12 @@ resume, work, card, abort and history.`,
 	f.addRequests(cmd)
 	f.addConfine(cmd, true)
 	f.page.addFlag(cmd)
+	f.gui.addFlag(cmd)
 	flags := cmd.Flags()
 	flags.BoolVar(&f.untilIdle, "until-idle", false, "report each result at once, and end when no task is held and none comes")
 	flags.BoolVar(&f.demo, "demo", false, "do all the work of a built-in project on a built-in host; needs no GPU, compiler or network")
 	flags.BoolVar(&f.normalPriority, "normal-priority", false, "do not lower the priority of applications")
+	cmd.MarkFlagsMutuallyExclusive("demo", guiRPCFlag)
 	return cmd
 }
 
@@ -103,6 +107,11 @@ func (f *runFlags) run(g *globals, cmd *cobra.Command) error {
 			return err
 		}
 	}
+	stopServing, err := f.gui.serve(cmd, a)
+	if err != nil {
+		return err
+	}
+	defer stopServing()
 	if err := a.Run(ctx); err != nil || !g.json {
 		return err
 	}

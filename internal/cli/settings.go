@@ -19,7 +19,7 @@ import (
 var settingNames = []string{
 	"log-level", "log-format", "data-dir", "boinc-dir", "gui-rpc-port", "probe-timeout", "sysroot",
 	"report", "usable-memory", "timeout", "confine",
-	"run.status-listen", "run.normal-priority",
+	"run.status-listen", "run.gui-rpc", "run.normal-priority",
 	"watch.status-listen", "watch.interval", "watch.fix",
 }
 

@@ -23,14 +23,16 @@ import (
 type Status struct {
 	Running bool `json:"running"`
 	// Resting is why no task may run.
-	Resting  *api.Rest                   `json:"resting"`
-	Modes    map[api.Activity]api.Switch `json:"modes"`
-	Limits   LimitsStatus                `json:"limits"`
-	Manager  *ManagerStatus              `json:"account_manager"`
-	Projects []ProjectStatus             `json:"projects"`
-	GPUs     []CardStatus                `json:"gpus"`
-	Tasks    []TaskStatus                `json:"tasks"`
-	Findings []finding.Finding           `json:"findings"`
+	Resting   *api.Rest                   `json:"resting"`
+	Modes     map[api.Activity]api.Switch `json:"modes"`
+	Limits    LimitsStatus                `json:"limits"`
+	Manager   *ManagerStatus              `json:"account_manager"`
+	Projects  []ProjectStatus             `json:"projects"`
+	GPUs      []CardStatus                `json:"gpus"`
+	Tasks     []TaskStatus                `json:"tasks"`
+	Transfers []TransferStatus            `json:"transfers"`
+	Notices   []NoticeStatus              `json:"notices"`
+	Findings  []finding.Finding           `json:"findings"`
 
 	now               float64
 	everyTask, frozen bool
@@ -44,18 +46,19 @@ type ProjectStatus struct {
 	Share  float64 `json:"resource_share"`
 	Tasks  int     `json:"tasks"`
 	// NextRequest is the earliest that is allowed, which is now if no wait is in force.
-	NextRequest int64           `json:"next_request_time"`
-	Paused      bool            `json:"paused"`
-	NoNewWork   bool            `json:"no_new_work"`
-	NoWorkFor   []wire.Resource `json:"no_work_for"`
-	Managed     bool            `json:"managed"`
-	Detaching   bool            `json:"detaching"`
-	Waits       []AskWait       `json:"waits"`
-	Last        *LastExchange   `json:"last_exchange"`
-	UserName    *string         `json:"user_name"`
-	TeamName    *string         `json:"team_name"`
-	UserCredit  api.Credit      `json:"user_credit"`
-	HostCredit  api.Credit      `json:"host_credit"`
+	NextRequest    int64           `json:"next_request_time"`
+	Paused         bool            `json:"paused"`
+	NoNewWork      bool            `json:"no_new_work"`
+	NoWorkFor      []wire.Resource `json:"no_work_for"`
+	Managed        bool            `json:"managed"`
+	Detaching      bool            `json:"detaching"`
+	DetachWhenDone bool            `json:"detach_when_done"`
+	Waits          []AskWait       `json:"waits"`
+	Last           *LastExchange   `json:"last_exchange"`
+	UserName       *string         `json:"user_name"`
+	TeamName       *string         `json:"team_name"`
+	UserCredit     api.Credit      `json:"user_credit"`
+	HostCredit     api.Credit      `json:"host_credit"`
 }
 
 // AskWait is a time for which a project is not asked for some devices, though it may be contacted.
@@ -122,6 +125,7 @@ func NewStatus(s *api.Snapshot, everyTask bool) Status {
 	v := Status{Running: s.Began > 0, Resting: output.OrNull(s.Rest), Modes: s.Modes, GPUs: []CardStatus{}, Findings: s.Findings, now: s.Now, everyTask: everyTask, frozen: s.Frozen}
 	v.Limits = limitsStatus(s)
 	v.Manager = managerStatus(s)
+	v.Transfers, v.Notices = output.List(s.Transfers, transferStatus), noticeStatuses(s)
 	v.Tasks = output.List(s.Tasks, func(t api.Task) TaskStatus { return taskStatus(s.Host, &t) })
 	for _, p := range s.Projects {
 		for i := range v.Tasks {
@@ -137,7 +141,7 @@ func NewStatus(s *api.Snapshot, everyTask bool) Status {
 		out := ProjectStatus{
 			URL: p.Master(), Waits: waitsOf(s, p.URL), Name: output.OrNull(p.Name), HostID: output.OrNull(p.HostID), Share: p.Share, Tasks: p.Tasks,
 			NextRequest: max(int64(math.Ceil(p.NextRequest)), int64(s.Now)),
-			Paused:      p.Paused, NoNewWork: p.NoNewWork, NoWorkFor: append([]wire.Resource{}, p.NoWorkFor...), Detaching: p.Detaching, Managed: p.Managed,
+			Paused:      p.Paused, NoNewWork: p.NoNewWork, NoWorkFor: append([]wire.Resource{}, p.NoWorkFor...), Detaching: p.Detaching, Managed: p.Managed, DetachWhenDone: p.DetachWhenDone,
 			UserName: output.OrNull(p.Account.UserName), TeamName: output.OrNull(p.Account.TeamName), UserCredit: p.Account.UserCredit, HostCredit: p.Account.HostCredit,
 		}
 		if x := p.Last; x != nil {
@@ -255,6 +259,10 @@ func (v Status) WriteText(w io.Writer) {
 		return []string{c.name, memory, c.doing, strconv.Itoa(c.Queued)}
 	}))
 	section([]string{"Task", "Project", "Version", "State", "Left", "Due in", "On"}, v.taskRows())
+	section([]string{"File", "Way", "Done", "State"}, transferRows(v.Transfers, v.now, v.everyTask))
+	if len(v.Notices) > 0 {
+		fmt.Fprintf(w, "\n`fetchagent status --notices` shows %s from the projects.\n", words.Count(len(v.Notices), "notice"))
+	}
 	if len(v.Findings) > 0 {
 		fmt.Fprintln(w)
 		writeFindings(w, "", v.Findings)
@@ -294,6 +302,8 @@ func (v Status) projectRow(p ProjectStatus) []string {
 		next += "; detaching"
 	case p.Paused:
 		next += "; paused"
+	case p.DetachWhenDone:
+		next += "; leaves when done"
 	case p.NoNewWork:
 		next += "; no new work"
 	case len(p.NoWorkFor) > 0:

@@ -53,10 +53,10 @@ type Task struct {
 	State      int     `boinc:"state"` // as in the state file
 	ExitStatus int     `boinc:"exit_status"`
 	Final      float64 `boinc:"final_elapsed_time"`
-	Completed  float64 `boinc:"completed_time"` // Unix seconds
-	GPUMissing bool    `boinc:"coproc_missing"`
-	// Resources is the Manager's wording: "0.98 CPUs + 1 NVIDIA GPU (device 0)".
-	Resources string  `boinc:"resources"`
+	Completed  float64 `boinc:"completed_time,omit"` // Unix seconds
+	GPUMissing bool    `boinc:"coproc_missing,flag"`
+	// Resources is the Manager's wording: "0.98 CPUs + 1 NVIDIA GPU (device 0)". fetchagent adds the cards' names.
+	Resources string  `boinc:"resources,omit"`
 	Active    *Active `boinc:"active_task"` // nil until it has started
 }
 
@@ -66,18 +66,21 @@ type Active struct {
 	Scheduled    int     `boinc:"scheduler_state"`
 	FractionDone float64 `boinc:"fraction_done"`
 	Elapsed      float64 `boinc:"elapsed_time"`
+	CPUSeconds   float64 `boinc:"current_cpu_time"`
+	Checkpoint   float64 `boinc:"checkpoint_cpu_time"` // the CPU seconds then
+	Version      int     `boinc:"app_version_num"`
+	Slot         int     `boinc:"slot"`
+	PID          int     `boinc:"pid"`
+	Resident     int64   `boinc:"working_set_size_smoothed"` // bytes
+	NoMemory     bool    `boinc:"too_large,flag"`
 }
 
 // Running reports whether the task holds its processors now.
 func (t *Task) Running() bool {
-	const scheduled = 2
-	return t.Active != nil && t.Active.Scheduled == scheduled
+	return t.Active != nil && t.Active.Scheduled == Scheduled
 }
 
-var (
-	gpuUse      = regexp.MustCompile(`\+ ([\d.]+) (.+?)s?(?: \(devices? ([\d, ]+)\))?$`)
-	typeOfLabel = map[string]string{"NVIDIA GPU": "NVIDIA", "AMD/ATI GPU": "ATI", "Intel GPU": "intel_gpu", "Apple GPU": "apple_gpu"}
-)
+var gpuUse = regexp.MustCompile(`\+ ([\d.]+) (.+?)s?(?: \(devices? ([\d, ]+)\))?(?: (?:on|for) .*)?$`)
 
 // GPUs returns the type and number of GPUs that the task takes. The client
 // names the devices only while it runs, and only if it uses several of the type.
@@ -86,8 +89,11 @@ func (t *Task) GPUs() (gpuType string, count float64, devices []int) {
 	if m == nil {
 		return "", 0, nil
 	}
-	if gpuType = typeOfLabel[m[2]]; gpuType == "" {
-		gpuType = m[2]
+	gpuType = m[2]
+	for known, label := range gpuLabels {
+		if label == m[2] {
+			gpuType = known
+		}
 	}
 	count, _ = strconv.ParseFloat(m[1], 64)
 	for number := range strings.SplitSeq(m[3], ", ") {
@@ -135,7 +141,7 @@ type Message struct {
 }
 
 // Alert reports whether the client meant the message for the user's attention.
-func (m Message) Alert() bool { return m.Priority > 1 }
+func (m Message) Alert() bool { return m.Priority > InfoPriority }
 
 // Messages returns the messages after a number; with 0, all that the client keeps.
 func (c *Conn) Messages(ctx context.Context, after int) ([]Message, error) {

@@ -1,11 +1,10 @@
-// Package guirpc talks to a running stock client, as its Manager does. It can
-// ask what the client is doing and have it reread its files, and no more.
+// Package guirpc holds the messages of BOINC's GUI RPC that both its ends use here, and
+// talks to a running stock client: it asks what that is doing, and has it reread its files.
 package guirpc
 
 import (
 	"bufio"
 	"context"
-	"crypto/md5"
 	"errors"
 	"fmt"
 	"io"
@@ -23,7 +22,6 @@ const (
 
 	maxReplyBytes = 256 * textfile.MB // the state takes about 2 KB a task
 	timeout       = 15 * time.Second  // the client answers between its other duties
-	endOfMessage  = 0x03
 )
 
 // ErrUnauthorized is a call that needs the password of gui_rpc_auth.cfg.
@@ -58,8 +56,7 @@ func (c *Conn) Authorize(ctx context.Context, password string) error {
 	if err != nil {
 		return err
 	}
-	hash := md5.Sum([]byte(challenge.Text() + password))
-	_, err = c.call(ctx, fmt.Sprintf("<auth2>\n<nonce_hash>%x</nonce_hash>\n</auth2>", hash), "authorized")
+	_, err = c.call(ctx, "<auth2>\n<nonce_hash>"+Proof(challenge.Text(), password)+"</nonce_hash>\n</auth2>", "authorized")
 	return err
 }
 
@@ -68,11 +65,11 @@ func (c *Conn) exchange(ctx context.Context, request string) (string, error) {
 		return "", err
 	}
 	defer context.AfterFunc(ctx, func() { c.conn.Close() })()
-	if _, err := fmt.Fprintf(c.conn, "<boinc_gui_rpc_request>\n%s\n</boinc_gui_rpc_request>\n%c", request, endOfMessage); err != nil {
+	if _, err := fmt.Fprintf(c.conn, "<%s>\n%s\n</%[1]s>\n%[3]c", RequestRoot, request, EndOfMessage); err != nil {
 		return "", err
 	}
 	c.limited.N = maxReplyBytes
-	reply, err := c.reader.ReadString(endOfMessage)
+	reply, err := c.reader.ReadString(EndOfMessage)
 	switch {
 	case c.limited.N == 0:
 		return "", textfile.TooLargeError{LimitBytes: maxReplyBytes}
@@ -88,7 +85,7 @@ func (c *Conn) call(ctx context.Context, request, name string) (*boincxml.Elemen
 	if err != nil {
 		return nil, err
 	}
-	doc, err := boincxml.Parse(reply, "boinc_gui_rpc_reply")
+	doc, err := boincxml.Parse(reply, ReplyRoot)
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("not a BOINC client's reply: %w", err)

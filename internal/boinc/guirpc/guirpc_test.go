@@ -33,7 +33,7 @@ func answering(t *testing.T, replies ...string) (c *Conn, requests chan string) 
 		defer conn.Close()
 		r := bufio.NewReader(conn)
 		for _, reply := range replies {
-			request, _ := r.ReadString(endOfMessage)
+			request, _ := r.ReadString(EndOfMessage)
 			requests <- strings.TrimSuffix(request, "\x03")
 			fmt.Fprint(conn, reply+"\x03")
 		}
@@ -73,10 +73,11 @@ func TestRecordedReplies(t *testing.T) {
 
 func TestResources(t *testing.T) {
 	for text, want := range map[string]string{
-		"0.2 CPUs + 0.5 AMD/ATI GPUs (device 2)": "ATI 0.5 [2]",
-		"1 CPU + 2 NVIDIA GPUs (devices 0, 3)":   "NVIDIA 2 [0 3]",
-		"0.1 CPUs + 1 Intel GPU":                 "intel_gpu 1 []",
-		"4 CPUs":                                 " 0 []",
+		"0.2 CPUs + 0.5 AMD/ATI GPUs (device 2)":      "ATI 0.5 [2]",
+		"1 CPU + 2 NVIDIA GPUs (devices 0, 3)":        "NVIDIA 2 [0 3]",
+		"0.1 CPUs + 1 Intel GPU":                      "intel_gpu 1 []",
+		"1 CPU + 1 NVIDIA GPU (device 1) on GTX 1650": "NVIDIA 1 [1]",
+		"4 CPUs": " 0 []",
 	} {
 		typ, n, devices := (&Task{Resources: text}).GPUs()
 		if got := fmt.Sprint(typ, " ", n, " ", devices); got != want {

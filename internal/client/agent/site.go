@@ -25,5 +25,8 @@ func (a *Agent) FindAccount(ctx context.Context, o api.FindAccount) (api.FoundAc
 
 // DetachWhenDone implements [api.Agent].
 func (a *Agent) DetachWhenDone(_ context.Context, o api.DetachWhenDone) (api.Changed, error) {
+	if o.Project == "" {
+		return api.Changed{}, errors.New("name the project to leave")
+	}
 	return a.changeProjects([]string{o.Project}, func(p *engine.Project, now float64) { a.engine.SetDetachWhenDone(p, !o.Cancel, now) })
 }

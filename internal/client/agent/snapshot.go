@@ -229,7 +229,10 @@ func Complete(s *api.Snapshot, r Records) error {
 			return err
 		}
 		if keys = append(keys, key); last != nil {
-			s.Findings = append(s.Findings, last.Findings...)
+			for _, f := range last.Findings {
+				f.Subject.Project = p.URL // which is not stored
+				s.Findings = append(s.Findings, f)
+			}
 			p.Last = &api.Summary{
 				Time: int64(last.At), Tasks: last.Tasks, Messages: append([]string{}, last.Messages...), Error: output.OrNull(last.Error), Reported: last.Reported,
 				Asked: output.List(last.Asked, func(a state.Ask) api.Ask { return api.Ask(a) }),

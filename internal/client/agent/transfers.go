@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"net/http"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -130,14 +131,33 @@ func (a *Agent) room(dir string) (now, ever int64) {
 // Transfer implements [api.Agent].
 func (a *Agent) Transfer(_ context.Context, o api.TransferOrder) (api.Changed, error) {
 	return a.change(func(c *api.Changed, now float64) error {
-		p, err := a.findProject(o.Project)
+		if o == (api.TransferOrder{}) && len(a.engine.Projects()) == 0 {
+			return nil
+		}
+		projects, err := a.findProjects(o.Project)
 		if err != nil {
 			return err
 		}
-		if f := p.File(o.File); f == nil || o.Abort && !a.engine.AbortTransfer(f, now) || !o.Abort && !a.engine.RetryTransfer(f) {
-			return fmt.Errorf("no file named %q is waiting to be transferred", o.File)
+		var files []*engine.File
+		for _, p := range projects {
+			for f := range a.engine.Transfers(p) {
+				if f.Name == o.File || o.File == "" && !o.Abort {
+					files, c.Projects = append(files, f), append(c.Projects, p.URL)
+				}
+			}
 		}
-		c.Projects = []string{p.URL}
+		switch c.Projects = slices.Compact(c.Projects); {
+		case files == nil && (o.File != "" || o.Abort):
+			return fmt.Errorf("no file named %q is waiting to be transferred; `fetchagent status -v` lists them", o.File)
+		case o.Abort && len(files) > 1:
+			return fmt.Errorf("several projects have a file named %q; choose one with --project", o.File)
+		case o.Abort:
+			a.engine.AbortTransfer(files[0], now)
+			return nil
+		}
+		for _, f := range files {
+			a.engine.RetryTransfer(f)
+		}
 		return nil
 	})
 }

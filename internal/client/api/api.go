@@ -214,6 +214,7 @@ type Work struct {
 type Abort struct{ Task, Project string }
 
 // TransferOrder has a file tried again at once or, with Abort, given up along with the tasks that wait for it.
+// A retry without a File is of every file. Project may be left out unless several have the file.
 type TransferOrder struct {
 	Project, File string
 	Abort         bool

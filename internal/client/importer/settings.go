@@ -49,15 +49,12 @@ func (s *session) readKept() error {
 	return nil
 }
 
-const (
-	passwordFile = "gui_rpc_auth.cfg"
-	addressFile  = "gui_rpc_address.cfg"
-)
+const passwordFile, addressFile = guirpc.PasswordFile, guirpc.AddressFile
 
 // settingsFiles have one name and meaning for both clients.
 var settingsFiles = []string{
 	appconfig.ClientConfigFile, appconfig.PreferencesFile, appconfig.PreferencesOverrideFile,
-	passwordFile, "remote_hosts.cfg", "all_projects_list.xml",
+	passwordFile, guirpc.RemoteHostsFile, guirpc.ProjectListFile,
 }
 
 // readSettings follows links, such as Debian's into /etc.

@@ -32,6 +32,7 @@ type contender struct {
 	home
 	name    string
 	project *testproject.Project
+	guiPort string // of the GUI RPC, if that is served
 
 	pid    int
 	output func() string
@@ -50,13 +51,18 @@ func contenders(b *testing.B, newProject func() *testproject.Project) (both []*c
 
 func (c *contender) launch() {
 	if c.name == "stock" {
-		args := []string{"--no_gui_rpc", "--skip_cpu_benchmarks", "--no_gpus", "--no_priority_change", "--attach_project", c.project.URL, string(testproject.AnyKey)}
+		args := []string{"--skip_cpu_benchmarks", "--no_gpus", "--no_priority_change", "--attach_project", c.project.URL, string(testproject.AnyKey)}
+		if c.guiPort == "" {
+			args = append(args, "--no_gui_rpc")
+		} else {
+			args = append(args, "--gui_rpc_port", c.guiPort)
+		}
 		stock := peertest.Start(c.tb, c.dir, peertest.Options{Args: args})
 		c.pid, c.output = stock.PID(), stock.Output
 		return
 	}
 	c.do(attach(c.project)...)
-	agent := c.start("run", "--normal-priority")
+	agent := c.start("run", "--normal-priority", "--gui-rpc", c.guiPort)
 	c.pid, c.output = agent.Process.Pid, agent.output
 }
 
@@ -149,8 +155,9 @@ func (c *contender) held() int {
 // own returns the client's process and, of ours, the supervisors.
 func (c *contender) own() []int {
 	return append(slices.DeleteFunc(c.workers(), func(pid int) bool {
-		program, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", pid))
-		return program != os.Getenv(binaryVar)
+		// The demo application may be the same program.
+		arguments, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
+		return !strings.Contains(string(arguments), "--supervise-task")
 	}), c.pid)
 }
 

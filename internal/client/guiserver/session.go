@@ -1,0 +1,191 @@
+package guiserver
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"crypto/subtle"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+	"weak"
+
+	"github.com/fetchagent/fetchagent/internal/boinc/boincxml"
+	"github.com/fetchagent/fetchagent/internal/boinc/guirpc"
+	"github.com/fetchagent/fetchagent/internal/client/api"
+)
+
+// How far a peer is trusted.
+const (
+	stranger int32 = iota
+	reader         // it is on this computer, and has sent a request
+	owner          // it knows the password
+)
+
+// session is one connection.
+type session struct {
+	*Server
+	conn    net.Conn
+	trust   atomic.Int32
+	heardAt atomic.Int64
+
+	local           bool
+	nonce           string
+	refused, ending bool
+	program         string // the peer's name for itself
+	site, account   job
+	noticesSeen     *int // the edition, once it has asked
+	lastEvent       uint64
+
+	// A viewer asks for several things in a burst, which one snapshot serves.
+	snapshot weak.Pointer[api.Snapshot]
+	takenAt  time.Time
+}
+
+const burst = 200 * time.Millisecond
+
+func compareSessions(a, b *session) int {
+	return cmp.Or(cmp.Compare(a.trust.Load(), b.trust.Load()), cmp.Compare(a.heardAt.Load(), b.heardAt.Load()))
+}
+
+func (c *session) look(ctx context.Context) (*api.Snapshot, error) {
+	if s := c.snapshot.Value(); s != nil && time.Since(c.takenAt) < burst {
+		return s, nil
+	}
+	s, err := c.agent.Snapshot(ctx)
+	if err == nil {
+		c.snapshot, c.takenAt = weak.Make(s), time.Now()
+	}
+	return s, err
+}
+
+// interrupt leaves a moment for the reply to an order to quit.
+func (c *session) interrupt() { time.AfterFunc(100*time.Millisecond, func() { c.conn.Close() }) }
+
+func (c *session) serve(ctx context.Context) {
+	peer := addressOf(c.conn.RemoteAddr())
+	if c.local = peer.IsLoopback(); !c.local {
+		if why := c.refusal(ctx, peer); why != "" {
+			c.warn(why, c.conn.RemoteAddr())
+			return
+		}
+	}
+	for in := bufio.NewReader(c.conn); !c.ending; {
+		request, err := c.read(in)
+		switch {
+		case errors.Is(err, errForeign):
+			c.warn(err.Error(), c.conn.RemoteAddr())
+			_, _ = io.WriteString(c.conn, "HTTP/1.0 403 Forbidden\r\nContent-Length: 0\r\n\r\n")
+			return
+		case errors.Is(err, errTooLong):
+			_ = c.write(failure(err))
+			return
+		case err != nil || c.write(c.answer(ctx, request)) != nil:
+			return
+		}
+	}
+}
+
+var (
+	errForeign = errors.New("it speaks another protocol, as a web page would")
+	errTooLong = fmt.Errorf("the request is longer than %d KB", maxRequestBytes>>10)
+)
+
+// read waits for a request for as long as it takes, but not for the rest of one.
+func (c *session) read(in *bufio.Reader) (string, error) {
+	_ = c.conn.SetDeadline(time.Time{})
+	for {
+		first, err := in.ReadByte()
+		if err != nil {
+			return "", err
+		} else if first == '<' {
+			break
+		} else if first > ' ' {
+			// A browser lets a page choose the body, but never how a request begins.
+			return "", errForeign
+		}
+	}
+	_ = c.conn.SetDeadline(time.Now().Add(c.patience))
+	for request := []byte{'<'}; ; {
+		part, err := in.ReadSlice(guirpc.EndOfMessage)
+		if request = append(request, part...); len(request) > maxRequestBytes {
+			return "", errTooLong
+		} else if !errors.Is(err, bufio.ErrBufferFull) {
+			c.heardAt.Store(time.Now().UnixNano())
+			return string(bytes.ToValidUTF8(request, []byte("\ufffd"))), err
+		}
+	}
+}
+
+func (c *session) write(body reply) error {
+	_ = c.conn.SetDeadline(time.Now().Add(c.patience))
+	whole := net.Buffers(slices.Concat(opening(guirpc.ReplyRoot), body, closing(guirpc.ReplyRoot), reply{{guirpc.EndOfMessage}}))
+	_, err := whole.WriteTo(c.conn)
+	return err
+}
+
+func (c *session) answer(ctx context.Context, text string) reply {
+	doc, err := boincxml.Parse(text, guirpc.RequestRoot)
+	if err != nil {
+		return failure(fmt.Errorf("not a request: %w", err))
+	}
+	for request := range doc.Root.Children() {
+		body, err := c.dispatch(ctx, request)
+		if err != nil {
+			return failure(err)
+		}
+		return body
+	}
+	return failure(errors.New("missing request"))
+}
+
+var unauthorized = markup("<unauthorized/>\n")
+
+func (c *session) dispatch(ctx context.Context, request *boincxml.Element) (reply, error) {
+	if c.local && c.password == "" {
+		c.trust.Store(owner)
+	} else if c.local {
+		c.trust.CompareAndSwap(stranger, reader)
+	}
+	op, needs := views[request.Name], reader
+	if order := orders[request.Name]; order != nil {
+		op, needs = order, owner
+		defer func() { c.takenAt = time.Time{} }()
+	} else if private := privateViews[request.Name]; private != nil {
+		op, needs = private, owner
+	}
+	switch {
+	case request.Name == "auth1":
+		c.nonce = rand.Text()
+		return leaf("nonce", c.nonce), nil
+	case request.Name == "auth2":
+		return c.authorize(request.Child("nonce_hash").Text()), nil
+	case c.trust.Load() < needs:
+		c.ending, c.refused = c.refused, true
+		return unauthorized, nil
+	case op == nil:
+		return nil, fmt.Errorf("unrecognized op: %.60s", request.Name)
+	}
+	return op(ctx, c, request)
+}
+
+// authorize gives a peer one try.
+func (c *session) authorize(proof string) reply {
+	nonce := c.nonce
+	c.nonce = ""
+	right := nonce != "" && subtle.ConstantTimeCompare([]byte(strings.ToLower(proof)), []byte(guirpc.Proof(nonce, c.password))) == 1
+	if !right && c.password != "" {
+		c.warn("the password is wrong", c.conn.RemoteAddr())
+		c.ending = true
+		return unauthorized
+	}
+	c.trust.Store(owner)
+	return markup("<authorized/>\n")
+}
