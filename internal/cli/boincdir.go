@@ -18,7 +18,7 @@ type boincDirFlag struct {
 }
 
 func (b *boincDirFlag) add(cmd *cobra.Command) {
-	cmd.PersistentFlags().StringVar(&b.named, "boinc-dir", "", "the stock client's data `DIR`, a copy of it or a bundle (default: where this platform keeps it)")
+	cmd.PersistentFlags().StringVar(&b.named, "boinc-dir", "", "the stock client's or fetchagent's data `DIR`, a copy or a bundle (default: the stock client's, unless only fetchagent has projects)")
 	_ = cmd.MarkPersistentFlagDirname("boinc-dir") // fails only for a flag that does not exist
 }
 
@@ -29,7 +29,7 @@ func (b *boincDirFlag) path() (string, error) {
 	if b.named != "" {
 		return b.named, nil
 	}
-	dir, err := stock.Find(stock.Places())
+	dir, err := stock.Find(stockPlaces())
 	if err != nil {
 		return "", fmt.Errorf("%w; name it with --boinc-dir", err)
 	}

@@ -1,8 +1,6 @@
 package cli
 
 import (
-	"bytes"
-	"cmp"
 	"fmt"
 	"io"
 	"maps"
@@ -23,12 +21,12 @@ import (
 )
 
 func newBundle(g *globals) *cobra.Command {
-	client := stockClient{g: g, host: &hostFlags{}}
+	client := stockClient{g: g, host: &hostFlags{}, staysRoot: true}
 	cmd := &cobra.Command{
 		Use:   "bundle [FILE]",
 		Short: "Pack what a bug report needs, without keys, ids, names or addresses",
 		Long: `Writes a zip archive (by default fetchagent-bundle.zip) of the host's profile and
-the stock client's state, configuration, last exchanges, event log and findings.
+the stock client's or fetchagent's state, configuration, last exchanges, event log and findings.
 Keys, ids, names, addresses, comments and the tasks' output are removed.
 
 doctor and plan read it with --boinc-dir, and any command with --host.`,
@@ -47,11 +45,17 @@ doctor and plan read it with --boinc-dir, and any command with --host.`,
 			if err != nil {
 				return err
 			}
-			files, leftOut, err := bundle.Collect(e)
-			if err != nil {
-				return err
+			if client.own != nil && client.own.recorded {
+				return fmt.Errorf("%s is a bundle already", client.name())
 			}
-			if err := addFindings(cmd, files); err != nil {
+			var files bundle.Files
+			var leftOut []error
+			if e.Agent {
+				files, err = agentBundle(e, client.record)
+			} else if files, leftOut, err = bundle.Collect(e); err == nil {
+				err = addFindings(cmd, files)
+			}
+			if err != nil {
 				return err
 			}
 			archive, err := files.Zip(time.Now())
@@ -79,11 +83,7 @@ func addFindings(cmd *cobra.Command, files bundle.Files) error {
 		return fmt.Errorf("the bundle would not be readable: %w", err)
 	}
 	e.Gaps = nil // they would name the temporary directory, and are found again on reading
-	v := newDoctorView("this bundle", e, true)
-	var asJSON, asText bytes.Buffer
-	err = cmp.Or(output.JSON(&asJSON, v), output.Text(&asText, v.WriteText))
-	files["findings.json"], files["findings.txt"] = asJSON.Bytes(), asText.Bytes()
-	return err
+	return addView(files, "findings", newDoctorView("this bundle", e, true))
 }
 
 // unpack returns a directory that lasts until the command ends.

@@ -55,7 +55,7 @@ func newConfig(g *globals) *cobra.Command {
 	c := &configurer{stockClient: stockClient{g: g}}
 	return c.parent(&cobra.Command{
 		Use:   "config",
-		Short: "Check, repair and edit the stock client's configuration files",
+		Short: "Check, repair and edit the configuration files",
 		Long: `Checks cc_config.xml, app_config.xml, app_info.xml and preference files, and says
 what the stock client will really do with them. Edits leave every other byte alone,
 keep a backup and have the running client reread its files.`,
@@ -218,7 +218,7 @@ func (c *configurer) edit(cmd *cobra.Command, e *diagnose.Evidence, file diagnos
 func (c *configurer) set(cmd *cobra.Command, name, value string) (err error) {
 	var file diagnose.ConfigFile
 	var e *diagnose.Evidence
-	if c.file != "" {
+	if c.mayBegin = true; c.file != "" {
 		file, e, err = c.open(cmd, c.file)
 		file.Kind = cmp.Or(file.Kind, appconfig.KindWith(name))
 	} else if e, err = c.gather(cmd); err == nil {

@@ -21,7 +21,7 @@ func newDoctor(g *globals) *cobra.Command {
 	var fix, yes, undo bool
 	cmd := &cobra.Command{
 		Use:   "doctor",
-		Short: "Say why a GPU of the stock client is idle or failing, and fix it",
+		Short: "Say why a GPU is idle or failing, and fix it",
 		Long: `Reads the stock client's state, configuration, last exchanges and event log, asks
 it what it is doing if it runs, and shows each card against each project and app.
 It contacts no project, and without --fix it writes nothing.
@@ -46,7 +46,7 @@ The exit status is 3 if a finding of severity error stands.`,
 			if err != nil {
 				return err
 			}
-			v := newDoctorView(client.name(), e, g.verbose)
+			v := client.doctorView(e)
 			if !fix {
 				return g.printCheck(cmd, v, v.Plain())
 			}
@@ -66,7 +66,7 @@ The exit status is 3 if a finding of severity error stands.`,
 
 // cure returns the view of the client after the cure.
 func cure(cmd *cobra.Command, client *stockClient, e *diagnose.Evidence, before *doctorView, yes bool) (*doctorView, error) {
-	files, err := rules.Prescribe(e, func(finding.Finding) bool { return true })
+	files, err := rules.Prescribe(e, func(f finding.Finding) bool { return !e.Agent || f.Subject.File != "" })
 	if err != nil {
 		return nil, explainWrite(err)
 	}
@@ -94,7 +94,7 @@ func cure(cmd *cobra.Command, client *stockClient, e *diagnose.Evidence, before 
 	if e, err = client.gather(cmd); err != nil {
 		return nil, fmt.Errorf("the change was made, but: %w", err)
 	}
-	after := newDoctorView(client.name(), e, client.g.verbose)
+	after := client.doctorView(e)
 	after.After(before, change)
 	return after, nil
 }

@@ -19,6 +19,8 @@ import (
 type doctorView struct {
 	Directory string `json:"directory"`
 	Version   string `json:"client_version"`
+	// Agent is set for fetchagent's own directory.
+	Agent bool `json:"agent,omitempty"`
 	// Running is null for a copy.
 	Running  *bool           `json:"client_running"`
 	Cards    []doctorCard    `json:"cards"`
@@ -28,6 +30,7 @@ type doctorView struct {
 	Change *changeView     `json:"change"`
 
 	projects int
+	notice   string
 	verbose  bool
 }
 
@@ -41,6 +44,8 @@ type doctorCard struct {
 	VRAM       *int64         `json:"vram_bytes"`
 	State      diagnose.State `json:"state"`
 	Apps       []doctorUse    `json:"apps"`
+	// Why says what keeps a card of the agent's from working.
+	Why []string `json:"why,omitempty"`
 
 	title string
 }
@@ -149,6 +154,10 @@ func (v *doctorView) WriteText(w io.Writer) {
 }
 
 func (v *doctorView) writeDiagnosis(w io.Writer) {
+	if v.Agent {
+		v.writeAgentDiagnosis(w)
+		return
+	}
 	state := "not seen running, so judged by its files"
 	if v.Running != nil {
 		state = map[bool]string{true: "running", false: "not running"}[*v.Running]

@@ -12,12 +12,13 @@ import (
 )
 
 func newPlan(g *globals) *cobra.Command {
-	var dir boincDirFlag
+	client := stockClient{g: g, host: &hostFlags{}}
+	var at float64 // as given
 	policy, now := fetch.Device, float64(time.Now().Unix())
 	cmd := &cobra.Command{
 		Use:   "plan",
 		Short: "Show what work would be asked for next, and why",
-		Long: `Reads the stock client's data directory and shows what would be asked of which
+		Long: `Reads the stock client's data directory, or fetchagent's, and shows what would be asked of which
 project, with a reason for every device that asks for nothing. It changes
 nothing and contacts nobody.
 
@@ -28,7 +29,12 @@ is not asking for work.`,
   fetchagent plan --boinc-dir ./copy-of-boinc --now 2026-12-25T12:00:00Z --json`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			d, err := dir.read()
+			if own, err := client.ownPlan(cmd, policy, at); err != nil {
+				return err
+			} else if own != nil {
+				return g.print(cmd, own)
+			}
+			d, err := client.dir.read()
 			if err != nil {
 				return err
 			}
@@ -41,10 +47,12 @@ is not asking for work.`,
 			return g.print(cmd, view)
 		},
 	}
-	dir.add(cmd)
+	client.dir.add(cmd)
+	client.host.addFlags(cmd)
 	cmd.Flags().TextVar(&policy, "policy", policy, "the `POLICY` to decide by: device or stock")
 	cmd.Flags().Func("now", "decide as at `TIME`, in Unix seconds or as 2026-12-25T12:00:00Z (default: the present)", func(text string) (err error) {
 		now, err = parseInstant(text)
+		at = now
 		return err
 	})
 	return cmd

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"flag"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"github.com/fetchagent/fetchagent/internal/diagnose/bundle"
 	"github.com/fetchagent/fetchagent/internal/sys/service"
 	"github.com/fetchagent/fetchagent/internal/sys/settings"
 	"github.com/fetchagent/fetchagent/internal/testkit/sharedtest"
@@ -24,6 +26,7 @@ var update = flag.Bool("update", false, "rewrite the golden files inside the scr
 func TestMain(m *testing.M) {
 	demoapp.Main()
 	systemSettingsFile, installed = "", service.Places{}
+	stockPlaces = func() []string { return nil }
 	testscript.Main(isolated{m}, map[string]func(){"fetchagent": Main})
 }
 
@@ -57,6 +60,7 @@ func TestScripts(t *testing.T) {
 			"exits":   cmdExits,
 			"json":    cmdJSON,
 			"project": cmdProject,
+			"unzip":   cmdUnzip,
 		},
 	})
 }
@@ -64,6 +68,13 @@ func TestScripts(t *testing.T) {
 // cmdCopyDir is `copydir FROM TO`.
 func cmdCopyDir(ts *testscript.TestScript, _ bool, args []string) {
 	ts.Check(os.CopyFS(ts.MkAbs(args[1]), os.DirFS(ts.MkAbs(args[0]))))
+}
+
+// cmdUnzip is `unzip BUNDLE DIR`.
+func cmdUnzip(ts *testscript.TestScript, _ bool, args []string) {
+	files, err := bundle.Read(ts.MkAbs(args[0]))
+	ts.Check(cmp.Or(err, os.Mkdir(ts.MkAbs(args[1]), 0o700)))
+	ts.Check(files.Unpack(ts.MkAbs(args[1])))
 }
 
 // cmdExits is `exits STATUS program args...`.

@@ -14,6 +14,8 @@ import (
 
 	"github.com/fetchagent/fetchagent/appconfig"
 	"github.com/fetchagent/fetchagent/internal/boinc"
+	"github.com/fetchagent/fetchagent/internal/client/api"
+	"github.com/fetchagent/fetchagent/internal/client/statedb"
 	"github.com/fetchagent/fetchagent/internal/diagnose"
 	"github.com/fetchagent/fetchagent/internal/stock"
 	"github.com/fetchagent/fetchagent/internal/stock/change"
@@ -29,7 +31,13 @@ type stockClient struct {
 	// host is nil for a command that does not probe.
 	host *hostFlags
 
+	// mayBegin is set for a command that needs neither cards nor a state, and staysRoot for one that writes elsewhere.
+	mayBegin, staysRoot bool
+
 	target diagnose.Target
+	// own and its record are set in place of target where fetchagent's own directory is meant.
+	own    *ownDir
+	record *agentRecord
 }
 
 func (s *stockClient) addFlags(cmd *cobra.Command) {
@@ -59,9 +67,16 @@ func (s *stockClient) locate(cmd *cobra.Command) error {
 }
 
 // name is what the user calls the directory.
-func (s *stockClient) name() string { return cmp.Or(s.dir.named, s.target.Dir) }
+func (s *stockClient) name() string {
+	return cmp.Or(s.dir.named, s.target.Dir, cmp.Or(s.own, &ownDir{}).path)
+}
 
-func (s *stockClient) gather(cmd *cobra.Command) (*diagnose.Evidence, error) {
+func (s *stockClient) gather(cmd *cobra.Command) (_ *diagnose.Evidence, err error) {
+	if s.record, err = s.ownRecord(cmd, api.Examine{}); err != nil {
+		return nil, err
+	} else if s.record != nil {
+		return s.own.evidence(s.record)
+	}
 	if s.target.Dir == "" {
 		if err := s.locate(cmd); err != nil {
 			return nil, err
@@ -111,8 +126,7 @@ func clientOf(path string) string {
 }
 
 func hasState(dir string) bool {
-	_, err := os.Stat(filepath.Join(dir, boinc.StateFile))
-	return err == nil
+	return hasFile(dir, boinc.StateFile) || hasFile(dir, statedb.FileName)
 }
 
 func (g *globals) journal() (change.Journal, error) {
@@ -140,6 +154,8 @@ func (s *stockClient) apply(cmd *cobra.Command, e *diagnose.Evidence, files []ch
 func (s *stockClient) confirm(cmd *cobra.Command, e *diagnose.Evidence, files []change.File) diagnose.Outcome {
 	if e == nil {
 		return diagnose.Outcome{}
+	} else if e.Agent {
+		return s.own.reread(cmd.Context())
 	}
 	return diagnose.Confirm(cmd.Context(), s.target, e.Dir, files)
 }
@@ -164,6 +180,12 @@ func tookOrFail(v *changeView) error {
 
 // undo takes back the latest change, but not one to another client than is named.
 func (s *stockClient) undo(cmd *cobra.Command) error {
+	// Root's changes to the service's files are backed up in the service's directory.
+	s.own, _ = s.findOwnDir(cmd)
+	if err := s.becomeOwner(); err != nil {
+		return err
+	}
+	s.own, s.mayBegin = nil, true
 	journal, err := s.g.journal()
 	if err != nil {
 		return err

@@ -166,7 +166,10 @@ func Examine(e *Evidence) *Diagnosis {
 func (d *Diagnosis) checkFiles() {
 	// It was read within the same limits when the directory was.
 	config, _ := appconfig.ReadClientConfig(d.content(appconfig.KindClientConfig, ""))
-	d.Config = config.Stock
+	if d.Config = config.Stock; d.Agent {
+		d.Config = config.Meant
+		d.Config.UseAllGPUs = true
+	}
 	for i, file := range d.Files {
 		if file.Content == nil {
 			continue

@@ -60,6 +60,8 @@ type Evidence struct {
 	Lone *audit.Result
 	Log  Log
 	Recording
+	// Agent is set for fetchagent's own directory; see [OfAgent].
+	Agent bool
 	// Gaps are sources that exist and could not be read.
 	Gaps []error
 }

@@ -107,7 +107,7 @@ func (m *machine) overview(context.Context) (*Overview, error) {
 	if err := agent.Complete(s, m); err != nil {
 		return nil, err
 	}
-	return runOverview(s, output.List(m.Runs, agent.DescribeRun)), nil
+	return RunOverview(s, output.List(m.Runs, agent.DescribeRun)), nil
 }
 
 func (m *machine) Key(string) (wire.Secret, error) { return accountKey, nil }

@@ -26,14 +26,15 @@ func OfAgent(a api.Agent) Source {
 		if err != nil {
 			return nil, err
 		}
-		return runOverview(s, past.Runs), nil
+		return RunOverview(s, past.Runs), nil
 	}
 }
 
 // NoProjectWords says why nothing computes.
 const NoProjectWords = "No project is attached. Start with `fetchagent attach URL`."
 
-func runOverview(s *api.Snapshot, runs []api.Run) *Overview {
+// RunOverview describes the agent, and why each device is not at work.
+func RunOverview(s *api.Snapshot, runs []api.Run) *Overview {
 	v := &Overview{Command: "run", Time: int64(s.Now), Notice: output.OrNull(s.Limits.Notice(s.Now)), Findings: slices.Clone(s.Findings)}
 	if len(s.Projects) == 0 {
 		v.Notice = new(NoProjectWords)

@@ -25,6 +25,8 @@ const (
 	Reading
 	// Controlling is Changing that means nothing without a running agent or a project.
 	Controlling
+	// Examining is Reading that always takes a copy, and so leaves the directory as it is.
+	Examining
 )
 
 // defaultTurn is how long a command waits for another to finish.
@@ -42,7 +44,7 @@ func Reach(ctx context.Context, o Options) (_ api.Agent, done func() error, err 
 		return client, func() error { return nil }, nil
 	case errors.Is(err, fs.ErrPermission):
 		return nil, nil, fmt.Errorf("only the owner of %s may use it: %w", o.Dir, err)
-	case ctx.Err() != nil, errors.Is(err, api.ErrNoAnswer) && o.Purpose != Reading:
+	case ctx.Err() != nil, errors.Is(err, api.ErrNoAnswer) && o.Purpose != Reading && o.Purpose != Examining:
 		return nil, nil, err
 	}
 	nothing := fmt.Errorf("%w in %s", ErrNothingToControl, o.Dir)
@@ -66,6 +68,9 @@ var errRunning = errors.New("`fetchagent run` is active there")
 
 // takeState opens the state when its turn comes, and returns the directory that it is in.
 func (a *Agent) takeState(ctx context.Context) (dir string, err error) {
+	if a.Purpose == Examining {
+		return a.takeCopy()
+	}
 	for began, told := time.Now(), false; ; told = true {
 		if a.db, err = statedb.Open(a.Dir); !errors.Is(err, statedb.ErrInUse) {
 			return a.Dir, err

@@ -20,6 +20,7 @@ type Agent interface {
 	// Events returns those that are still kept and have a number above after.
 	Events(ctx context.Context, after uint64) ([]Event, error)
 	History(context.Context, History) (Past, error)
+	Examine(context.Context, Examine) (Examined, error)
 
 	Machine(context.Context) (Machine, error)
 	Disk(context.Context) (Disk, error)

@@ -30,6 +30,7 @@ func routes(ctx context.Context, a Agent) http.Handler {
 		"snapshot": serving(ctx, asking(a.Snapshot)),
 		"events":   serving(ctx, a.Events),
 		"history":  serving(ctx, a.History),
+		"examine":  serving(ctx, a.Examine),
 		"attach":   serving(ctx, a.Attach),
 		"detach":   serving(ctx, a.Detach),
 		"reset":    serving(ctx, a.Reset),

@@ -102,8 +102,12 @@ func sourcesOf(e *diagnose.Evidence) []source {
 			source{path: p.Files.Request, project: p.URL, name: func(f stock.Files) string { return f.Request }},
 			source{path: p.Files.Reply, project: p.URL, name: func(f stock.Files) string { return f.Reply }})
 	}
+	return append(sources, configSources(e)...)
+}
+
+func configSources(e *diagnose.Evidence) (sources []source) {
 	for _, f := range e.Files {
-		s := top(f.Path, filepath.Base(f.Path))
+		s := source{path: f.Path, name: func(stock.Files) string { return filepath.Base(f.Path) }}
 		if s.content, s.project = f.Content, f.Project; f.Project != "" {
 			s.name = func(files stock.Files) string { return filepath.Join(files.Dir, filepath.Base(f.Path)) }
 		}
@@ -251,7 +255,7 @@ func Read(path string) (Files, error) {
 			return nil, fmt.Errorf("%s: %w", path, err)
 		}
 	}
-	if files[boinc.StateFile] == nil {
+	if files[diagnose.AgentFile] == nil && files[boinc.StateFile] == nil {
 		return nil, fmt.Errorf("%s is not a bundle: it has no %s", path, boinc.StateFile)
 	}
 	return files, nil
