@@ -106,7 +106,8 @@ func answered(m state.Manager, reply *wire.ManagerReply) *state.Manager {
 func (a *Agent) manage(o acctmgr.Order, dynamic bool, now float64) {
 	p := a.engine.Attach(o.Project, now)
 	if o.NewKey != "" {
-		a.replaceKey(p, o.NewKey, now)
+		// Unlike the volunteer's new key, this one leaves the project's signing key pinned.
+		a.engine.Changes().PutKey(p.URL, o.NewKey)
 	}
 	a.engine.Manage(p, now, func(s *state.Project) {
 		before := *cmp.Or(s.Managed, &state.Managed{})

@@ -130,6 +130,17 @@ func TestManagerHearsOnlyTheKeysThatItGave(t *testing.T) {
 	}
 }
 
+func TestManagersNewKeyLeavesTheProjectsSigningKeyPinned(t *testing.T) {
+	r := newManagedRig(t, 0, testproject.Options{})
+	r.join(wire.ManagerReply{Accounts: []wire.Account{{}}})
+	r.fetch(api.Fetch{Project: r.site.URL, Force: true})
+	r.sync(wire.Account{Key: "7_renewed"})
+	r.do(api.Fetch{Project: r.site.URL, Force: true}) // which this project refuses
+	if req := r.site.Exchanges()[1].Request; req.Authenticator != "7_renewed" || req.CodeSignKey == "" {
+		t.Errorf("%+v", req)
+	}
+}
+
 func TestBadSignaturesChangeNothing(t *testing.T) {
 	r := newManagedRig(t, 0, testproject.Options{})
 	stranger, err := codesign.NewSigner()
