@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"reflect"
 	"runtime"
-	"runtime/debug"
 	"slices"
 	"time"
 
@@ -163,20 +162,6 @@ func (a *Agent) watchMachine(ctx context.Context) {
 			probed, pause = time.Now(), min(2*pause, lastReprobe)
 		}
 	}
-}
-
-// tidy gives back the memory that a large reply or state has taken, which the
-// runtime would keep for long. It takes and returns the bytes allocated when it last did so.
-func (a *Agent) tidy(last uint64) uint64 {
-	const worthwhile = 8 << 20
-	var memory runtime.MemStats
-	if runtime.ReadMemStats(&memory); memory.TotalAlloc-last < worthwhile {
-		return last
-	}
-	runtime.GC() // a pooled buffer outlasts one collection
-	debug.FreeOSMemory()
-	a.db.Unmap()
-	return memory.TotalAlloc
 }
 
 // lacksCards reports whether a task waits for a card, or a card for its driver, or a driver did not answer.

@@ -33,7 +33,11 @@ func timeLimit(t *wire.Task) float64 {
 func (p *Process) overLimit(ticks int) *Failure {
 	disk := p.lookAtDisk(ticks)
 	if ticks%memoryTicks == 0 {
-		p.resident = p.runner.census.residentBelow(p.supervisor.pid, memoryTicks*p.runner.tick)
+		maxAge := memoryTicks * p.runner.tick
+		if ticks > settledTicks && p.resident < p.memoryLimit/2 {
+			maxAge = diskTicks * p.runner.tick
+		}
+		p.resident = p.runner.census.residentBelow(p.supervisor.pid, maxAge)
 		if p.finishedAt.IsZero() && p.slot.Has(appipc.FinishFile) {
 			p.finishedAt = time.Now()
 		}

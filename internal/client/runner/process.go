@@ -182,22 +182,42 @@ func (p *Process) Wait(ctx context.Context, handle func(Event)) End {
 		return *p.end
 	}
 	defer context.AfterFunc(ctx, p.Quit)()
-	ticker := time.NewTimer(p.runner.untilTick())
+	defer p.runner.stirs.use()()
+	ticker := time.NewTimer(p.runner.untilTick(1))
 	defer ticker.Stop()
 	p.forwardFiles(handle)
-	for ticks := 1; ; ticks++ {
+	var stirred <-chan struct{}
+	var round int64 // of memoryTicks, in which it was last looked after
+	for ticks, alert := 0, settledTicks; ; {
 		select {
 		case <-p.supervisor.done:
 			p.readStatus(handle)
 			p.forwardTrickles(handle)
 			return p.conclude()
-		case <-ticker.C:
-			ticker.Reset(p.runner.untilTick())
+		case <-stirred:
 			// An application's next trickle message overwrites its last, so these cannot wait.
+			p.forwardTrickles(handle)
+			stirred, alert = nil, alertTicks
+			ticker.Reset(p.runner.untilTick(1))
+		case <-ticker.C:
+			if alert--; alert <= 0 && stirred == nil {
+				stirred = p.runner.stirs.next(p.slot.Path())
+				p.forwardFiles(handle) // what was written before the watch began
+			}
+			if stirred != nil {
+				ticker.Reset(p.runner.untilTick(memoryTicks))
+			} else {
+				ticker.Reset(p.runner.untilTick(1))
+			}
 			if _, ok := appipc.FromApp.Receive(p.memory); ok {
 				p.forwardFiles(handle)
 			}
-			if ticks > settledTicks && ticks%memoryTicks != 0 {
+			last := round
+			if round = time.Now().UnixNano() / int64(memoryTicks*p.runner.tick); ticks < settledTicks {
+				ticks++
+			} else if round != last {
+				ticks += memoryTicks
+			} else {
 				continue
 			}
 			p.readStatus(handle)
@@ -214,9 +234,13 @@ func (p *Process) Wait(ctx context.Context, handle func(Event)) End {
 // application waits for a heartbeat. Its end is seen at once all the same.
 const settledTicks = 3 * memoryTicks
 
+// alertTicks is how long a settled run is looked at every tick again, once it has written a file.
+const alertTicks = 2
+
 // untilTick keeps all tasks in step, since waking up costs more than looking after one.
-func (r *Runner) untilTick() time.Duration {
-	return r.tick - time.Duration(time.Now().UnixNano())%r.tick
+func (r *Runner) untilTick(stride int) time.Duration {
+	period := time.Duration(stride) * r.tick
+	return period - time.Duration(time.Now().UnixNano())%period
 }
 
 func (p *Process) beat() {

@@ -56,6 +56,7 @@ type Runner struct {
 	// lingering is how long an application may live on after it has finished.
 	lingering time.Duration
 	census    census
+	stirs     stirs
 	running   sync.Map // store.Owner to *Process
 }
 

@@ -15,3 +15,8 @@ func processesByParent(map[int]bool) map[int][]member { return nil }
 
 func isOurs(string) bool { return true }
 func mayRun(string) bool { return true }
+
+type stirs struct{}
+
+func (*stirs) use() func()                 { return func() {} }
+func (*stirs) next(string) <-chan struct{} { return nil }

@@ -18,7 +18,14 @@ import (
 // Load reads the state. A damaged record is named, and is made again from the others as far as they tell.
 func (db *DB) Load() (*state.State, error) {
 	l := loader{State: new(state.State)}
-	err := db.view(func(tx *bbolt.Tx) error {
+	hurt, err := db.salvage()
+	if err != nil {
+		return l.State, err
+	}
+	for _, b := range hurt {
+		l.note("some among its %s, whose page could not be read; a task among them is lost unless its project sends it again", b)
+	}
+	err = db.view(func(tx *bbolt.Tx) error {
 		l.tx = tx
 		l.load()
 		return nil
@@ -68,7 +75,7 @@ func (l *loader) load() {
 		l.Repairs.RemovedFiles = append(l.Repairs.RemovedFiles, state.FileID{Project: string(url), Name: string(name)})
 		l.note("that of file %.255s, which is checked again before it is used", name)
 	}
-	if len(lostProjects)+len(lostFiles) > 0 {
+	if len(l.Damage) > 0 {
 		l.describeFiles()
 	}
 

@@ -9,8 +9,6 @@ import (
 	"path/filepath"
 
 	"go.etcd.io/bbolt"
-
-	"github.com/fetchagent/fetchagent/internal/client/store"
 )
 
 // keepInPlace sees to it that the open file is still the one that the next start
@@ -33,19 +31,20 @@ func (db *DB) restore() error {
 	if err := os.MkdirAll(filepath.Dir(db.path), 0o700); err != nil {
 		return err
 	}
+	return db.replace(func(next *bbolt.DB) error { return bbolt.Compact(next, db.bolt, 0) })
+}
+
+// replace goes over to a new file, which is locked before it has its name.
+func (db *DB) replace(fill func(*bbolt.DB) error) error {
 	draft := db.path + "." + rand.Text()
 	defer os.Remove(draft)
-	if err := db.bolt.View(func(tx *bbolt.Tx) error { return tx.CopyFile(draft, store.FileMode) }); err != nil {
-		return err
-	}
-	// It is locked before it has its name.
 	next, err := openBolt(draft, 0)
 	if err != nil {
 		return err
 	}
 	identity, err := os.Stat(draft)
-	if err = errors.Join(err, next.Sync()); err == nil {
-		err = os.Link(draft, db.path)
+	if err = errors.Join(err, fill(next)); err == nil {
+		err = os.Rename(draft, db.path)
 	}
 	if err != nil {
 		return errors.Join(err, next.Close())
