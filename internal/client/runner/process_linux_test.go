@@ -200,30 +200,6 @@ func TestTrickles(t *testing.T) {
 	}
 }
 
-// watchedMemory counts how often each channel is looked at.
-type watchedMemory struct {
-	appipc.Memory
-	looks map[appipc.Channel]int
-}
-
-func (m watchedMemory) ReadAt(p []byte, offset int64) (int, error) {
-	m.looks[appipc.Channel(offset)]++
-	return m.Memory.ReadAt(p, offset)
-}
-
-func TestALongRunIsAskedForTricklesAtEveryTick(t *testing.T) {
-	r := scriptRig(t, "until [ -e enough ]; do sleep 0.01; done; "+finish)
-	r.tick = time.Millisecond
-	p := must(r.Start(t.Context(), r.spec))
-	memory := watchedMemory{p.memory, map[appipc.Channel]int{}}
-	p.memory = memory
-	defer time.AfterFunc(1500*time.Millisecond, func() { _ = p.slot.WriteFile("enough", nil, 0o600) }).Stop()
-	p.Wait(t.Context(), func(Event) {})
-	if ticks, statuses := memory.looks[appipc.FromApp], memory.looks[appipc.Progress]; ticks <= statuses {
-		t.Errorf("messages were looked for %d times, no more often than the status (%d)", ticks, statuses)
-	}
-}
-
 func TestAnEarlyUploadIsAskedForUntilItIsDone(t *testing.T) {
 	r := scriptRig(t, `[ -e once ] || { echo early >part; touch once boinc_ufr_part; exit; }
 		until [ -e boinc_ufs_part ]; do sleep 0.01; done; cat boinc_ufs_part >&2;`+finish)
@@ -285,5 +261,21 @@ func TestAnOldApplicationGetsSystemVMemory(t *testing.T) {
 	key := fmt.Sprint(must(appipc.ParseInitData(r.inSlot(appipc.InitDataFile))).MemoryKey, " ")
 	if during, after := r.inSlot("segments"), string(must(os.ReadFile("/proc/sysvipc/shm"))); !strings.Contains(during, key) || strings.Contains(after, key) {
 		t.Errorf("key %s; during the run:\n%safter it:\n%s", key, during, after)
+	}
+}
+
+// The application sends no signal here, so only the writing itself can have been noticed.
+func TestASettledRunsMessagesAreTakenAsTheyAreWritten(t *testing.T) {
+	r := scriptRig(t, `sleep 1; for n in 1 2 3; do
+echo $n >draft; mv draft trickle_up.xml; for _ in $(seq 500); do test -e trickle_up.xml && sleep 0.02; done; sleep 0.1
+done; `+finish)
+	taken := 0
+	r.run(func(_ *Process, e Event) {
+		if e.Kind == TrickledUp {
+			taken++
+		}
+	})
+	if taken != 3 {
+		t.Errorf("%d of 3 were taken", taken)
 	}
 }
