@@ -79,6 +79,7 @@ func (a *Agent) Attach(ctx context.Context, o api.Attach) (view api.Attached, er
 			p.History.RetryAt = 0 // what was refused can be followed now
 		} else {
 			a.keepFromManager(p, key, now)
+			p.CodeSignKey = "" // the next is believed, as on the first day; only the volunteer can say so
 			a.replaceKey(p, key, now)
 		}
 		if err := a.reconfigure(now); err != nil {

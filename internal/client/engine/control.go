@@ -61,11 +61,11 @@ func (e *Engine) Forgive(p *Project, now float64) {
 	e.EditProject(p, now, func(s *state.Project) { s.History = s.History.Forgiven("") })
 }
 
-// Renew follows the volunteer's attaching a project again. As on the first day, nothing is held against it, and its
-// next code-signing key is believed. With wasRefused, the wait that it set for a key that it refused ends too.
+// Renew follows a new start with a project: nothing is held against it any longer.
+// With wasRefused, the wait that it set for a key that it refused ends too.
 func (e *Engine) Renew(p *Project, wasRefused bool, now float64) {
 	e.EditProject(p, now, func(s *state.Project) {
-		s.History, s.CodeSignKey, s.Troubles, s.Closures, s.Spoiled = s.History.Forgiven(""), "", nil, nil, nil
+		s.History, s.Troubles, s.Closures, s.Spoiled = s.History.Forgiven(""), nil, nil, nil
 		if s.History.Failures, s.History.RetryAt = 0, 0; wasRefused {
 			s.NotBefore, s.Delay = 0, 0
 		}

@@ -28,7 +28,7 @@ func (e *Engine) Reset(p *Project, now float64) (givenBack int) {
 		e.unstick(f)
 	}
 	p.Versions, p.History, p.UsableMemory, p.Denial, p.Trickles = nil, fetch.History{}, false, nil, nil
-	p.Downloads, p.Uploads, p.stalledUntil = state.Retry{}, state.Retry{}, 0
+	p.Downloads, p.Uploads, p.stalledUntil, p.CodeSignKey = state.Retry{}, state.Retry{}, 0, ""
 	p.findUntimed()
 	e.Renew(p, false, now)
 	e.rescheduleReport(p, now)
