@@ -4,10 +4,15 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"os"
+	"path/filepath"
 	"slices"
 
 	"github.com/fetchagent/fetchagent/appconfig"
 	"github.com/fetchagent/fetchagent/finding"
+	"github.com/fetchagent/fetchagent/internal/client/api"
+	"github.com/fetchagent/fetchagent/internal/client/health"
+	"github.com/fetchagent/fetchagent/internal/client/statedb"
 	"github.com/fetchagent/fetchagent/internal/diagnose"
 	"github.com/fetchagent/fetchagent/internal/text/output"
 	"github.com/fetchagent/fetchagent/internal/text/words"
@@ -91,6 +96,11 @@ func NewConfigCheck(file diagnose.ConfigFile, r *appconfig.Report, namesChecked 
 			return ConfigFinding{f.In(file.Path), file.Path, output.OrNull(f.Line), output.OrNull(f.Tag), output.OrNull(f.Suggestion), f.Repairable}
 		}),
 	}
+	if isAgents(file) {
+		for _, f := range health.Settings.Check(&api.Limits{Unobeyed: health.Unobeyed(file.Path, file.Kind, r.Values())}) {
+			v.Findings = append(v.Findings, ConfigFinding{Finding: f, File: file.Path})
+		}
+	}
 	// The check has read the file within its limits, so these cannot fail.
 	switch file.Kind {
 	case appconfig.KindAppConfig:
@@ -116,6 +126,16 @@ func NewConfigCheck(file diagnose.ConfigFile, r *appconfig.Report, namesChecked 
 		})
 	}
 	return v
+}
+
+// isAgents reports whether a file lies where fetchagent, and not the stock client, reads it.
+func isAgents(file diagnose.ConfigFile) bool {
+	dir := filepath.Dir(file.Path)
+	if file.Kind == appconfig.KindAppConfig || file.Kind == appconfig.KindAppInfo {
+		dir = filepath.Join(dir, "..", "..")
+	}
+	_, err := os.Stat(filepath.Join(dir, statedb.FileName))
+	return err == nil
 }
 
 // WriteText implements a view.

@@ -38,6 +38,8 @@ func completeHosts(cmd *cobra.Command) {
 // replayed reports whether the host is not this machine, or has emulated cards.
 func (f *hostFlags) replayed() bool { return f.replay != "" || os.Getenv(emulate.SysrootVar) != "" }
 
+func (f *hostFlags) sysroot() string { return cmp.Or(f.options.Sysroot, os.Getenv(emulate.SysrootVar)) }
+
 // describe probes or replays the host, as it is told of and no more.
 func (f *hostFlags) describe(ctx context.Context) (probe.Host, error) {
 	if bundle.Is(f.replay) {
@@ -47,7 +49,7 @@ func (f *hostFlags) describe(ctx context.Context) (probe.Host, error) {
 		return detect.Load(f.replay)
 	}
 	options := f.options
-	options.Sysroot = cmp.Or(options.Sysroot, os.Getenv(emulate.SysrootVar))
+	options.Sysroot = f.sysroot()
 	return f.prober.Probe(ctx, options)
 }
 

@@ -71,7 +71,7 @@ func newReader(t *testing.T) reader {
 		"cc_config.xml":                  sample("hand-edited/cc-misspelt-device/cc_config.xml"),
 		"sched_request_example.org.xml":  strings.ReplaceAll(sample(exchange+"request.xml"), "6442450944", "6225395712"), // as that host has it
 		"sched_reply_example.org.xml":    strings.ReplaceAll(sample(exchange+"reply.xml"), "http://127.0.0.1/proj/", "https://example.org/"),
-		"data/global_prefs_override.xml": "<global_preferences><run_on_batteries/></global_preferences>",
+		"data/global_prefs_override.xml": alwaysCompute,
 	} {
 		err = errors.Join(err, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
 	}

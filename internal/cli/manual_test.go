@@ -117,7 +117,7 @@ func TestCommandReference(t *testing.T) {
 }
 
 func TestFindingReference(t *testing.T) {
-	all := slices.Concat(appconfig.Rules(), probe.Rules.Entries(), rules.Table.Entries(), health.Standing.Entries(), health.Progress.Entries(), health.Received.Entries(), importer.Rules.Entries())
+	all := slices.Concat(appconfig.Rules(), probe.Rules.Entries(), rules.Table.Entries(), health.Standing.Entries(), health.Settings.Entries(), health.Progress.Entries(), health.Received.Entries(), importer.Rules.Entries())
 	slices.SortFunc(all, func(a, b finding.Entry) int {
 		if a.Topic != b.Topic {
 			return int(a.Topic - b.Topic)

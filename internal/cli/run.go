@@ -86,7 +86,7 @@ func (f *runFlags) run(g *globals, cmd *cobra.Command) error {
 		return err
 	}
 	o.Bars, o.UntilIdle, o.NormalPriority = bars, f.untilIdle, f.normalPriority
-	o.OnRun = f.page.serveAgent
+	o.OnRun, o.Sensors = f.page.serveAgent, agent.MachineSensors(f.host.sysroot())
 	var a *agent.Agent
 	var stopAttending func()
 	o.Calls, stopAttending = service.Attend(ctx, o.Log, func() error {

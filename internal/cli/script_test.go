@@ -23,6 +23,10 @@ import (
 
 var update = flag.Bool("update", false, "rewrite the golden files inside the scripts")
 
+// alwaysCompute are preferences under which run senses nothing of the machine that tests it.
+const alwaysCompute = `<global_preferences><run_on_batteries/><run_gpu_if_user_active/><suspend_cpu_usage>0</suspend_cpu_usage>
+<ram_max_used_busy_pct>90</ram_max_used_busy_pct></global_preferences>`
+
 func TestMain(m *testing.M) {
 	demoapp.Main()
 	systemSettingsFile, installed = "", service.Places{}

@@ -95,7 +95,7 @@ func TestApplicationsGetNothingOfSystemds(t *testing.T) {
 	project := testproject.StartFor(t, testproject.Demo(), testproject.Options{Apps: map[string]testproject.App{"sieve": app}})
 	t.Setenv(keyVariable, string(testproject.AnyKey))
 	dir := t.TempDir()
-	putFile(t, filepath.Join(dir, "global_prefs_override.xml"), "<global_preferences><run_on_batteries/></global_preferences>")
+	putFile(t, filepath.Join(dir, "global_prefs_override.xml"), alwaysCompute)
 	if out, err := exec.CommandContext(t.Context(), "fetchagent", "attach", project.URL, "--data-dir", dir).CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}

@@ -90,7 +90,7 @@ func TestStatusPageOfRun(t *testing.T) {
 	source, dir, key := testproject.Demo(), t.TempDir(), string(testproject.AnyKey)
 	source.Config.Name, source.Jobs[0].Count, source.Jobs[1].Count = "<b>"+key, 2, 0
 	project := testproject.StartFor(t, source, testproject.Options{Job: func(task selection.Task) demoapp.Job { return demoapp.Job{Name: task.Name, Seconds: 0.1} }})
-	putFile(t, filepath.Join(dir, "global_prefs_override.xml"), "<global_preferences><run_on_batteries/></global_preferences>")
+	putFile(t, filepath.Join(dir, "global_prefs_override.xml"), alwaysCompute)
 	page := servePage(t, "fetchagent", "run", "--host", "demo", "--normal-priority", "--data-dir", dir)
 	page.shows("", key, "No project is attached", "GTX 1650")
 

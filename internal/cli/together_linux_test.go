@@ -53,7 +53,7 @@ func newDesk(t *testing.T) *desk {
 	}))
 	t.Cleanup(server.Close)
 	d.url = server.URL + "/"
-	putFile(t, filepath.Join(d.dir, "global_prefs_override.xml"), "<global_preferences><run_on_batteries/><run_if_user_active/><suspend_cpu_usage>0</suspend_cpu_usage></global_preferences>")
+	putFile(t, filepath.Join(d.dir, "global_prefs_override.xml"), alwaysCompute)
 	return d
 }
 

@@ -52,7 +52,7 @@ type Options struct {
 	Purpose Purpose
 	// Turn is how long another command is waited for; 0 is half a minute.
 	Turn time.Duration
-	// Transport is [http.DefaultTransport] if nil.
+	// Transport, if set, stands in for the network, and so for the proxy and the rates.
 	Transport http.RoundTripper
 
 	// The rest concerns [Agent.Run].
@@ -65,6 +65,7 @@ type Options struct {
 	// Env is added to the applications' environment.
 	Env            []string
 	NormalPriority bool
+	Sensors        Sensors
 	// Unconfined lets every project's applications reach all that we can.
 	Unconfined bool
 }
@@ -85,7 +86,7 @@ type Agent struct {
 	work     sync.WaitGroup
 	removing sync.WaitGroup
 	probing  sync.Mutex   // so that no probe overtakes a later one
-	stall    atomic.Int64 // Stall, as a reload has left it
+	stall    atomic.Int64 // Stall, or else that of cc_config.xml
 
 	keys keyring
 	// scratch holds the copy of the state that was opened for reading, if any.
@@ -113,6 +114,7 @@ type Agent struct {
 	configFaults []string
 	woke         chan struct{} // the machine has slept
 	meter        activity.Meter
+	obeying      obeying
 	reported     []api.Reported
 	began        float64 // to run
 }
@@ -120,7 +122,7 @@ type Agent struct {
 // Open takes the data directory, which it creates if need be.
 func Open(ctx context.Context, o Options) (_ *Agent, err error) {
 	a := &Agent{
-		Options: o, changed: make(chan struct{}), woke: make(chan struct{}, 1),
+		Options: o, changed: make(chan struct{}), woke: make(chan struct{}, 1), obeying: newObeying(),
 		processes: map[*engine.Task]*process{}, transfers: map[*engine.Move]*moving{},
 		failures: map[string]error{}, removals: map[string]chan struct{}{},
 	}
@@ -129,7 +131,6 @@ func Open(ctx context.Context, o Options) (_ *Agent, err error) {
 	if a.disk.Room, a.clock.wall = a.room, o.Wall; o.Wall == nil {
 		a.clock.wall = time.Now
 	}
-	a.stall.Store(int64(o.Stall))
 	if err := notTheStockClients(o.Dir); err != nil {
 		return nil, err
 	}
@@ -173,6 +174,7 @@ func Open(ctx context.Context, o Options) (_ *Agent, err error) {
 	_ = a.readConfig(projects, stored.Host.Manager) // its faults are findings
 	a.clock.resume(stored.Clock)
 	a.engine, a.damage = engine.New(stored, host, a.config, a.clock.now()), stored.Damage
+	a.obeyLimits(a.clock.now())
 	for _, record := range a.damage {
 		a.Log.Warn("a record of the state is damaged", "record", record)
 	}
@@ -182,6 +184,7 @@ func Open(ctx context.Context, o Options) (_ *Agent, err error) {
 // Close releases the data directory.
 func (a *Agent) Close() error {
 	a.removing.Wait()
+	a.obeying.link.CloseIdleConnections()
 	var err error
 	if a.files != nil {
 		err = a.files.Close()
@@ -204,6 +207,7 @@ func (a *Agent) update(event func(now float64)) error {
 		a.changed = make(chan struct{})
 	}()
 	now := a.tellTime()
+	a.countTraffic(now)
 	event(now)
 
 	wake := now + storeRetry
@@ -223,6 +227,7 @@ func (a *Agent) update(event func(now float64)) error {
 		}
 		a.backlog = nil
 	}
+	a.obeyLimits(now)
 	if a.running != nil {
 		a.meter.Occupy(time.Now(), a.loads())
 	}
@@ -349,7 +354,7 @@ func (a *Agent) measure() engine.Conditions {
 }
 
 func (a *Agent) transport(loopbackOnly bool) http.RoundTripper {
-	base := cmp.Or(a.Transport, http.DefaultTransport)
+	base := cmp.Or[http.RoundTripper](a.Transport, a.obeying.link)
 	if a.LoopbackOnly || loopbackOnly {
 		base = schedclient.LoopbackOnly(base)
 	}

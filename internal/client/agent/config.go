@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -12,7 +13,9 @@ import (
 	"github.com/fetchagent/fetchagent/appconfig"
 	"github.com/fetchagent/fetchagent/finding"
 	"github.com/fetchagent/fetchagent/internal/boinc"
+	"github.com/fetchagent/fetchagent/internal/client/api"
 	"github.com/fetchagent/fetchagent/internal/client/engine"
+	"github.com/fetchagent/fetchagent/internal/client/health"
 	"github.com/fetchagent/fetchagent/internal/client/runner"
 	"github.com/fetchagent/fetchagent/internal/client/state"
 	"github.com/fetchagent/fetchagent/internal/client/statedb"
@@ -39,6 +42,7 @@ func (a *Agent) readConfig(projects []*state.Project, manager *state.Manager) er
 		Zone: time.Local, Random: rand.Float64, Check: runner.Check, Setups: map[string]engine.Setup{},
 	}
 	web, venue := newestPreferences(projects)
+	web, venue = r.orCopied(web, venue, projects)
 	web, venue = withManagers(manager, web, venue)
 	a.web = web
 	var sound bool
@@ -46,7 +50,7 @@ func (a *Agent) readConfig(projects []*state.Project, manager *state.Manager) er
 		prefs, err := appconfig.ReadPreferences(web, override, venue)
 		// Only the volunteer's own file is theirs to mend.
 		own, _ := appconfig.ReadPreferences(nil, override, venue)
-		prefs.Findings = own.Findings
+		prefs.Findings, prefs.Values = own.Findings, own.Values
 		return prefs, err
 	})
 	// What is in force stays so. At the start there is nothing better than what can be read.
@@ -76,7 +80,11 @@ func (a *Agent) readConfig(projects []*state.Project, manager *state.Manager) er
 		}
 		c.Setups[p.URL] = setup
 	}
-	a.config, a.configFaults = c, r.faults
+	a.config = c
+	if err := a.obeyConfig(r.unobeyed); err != nil {
+		r.faults = append(r.faults, filepath.Join(a.Dir, appconfig.ClientConfigFile)+": "+err.Error()+". No request is made until that is mended.")
+	}
+	a.configFaults = r.faults
 	if was := a.allowed.Load(); was != nil {
 		a.allowed.Store(&allowance{c.Prefs, was.used})
 	}
@@ -88,7 +96,8 @@ func (a *Agent) readConfig(projects []*state.Project, manager *state.Manager) er
 
 type configReader struct {
 	*Agent
-	faults []string
+	faults   []string
+	unobeyed []api.Unobeyed
 }
 
 // readMeant notes each fault that leaves the meaning in doubt, and warns of a tag that is ignored.
@@ -100,6 +109,8 @@ func readMeant[T any](r *configReader, name string, read func([]byte) (appconfig
 		r.faults = append(r.faults, err.Error()+".")
 		reading, _ = read(nil)
 	}
+	kind, _ := appconfig.KindOf(name, nil)
+	r.unobeyed = append(r.unobeyed, health.Unobeyed(path, kind, reading.Values)...)
 	for _, f := range reading.Findings {
 		f.Effect = "" // the stock client never reads these files
 		problem := f.In(path).Message + " " + f.Fix
@@ -125,6 +136,27 @@ func newestPreferences(projects []*state.Project) (newest []byte, venue string) 
 		}
 	}
 	return newest, venue
+}
+
+// orCopied returns a global_prefs.xml that was copied here, unless the site's preferences are newer.
+func (r *configReader) orCopied(site []byte, venue string, projects []*state.Project) ([]byte, string) {
+	var text []byte
+	known := len(r.unobeyed)
+	copied, _ := readMeant(r, appconfig.PreferencesFile, func(content []byte) (appconfig.Reading[appconfig.Preferences], error) {
+		text = content
+		return appconfig.ReadPreferences(content, nil, "")
+	})
+	if sent, _ := appconfig.ReadPreferences(site, nil, ""); len(text) == 0 || site != nil && sent.Meant.ModTime > copied.ModTime {
+		r.unobeyed = append(r.unobeyed[:known], health.Unobeyed("Your preferences on a project's site", appconfig.KindPreferences, sent.Values)...)
+		return site, venue
+	}
+	for _, p := range projects {
+		if appconfig.SameProject(p.URL, copied.SourceProject) {
+			return text, p.Account.Venue
+		}
+		venue = cmp.Or(venue, p.Account.Venue)
+	}
+	return text, venue
 }
 
 // reconfigure keeps the settings in force of a file that has a fault, and returns that. It is called under the lock.

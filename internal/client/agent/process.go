@@ -45,6 +45,10 @@ func (a *Agent) start(t *engine.Task) {
 		a.tell(t, (*runner.Process).Resume)
 		return
 	}
+	if a.config.Client.ExitBeforeStart {
+		a.exitFor("exit_before_start")
+		return
+	}
 	a.processes[t] = &process{}
 	ctx, serial, spec := a.running, t.Serial, a.runSpec(t)
 	a.logOf(t.Project).Info("started", "task", t.Name, "on", words.Place(t.Cards()))
@@ -92,6 +96,9 @@ func (a *Agent) exited(t *engine.Task, exit engine.Exit, now float64) {
 	}
 	a.engine.NoteAccess(t, exit.Outcome, fmt.Sprintf("%.300s", exit.Denial))
 	a.engine.Exited(t, exit, now)
+	if t.End != nil && a.config.Client.ExitAfterFinish {
+		a.exitFor("exit_after_finish")
+	}
 	for _, f := range standing() {
 		if !slices.ContainsFunc(before, func(old finding.Finding) bool { return old.Message == f.Message }) {
 			logging.Finding(a.logOf(t.Project), f)
@@ -103,13 +110,16 @@ func (a *Agent) exited(t *engine.Task, exit engine.Exit, now float64) {
 func (a *Agent) runSpec(t *engine.Task) runner.Spec {
 	p := t.Owner()
 	prefs := &a.config.Prefs
+	options := &a.config.Client
 	spec := runner.Spec{
 		Project: p.URL, Anonymous: t.Anonymous, Env: a.Env, Confine: a.confinementOf(p),
 		Account:          a.accountOf(p),
 		Host:             runner.Host{HostInfo: a.engine.HostInfo(a.clock.now()), Coprocs: a.engine.CoprocsFor(t)},
 		Preferences:      appipc.NewPreferences(*prefs),
 		CheckpointPeriod: seconds(prefs.CheckpointSeconds),
-		MemoryLimit:      int64(prefs.UsableRAM(float64(a.engine.Host().System.Memory), false)),
+		MemoryLimit:      int64(a.engine.InForce().MostMemory),
+		Priorities:       runner.Priorities{Plain: options.ProcessPriority, Special: options.SpecialPriority, Unchanged: options.NoPriorityChange},
+		StderrHead:       options.StderrHead,
 	}
 	spec.Room = func(dir string) int64 {
 		now, _ := a.room(dir)
@@ -197,6 +207,8 @@ func (a *Agent) runTask(ctx context.Context, t *engine.Task, spec runner.Spec) e
 			a.event(func(now float64) {
 				a.engine.Progressed(t, engine.Progress{Fraction: e.FractionDone, Checkpointed: true}, now)
 			})
+		case runner.Measured:
+			a.measured(t, e)
 		case runner.TrickledUp:
 			a.event(func(now float64) { a.engine.Trickled(t, e.Trickle, now) })
 		case runner.WantsUpload:

@@ -12,10 +12,8 @@ import (
 
 	"github.com/fetchagent/fetchagent/internal/client/api"
 	"github.com/fetchagent/fetchagent/internal/client/engine"
-	"github.com/fetchagent/fetchagent/internal/client/limits"
 	"github.com/fetchagent/fetchagent/internal/client/runner"
 	"github.com/fetchagent/fetchagent/internal/client/state"
-	"github.com/fetchagent/fetchagent/internal/sys/power"
 	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/probe/coproc"
 	"github.com/fetchagent/fetchagent/schedclient"
@@ -50,11 +48,11 @@ func (a *Agent) Run(ctx context.Context) error {
 		return explainFull(err)
 	}
 	a.read(func(float64) { a.eraseKeys() }) // which a kill, or an older release, may have left
+	obey := a.beginObeying(ctx, stop)
 	conditions, timer := a.measure(), time.NewTimer(time.Hour)
 	a.event(func(now float64) {
 		a.running, a.quit, a.timer, a.began = ctx, stop, timer, now
 		a.engine.SetConditions(conditions)
-		a.engine.SetReadings(limits.Readings{OnBattery: power.OnBattery()}, now)
 	})
 	if u := a.unconfined(); u != nil && !u.Chosen {
 		a.Log.Warn("applications are not confined", "why", u.Why)
@@ -63,6 +61,7 @@ func (a *Agent) Run(ctx context.Context) error {
 		a.OnRun(a)
 	}
 	a.work.Go(func() { a.watchMachine(ctx) })
+	a.work.Go(obey)
 	a.work.Go(func() { a.followManager(ctx) })
 	if a.UntilIdle {
 		a.work.Go(func() {
@@ -95,6 +94,7 @@ func (a *Agent) shutDown(stopListening func()) error {
 	a.work.Wait() // for up to a minute, in which status still answers
 	stopListening()
 	err := a.update(func(float64) { a.running = nil })
+	a.abortOnExit()
 	if err == nil && a.UntilIdle && a.engine.Idle() {
 		// It may be idle only because a project could not be used.
 		for _, p := range a.engine.Projects() {
@@ -130,7 +130,7 @@ const (
 	lastReprobe   = 10 * time.Minute
 )
 
-// watchMachine follows the disk and the battery, and probes again: after sleep,
+// watchMachine follows the disk, and probes again: after sleep,
 // now and then, and sooner while a card is missing.
 func (a *Agent) watchMachine(ctx context.Context) {
 	pause := firstReprobe
@@ -151,10 +151,7 @@ func (a *Agent) watchMachine(ctx context.Context) {
 		case <-time.After(wait):
 			due = time.Since(probed) >= lastReprobe || a.lacksCards() && time.Since(probed) >= pause
 			conditions := a.measure()
-			a.event(func(now float64) {
-				a.engine.SetConditions(conditions)
-				a.engine.SetReadings(limits.Readings{OnBattery: power.OnBattery()}, now)
-			})
+			a.event(func(float64) { a.engine.SetConditions(conditions) })
 			tidied = a.tidy(tidied)
 		}
 		if due {
@@ -213,8 +210,7 @@ func moveRun(r *state.Run, moves []map[string]string) {
 func (a *Agent) Reload(report coproc.Options, stall time.Duration) (err error) {
 	a.event(func(now float64) {
 		old := a.config
-		a.Report = report
-		a.stall.Store(int64(stall))
+		a.Report, a.Stall = report, stall
 		err = a.reconfigure(now)
 		a.informTasks()
 		a.forgiveChanged(old, now)

@@ -40,6 +40,7 @@ func (a *Agent) Snapshot(context.Context) (s *api.Snapshot, err error) {
 		}
 		a.addProgress(s.Transfers, now)
 		s.Faults = a.faults()
+		s.Limits.Unobeyed, s.Limits.Unsensed = a.obeying.unobeyed, a.obeying.unsensed
 	})
 	return s, Complete(s, a.db)
 }
@@ -240,7 +241,7 @@ func Complete(s *api.Snapshot, r Records) error {
 			}
 		}
 	}
-	s.Findings = append(s.Findings, health.Progress.Check(s)...)
+	s.Findings = append(s.Findings, slices.Concat(health.Progress.Check(s), health.Settings.Check(&s.Limits))...)
 	slices.SortStableFunc(s.Findings, func(a, b finding.Finding) int { return cmp.Compare(a.Severity.Rank(), b.Severity.Rank()) })
 	mask := func(text string) string { return words.Redacted(text, keys) }
 	for _, own := range []any{s.Projects, s.Transfers, s.Faults, s.Findings, s.Plan.Basis.Projects, s.Plan.Asks} {

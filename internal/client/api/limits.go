@@ -34,15 +34,23 @@ type Traffic struct {
 	Up, Down int64
 }
 
-// Unobeyed is a tag of a file, and why it has no effect.
+// Unobeyed is some tags of a file, and why they have no effect.
 type Unobeyed struct {
-	File, Tag, Why string
+	File, Why string
+	Tags      []string
 	// Harmless is set when nothing happens that the volunteer has asked not to.
 	Harmless bool
 }
 
 // Unsensed is something that a preference depends on, and why it is not known.
 type Unsensed struct{ What, Why string }
+
+// What may be [Unsensed].
+const (
+	SensedInput    = "the desktop's keyboard and mouse do"
+	SensedPrograms = "exclusive applications run"
+	SensedLoad     = "other programs' load"
+)
 
 // Hold keeps something from going on. The zero Hold does not.
 type Hold struct {

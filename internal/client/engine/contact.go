@@ -14,7 +14,7 @@ import (
 func (e *Engine) reportTime(t *Task, now float64) float64 {
 	p := t.project
 	if e.cfg.UntilIdle || t.ReportAtOnce || !t.Started || p.Detaching || p.DetachWhenDone ||
-		e.cfg.Client.ReportResultsImmediately || p.setup.Apps.ReportResultsImmediately {
+		e.cfg.Client.ReportResultsImmediately || p.setup.Apps.ReportResultsImmediately || p.setup.Apps.App(t.Version.App).ReportResultsImmediately {
 		return now
 	}
 	return min(t.End.At+hour, t.Deadline-day)

@@ -24,6 +24,7 @@ func (e *Engine) Progressed(t *Task, p Progress, now float64) {
 	t.Fraction = min(max(p.Fraction, 0), 1)
 	if p.Checkpointed {
 		r.checkpointed = true
+		e.endTurn(t, now)
 		e.recovered(t)
 		// Its slot keeps the checkpoint, so this can wait for the next review to be stored.
 		t.Elapsed, r.since = t.ElapsedAt(now), now

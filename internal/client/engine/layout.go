@@ -71,7 +71,7 @@ func (e *Engine) arrange(now float64) {
 	}
 	e.arrangeCards()
 	for _, p := range e.projects {
-		p.setup = e.cfg.Setups[p.URL]
+		p.setup, p.haste = e.cfg.Setups[p.URL], e.haste()
 		p.placed.Limit, p.appLimits = place.Limit{Most: p.setup.Apps.ProjectMaxConcurrent}, map[string]*place.Limit{}
 	}
 	e.postponed = e.postponed[:0]
@@ -99,7 +99,7 @@ func (e *Engine) hostCPUs() int {
 
 func (e *Engine) arrangeCards() {
 	kept := 0
-	used := e.host.Keep(func(d *probe.Device) bool {
+	used := e.shownHost().Keep(func(d *probe.Device) bool {
 		use := d.Usable() && !e.cfg.Client.NoGPUs && kept < fetch.MaxCards &&
 			!e.cfg.Client.Ignores(wire.Resource(d.Vendor).Type(), d.StockNumber.Value)
 		if use {

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"maps"
-	"math"
 	"slices"
 
 	"github.com/fetchagent/fetchagent/internal/client/limits"
@@ -39,10 +38,12 @@ func (e *Engine) Needs(now float64) limits.Needs {
 	return limits.Needed(e.facts(now), running+largest*float64(e.hostCPUs()+len(e.cards)))
 }
 
-// SetReadings takes what has been sensed.
-func (e *Engine) SetReadings(r limits.Readings, now float64) {
+// SetReadings takes what has been sensed, and reports whether [Engine.Step] is due sooner for it.
+func (e *Engine) SetReadings(r limits.Readings, now float64) bool {
+	before := e.reviewAt
 	e.readings = r
 	e.reconsider(now)
+	return e.reviewAt < before
 }
 
 // trafficDays is how many days' traffic is kept, unless the preferences count over more.
@@ -164,7 +165,7 @@ func (e *Engine) shedSwap(now float64) {
 	}
 	if used > e.limits.Swap.Value {
 		e.dequeue(largest)
-		largest.NotBefore = math.Max(largest.NotBefore, now+reviewPeriod)
+		largest.NotBefore = max(largest.NotBefore, now+reviewPeriod)
 		e.quit(largest)
 	}
 }

@@ -41,6 +41,7 @@ func (e *Engine) place(now float64) {
 			l.obstacle = NoMemory // a paused project is told first
 		}
 	}
+	e.takeTurns(&used, waiting, now)
 	for len(waiting) > 0 {
 		e.showLanes()
 		l := e.nextLane(waiting, now)

@@ -160,7 +160,10 @@ func TestLaneThatCannotRunTakesNoPlace(t *testing.T) {
 	for range 3 {
 		p.give(cpuJob, 4*hour, day)
 	}
-	if p.pass(hour); len(p.stops) > 0 {
+	if p.pass(hour - 2); len(p.stops) > 0 {
+		t.Error(p)
+	}
+	if p.pass(hour); len(p.stops) != 1 { // only for its turn, after the scheduling period
 		t.Error(p)
 	}
 }

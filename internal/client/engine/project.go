@@ -31,6 +31,7 @@ type Project struct {
 	downloads, uploads transferQueue
 	uploading          int
 	reportAt           float64
+	wasStalled         bool // its downloads, at the last review
 	abandoned          bool
 	discarding         bool
 	// Until these, new work would only wait: for a file, and for the host.
@@ -38,6 +39,7 @@ type Project struct {
 	askedTheTime            bool
 	askedAt                 float64
 
+	haste     float64 // see [Engine.haste]
 	running   int
 	peakFLOPS float64 // of the devices that its running tasks use
 
@@ -52,7 +54,7 @@ type way struct {
 }
 
 func newProject(record state.Project, now float64) *Project {
-	p := &Project{Project: record, tasks: map[string]*Task{}, files: map[string]*File{}, fileUsers: map[string]int{}, reportAt: never}
+	p := &Project{Project: record, tasks: map[string]*Task{}, files: map[string]*File{}, fileUsers: map[string]int{}, reportAt: never, haste: 1}
 	// A clock that was wrong must not leave a wait of years.
 	for _, at := range []*float64{&p.NotBefore, &p.History.RetryAt, &p.Downloads.At, &p.Uploads.At} {
 		*at = min(*at, now+wire.MaxDelaySeconds)
@@ -135,7 +137,7 @@ func (p *Project) version(id wire.VersionID) *state.Version {
 // accrue brings RecentWork up to now. Call it before peakFLOPS changes.
 func (p *Project) accrue(now float64) {
 	if seconds := now - p.RecentAt; seconds > 0 && p.RecentAt > 0 {
-		p.RecentWork = fetch.RecentWork(p.RecentWork, p.peakFLOPS*seconds, seconds)
+		p.RecentWork = fetch.RecentWork(p.RecentWork, p.peakFLOPS*seconds*p.haste, seconds*p.haste)
 	}
 	p.RecentAt = now
 }

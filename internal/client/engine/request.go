@@ -100,8 +100,8 @@ var clientVersion = fmt.Sprintf("%d.%d.%d", version.ProtocolMajor, version.Proto
 
 // HostInfo describes the machine under our own identity.
 func (e *Engine) HostInfo(now float64) wire.HostInfo {
-	info := coproc.HostInfo(e.host)
-	info.CPID, info.DomainName, info.CPUs = e.settings.CPID, e.settings.Name, e.hostCPUs()
+	info := coproc.HostInfo(e.shownHost())
+	info.CPID, info.DomainName, info.CPUs = e.settings.CPID, e.shownName(), e.hostCPUs()
 	info.DiskTotal, info.DiskFree = e.conditions.DiskTotal, e.conditions.DiskFree
 	_, info.TimezoneSeconds = e.localTime(now).Zone()
 	return info
@@ -132,7 +132,7 @@ func (e *Engine) newRequest(p *Project, now float64) *wire.Request {
 		Preferences: e.Preferences(),
 		TimeStats:   e.TimeStats(now),
 		Host:        e.HostInfo(now),
-		DiskUsage:   wire.DiskUsage{UsedTotal: e.conditions.DiskUsed},
+		DiskUsage:   e.shownDiskUsage(),
 		Trickles:    slices.Clone(p.Trickles),
 		Keywords:    e.keywords(),
 		CPID:        e.crossProjectID(p),
@@ -238,7 +238,7 @@ func (e *Engine) listTasks(c *Call) {
 	for _, t := range e.tasks {
 		switch {
 		case t.project != p:
-		case t.reportable() && len(c.reported) < maxReports:
+		case t.reportable() && len(c.reported) < min(setOr(e.cfg.Client.MaxTasksReported, maxReports), maxReports):
 			c.reported, r.Reports = append(c.reported, t), append(r.Reports, t.report())
 		default:
 			r.Held.Tasks = append(r.Held.Tasks, wire.HeldTask{Name: t.Name, Version: index[t.Version], PlanClass: t.Version.PlanClass})

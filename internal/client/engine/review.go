@@ -32,7 +32,7 @@ func (e *Engine) review(now float64) {
 		}
 	}
 	for _, t := range e.tasks {
-		if now > t.Deadline && t.lane != nil && t.run == nil {
+		if e.giveUpOverdue(t, now); now > t.Deadline && t.lane != nil && t.run == nil {
 			e.giveUpLate(t, now)
 		}
 	}
@@ -46,6 +46,10 @@ func (e *Engine) review(now float64) {
 	}
 	for _, p := range e.projects {
 		p.accrue(now)
+		if stalled := p.downloadsStalled(now); stalled != p.wasStalled { // time alone may end that
+			p.wasStalled = stalled
+			e.planSoon(now)
+		}
 		e.expireStickyFiles(p, now)
 		if p.running > 0 {
 			e.saveProject(p)

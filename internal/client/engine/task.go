@@ -38,6 +38,7 @@ type run struct {
 
 	checkpointed bool
 	frozen       bool
+	turnOver     bool
 	suspended    bool
 	stopping     bool
 	urgent       bool // its lane was, when it started
@@ -116,7 +117,7 @@ func (t *Task) Remaining(now float64) float64 {
 		done = -math.Expm1(-elapsed / estimate)
 	}
 	whole := elapsed / done
-	if elapsed < estimate {
+	if elapsed < estimate && (t.Fraction <= 0 || !t.project.setup.Apps.App(t.Version.App).FractionDoneExact) {
 		whole = done*whole + (1-done)*estimate
 	}
 	return max(whole-elapsed, 0)

@@ -10,10 +10,10 @@ import (
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
-// How many files are under way: for one project in one direction, and in all.
+// How many files are under way in one direction, by default: for one project, and in all.
 const (
-	transfersPerProject = 4
-	transfersInAll      = 12
+	transfersPerProject = 2
+	transfersInAll      = 8
 )
 
 const (
@@ -80,11 +80,11 @@ func (e *Engine) startTransfers(now float64) float64 {
 }
 
 func (e *Engine) drain(q *transferQueue, retry state.Retry, kind Kind, now float64) float64 {
-	most := transfersPerProject
+	most := setOr(e.cfg.Client.MaxTransfersPerProject, transfersPerProject)
 	if retry.Failures > 0 {
 		most = 1 // until one gets through
 	}
-	for len(q.waiting)+len(q.failing) > 0 && q.active < most && len(e.moves) < transfersInAll {
+	for len(q.waiting)+len(q.failing) > 0 && q.active < most && e.moving(kind) < setOr(e.cfg.Client.MaxTransfers, transfersInAll) {
 		if retry.At > now {
 			return retry.At
 		}
@@ -102,6 +102,15 @@ func (e *Engine) drain(q *transferQueue, retry state.Retry, kind Kind, now float
 		}
 	}
 	return never
+}
+
+func (e *Engine) moving(kind Kind) (n int) {
+	for _, m := range e.moves {
+		if (m.File.State == state.Unsent) == (kind == Upload) {
+			n++
+		}
+	}
+	return n
 }
 
 // take returns the next file to try, or else when there will be one.
@@ -372,8 +381,8 @@ func (t *Task) stalled(now float64) bool {
 	if t.Stage != state.Received {
 		return t.Setback != nil && t.Setback.Blame == state.HostFault
 	}
-	if p := t.project; p.Downloads.Failures > passingFailures || len(p.downloads.failing)+p.downloads.active == 0 {
-		return p.downloadsStalled(now)
+	if p := t.project; (p.Downloads.Failures > passingFailures || len(p.downloads.failing)+p.downloads.active == 0) && p.downloadsStalled(now) {
+		return true
 	}
 	for name := range t.needs() {
 		if f := t.project.files[name]; f != nil && f.Retry.Failures > passingFailures {

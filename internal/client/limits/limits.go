@@ -157,8 +157,9 @@ type Needs struct {
 // Needed returns what to sense, given the most memory that the tasks held could take at once.
 func Needed(f Facts, taskMemory float64) (n Needs) {
 	p, memory := f.Prefs, float64(f.Host.System.Memory)
-	computing, network := f.Modes.Computing.At(f.Now) == state.Auto, f.Modes.Network.At(f.Now) == state.Auto
-	gpus := f.Modes.GPUs.At(f.Now) == state.Auto && len(f.Host.Devices) > 0 && !f.Client.NoGPUs
+	// Sensing goes on through a pause, so that its end starts nothing that is to wait.
+	computing, network := f.Modes.Computing.At(f.Now) != state.Always, f.Modes.Network.At(f.Now) != state.Always
+	gpus := f.Modes.GPUs.At(f.Now) != state.Always && len(f.Host.Devices) > 0 && !f.Client.NoGPUs
 	busy, idle := p.UsableRAM(memory, true), p.UsableRAM(memory, false)
 
 	n.Battery = computing && !p.RunOnBatteries

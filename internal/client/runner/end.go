@@ -77,6 +77,7 @@ type record struct {
 	Exits                int     // unasked ones, since the checkpoint
 	PeakMemory, PeakDisk int64
 	Aborted              *Failure
+	StderrHead           bool
 	Sent                 []wire.File // outputs that have been uploaded early
 }
 
@@ -97,14 +98,25 @@ func (j *job) load(name string, into any) bool {
 
 // tail returns the end of a file in the slot.
 func (j *job) tail(name string, maxBytes int64) (string, error) {
+	return j.excerpt(name, maxBytes, false)
+}
+
+func (j *job) excerpt(name string, maxBytes int64, head bool) (string, error) {
 	f, info, err := j.slot.OpenRegular(name)
 	if err != nil {
 		return "", err
 	}
 	defer f.Close()
-	text, err := textfile.Decode(io.NewSectionReader(f, max(info.Size()-maxBytes, 0), maxBytes), maxBytes)
+	from := func(size int64) int64 {
+		if head {
+			return 0
+		}
+		return max(size-maxBytes, 0)
+	}
+	text, err := textfile.Decode(io.NewSectionReader(f, from(info.Size()), maxBytes), maxBytes)
 	// Bytes that are not text have grown in decoding.
-	return strings.ToValidUTF8(text[max(int64(len(text))-maxBytes, 0):], ""), err
+	text = text[from(int64(len(text))):]
+	return strings.ToValidUTF8(text[:min(int64(len(text)), maxBytes)], ""), err
 }
 
 // farewell is a file that the API writes before it exits: a number, then perhaps a message.
@@ -152,7 +164,7 @@ func (j *job) judge(rec *record) End {
 	end.CPUSeconds = max(end.CPUSeconds, rec.Base.CPUSeconds+seen.CPUSeconds)
 	end.ElapsedSeconds = max(end.ElapsedSeconds, rec.Base.ElapsedSeconds+seen.ElapsedSeconds-rec.PausedSeconds)
 	end.PeakDisk = max(end.PeakDisk, j.diskUsage())
-	end.Stderr, _ = j.tail(appipc.StderrFile, maxStderrBytes) // the application may have removed it
+	end.Stderr, _ = j.excerpt(appipc.StderrFile, maxStderrBytes, rec.StderrHead) // the application may have removed it
 	if end.Outcome == Finished {
 		end.FractionDone = 1
 	}

@@ -3,12 +3,12 @@ package runner
 import (
 	"errors"
 	"math"
-	"os"
 	"sync"
 	"time"
 
 	"github.com/fetchagent/fetchagent/internal/boinc"
 	"github.com/fetchagent/fetchagent/internal/boinc/appipc"
+	"github.com/fetchagent/fetchagent/internal/sys/procs"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
@@ -34,10 +34,12 @@ func (p *Process) overLimit(ticks int) *Failure {
 	disk := p.lookAtDisk(ticks)
 	if ticks%memoryTicks == 0 {
 		maxAge := memoryTicks * p.runner.tick
-		if ticks > settledTicks && p.resident < p.memoryLimit/2 {
-			maxAge = diskTicks * p.runner.tick
-		}
-		p.resident = p.runner.census.residentBelow(p.supervisor.pid, maxAge)
+		p.whileRunning(func() {
+			if ticks > settledTicks && p.resident < p.memoryLimit/2 {
+				maxAge = diskTicks * p.runner.tick
+			}
+		})
+		p.resident, p.swapped = p.runner.census.memoryBelow(p.supervisor.pid, maxAge)
 		if p.finishedAt.IsZero() && p.slot.Has(appipc.FinishFile) {
 			p.finishedAt = time.Now()
 		}
@@ -110,45 +112,26 @@ func (j *job) diskUsage() int64 {
 	return total
 }
 
-// member is a process of the machine.
-type member struct {
-	pid      int
-	resident int64 // bytes
-}
-
-// census is a list of the machine's processes that all running tasks share.
+// census is a list of our processes that all running tasks share.
 type census struct {
-	mu       sync.Mutex
-	taken    time.Time
-	children map[int][]member
-	// strangers are not our descendants and never will be, so they are read only once.
-	strangers map[int]bool
+	mu     sync.Mutex
+	family *procs.Family
+	taken  time.Time
+	tree   procs.Tree
 }
 
-func (c *census) take() {
-	c.children, c.taken = processesByParent(c.strangers), time.Now()
-	c.strangers = make(map[int]bool, len(c.strangers))
-	self := os.Getpid()
-	for queue := []int{0}; len(queue) > 0; queue = queue[1:] {
-		for _, child := range c.children[queue[0]] {
-			if child.pid != self {
-				c.strangers[child.pid], queue = true, append(queue, child.pid)
-			}
-		}
-	}
-}
-
-// residentBelow returns the memory of all descendants of a process, as of at most maxAge ago.
-func (c *census) residentBelow(pid int, maxAge time.Duration) (total int64) {
+// memoryBelow returns the bytes of all descendants of a process, as of at most maxAge ago.
+func (c *census) memoryBelow(pid int, maxAge time.Duration) (resident, swapped int64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if c.family == nil {
+		c.family = procs.Own()
+	}
 	if time.Since(c.taken) >= maxAge*9/10 {
-		c.take()
+		c.tree, c.taken = c.family.Read(), time.Now()
 	}
-	for queue := []int{pid}; len(queue) > 0; queue = queue[1:] {
-		for _, child := range c.children[queue[0]] {
-			total, queue = total+child.resident, append(queue, child.pid)
-		}
+	for _, p := range c.tree.Below(pid) {
+		resident, swapped = resident+p.ResidentBytes, swapped+c.family.SwappedBytes(p.PID)
 	}
-	return total
+	return resident, swapped
 }

@@ -103,6 +103,15 @@ func peerEnds(t *testing.T, program []byte) {
 		t.Errorf("the delay is %v", end.Delay)
 	}
 	r.expect(r.run(func(p *Process, _ Event) { p.Quit() }), Restart, 0, "")
+	began := time.Now()
+	r.expect(r.run(func(p *Process, _ Event) {
+		p.Suspend()
+		time.Sleep(time.Second)
+		p.Quit()
+	}), Restart, 0, "")
+	if time.Since(began) >= r.Grace {
+		t.Error("suspended, it did not quit and was killed")
+	}
 	r.expect(r.run(func(p *Process, _ Event) { p.Abort(boinc.ExitAbortedByUser, "enough") }), Failed, boinc.ExitAbortedByUser, "enough")
 	var seen exit
 	if check(json.Unmarshal([]byte(r.inSlot(exitFile)), &seen)); seen.Code != boinc.ExitAbortedByClient || r.inSlot(appipc.MemoryFile) != "" {

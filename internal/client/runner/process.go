@@ -37,14 +37,17 @@ const (
 	// WantsUpload carries an output to upload now. It comes again in each run
 	// until [Process.UploadStatus]. The file must stay until then.
 	WantsUpload
+	// Measured carries the memory of the task's processes, every ten seconds.
+	Measured
 )
 
 // Event is news from a running task.
 type Event struct {
 	Kind EventKind
 	Progress
-	Trickle wire.Trickle
-	File    wire.File
+	Trickle                     wire.Trickle
+	File                        wire.File
+	ResidentBytes, SwappedBytes int64
 }
 
 // Process is one run of a task. Its methods may be called from any goroutine,
@@ -60,9 +63,9 @@ type Process struct {
 	confined    bool
 
 	// These belong to Wait.
-	resident   int64 // bytes
-	disk       diskLook
-	finishedAt time.Time
+	resident, swapped int64 // bytes
+	disk              diskLook
+	finishedAt        time.Time
 
 	mu           sync.Mutex
 	record       record
@@ -73,31 +76,12 @@ type Process struct {
 	suspendedAt  time.Time   // zero while computing
 	killer       *time.Timer // set once the application has been told to go
 	lastResident int64       // for others than Wait
+	suspended    bool
+	throttled    bool
 	// What waits for a free channel.
 	order                     string
 	resending, reread         bool
 	trickleDown, uploadStatus bool
-}
-
-// Suspend stops the computation. The application keeps its memory, also on a GPU.
-func (p *Process) Suspend() {
-	p.whileRunning(func() {
-		if p.killer == nil && p.suspendedAt.IsZero() {
-			p.order, p.suspendedAt = appipc.Suspend, time.Now()
-			p.save()
-		}
-	})
-}
-
-// Resume undoes Suspend.
-func (p *Process) Resume() {
-	p.whileRunning(func() {
-		if p.killer == nil && !p.suspendedAt.IsZero() {
-			p.order = appipc.Resume
-			p.countPause()
-			p.save()
-		}
-	})
 }
 
 // Inform rewrites init_data.xml if the account or the preferences have changed, and says so to the application.
@@ -132,6 +116,10 @@ func (p *Process) Abort(status int, message string) {
 
 func (p *Process) dismiss(order string) {
 	if p.killer == nil {
+		// The API exits only from its worker thread, which sleeps on for as long as it is suspended.
+		if !p.suspendedAt.IsZero() || p.order == appipc.Resume {
+			order = appipc.Resume + order
+		}
 		p.order, p.killer = order, time.AfterFunc(p.runner.Grace, p.supervisor.kill)
 	}
 }
@@ -225,6 +213,9 @@ func (p *Process) Wait(ctx context.Context, handle func(Event)) End {
 				p.Abort(over.ExitStatus, over.Message)
 			}
 			p.whileRunning(p.beat)
+			if ticks%memoryTicks == 0 {
+				handle(Event{Kind: Measured, ResidentBytes: p.resident, SwappedBytes: p.swapped})
+			}
 		}
 	}
 }

@@ -126,7 +126,7 @@ func (r *rig) useGPUs(devices ...Device) {
 func (r *rig) run(handle func(*Process, Event)) End {
 	p := must(r.Start(background, r.spec))
 	return p.Wait(background, func(e Event) {
-		if handle != nil {
+		if handle != nil && e.Kind != Measured { // which is no doing of the application
 			handle(p, e)
 		}
 	})

@@ -94,6 +94,9 @@ type Spec struct {
 	CheckpointPeriod time.Duration
 	// MemoryLimit is the volunteer's limit in bytes; 0 means none.
 	MemoryLimit int64
+	Priorities  Priorities
+	// StderrHead reports the beginning of a long stderr.txt, and not its end.
+	StderrHead bool
 	// Room, if set, returns the bytes that the volunteer lets be written to a directory yet.
 	Room func(dir string) int64 `json:"-"`
 	// Env is added to our own environment.

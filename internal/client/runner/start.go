@@ -40,6 +40,7 @@ func (r *Runner) Start(ctx context.Context, spec Spec) (*Process, error) {
 	}
 	defer lock.Close()
 	p.load(recordFile, &p.record)
+	p.record.StderrHead = spec.StderrHead
 	if p.end = p.finalEnd(&p.record); p.end != nil {
 		return p, nil
 	}
@@ -150,7 +151,7 @@ func (p *Process) launch(spec *Spec, exit *os.File) error {
 		Segment: memory.segment,
 	}
 	if !p.runner.NormalPriority {
-		o.Priority = p.priority()
+		o.Priority = spec.Priorities.of(p.priority())
 	}
 	p.told = p.initData(spec, p.runner.store.Path(), p.record.Base, memory.key)
 	err = p.slot.Replace(appipc.InitDataFile, p.told.Encode())

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/fetchagent/fetchagent/internal/sys/confine"
+	"github.com/fetchagent/fetchagent/internal/sys/procs"
 )
 
 const supervisorFlag = "--supervise-task"
@@ -204,8 +205,8 @@ func killOrphans() {
 			return
 		}
 		if ended == 0 {
-			for _, child := range processesByParent(nil)[os.Getpid()] {
-				_ = unix.Kill(child.pid, unix.SIGKILL)
+			for _, child := range procs.Own().Read()[os.Getpid()] {
+				_ = unix.Kill(child.PID, unix.SIGKILL)
 			}
 			_, _ = unix.Wait4(-1, nil, 0, nil)
 		}

@@ -1,13 +1,11 @@
 package runner
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
 	"os"
-	"strconv"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -30,32 +28,6 @@ func isOurs(path string) bool {
 }
 
 func mayRun(path string) bool { return unix.Access(path, unix.X_OK) == nil }
-
-// processesByParent lists the processes that can be seen, passing over those that end
-// meanwhile. Those in strangers are not read, and are listed as children of 0.
-func processesByParent(strangers map[int]bool) map[int][]member {
-	// Fields of /proc/PID/stat, counted from the one after the name, which may hold anything.
-	const parentField, residentField = 1, 21
-	children := map[int][]member{}
-	entries, _ := os.ReadDir("/proc")
-	for _, entry := range entries {
-		pid, err := strconv.Atoi(entry.Name())
-		if err != nil {
-			continue
-		}
-		if strangers[pid] {
-			children[0] = append(children[0], member{pid: pid})
-			continue
-		}
-		stat, _ := os.ReadFile("/proc/" + entry.Name() + "/stat")
-		if fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:]); len(fields) > residentField {
-			parent, _ := strconv.Atoi(string(fields[parentField]))
-			pages, _ := strconv.ParseInt(string(fields[residentField]), 10, 64)
-			children[parent] = append(children[parent], member{pid, pages * int64(os.Getpagesize())})
-		}
-	}
-	return children
-}
 
 // segment is System V shared memory, which applications from before version 6 of the API need.
 type segment struct {

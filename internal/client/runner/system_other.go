@@ -11,8 +11,6 @@ func startSupervisor(string, orders, *os.File, *os.File) (*supervisor, error) {
 func tryLock(*os.File) (bool, error)    { return false, ErrLinuxOnly }
 func newSegment() (sharedMemory, error) { return sharedMemory{}, ErrLinuxOnly }
 
-func processesByParent(map[int]bool) map[int][]member { return nil }
-
 func isOurs(string) bool { return true }
 func mayRun(string) bool { return true }
 

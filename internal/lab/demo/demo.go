@@ -30,7 +30,8 @@ func inDemo(ctx context.Context, o agent.Options, use func(*agent.Agent, *testpr
 		return err
 	}
 	defer os.RemoveAll(o.Dir)
-	o.LoopbackOnly = true
+	// Whoever asks for the demo wants to see it, on a battery or a busy machine too.
+	o.LoopbackOnly, o.Sensors = true, agent.Sensors{}
 	a, err := agent.Open(ctx, o)
 	if err != nil {
 		return err
@@ -83,10 +84,6 @@ func Run(ctx context.Context, o agent.Options) (r Result, err error) {
 		}
 		for _, d := range s.Host.Keep((*probe.Device).Usable).Devices {
 			a.Env = append(a.Env, demoapp.CardEnv(wire.Resource(d.Vendor).Type(), agent.NumbersOf(&d).Number, d.UsableMemory.Or(d.BoardMemory).Value))
-		}
-		// Whoever asks for the demo wants to see it, on a battery too.
-		if _, err := a.SetMode(ctx, api.SetMode{Activity: api.Computing, Mode: api.Always}); err != nil {
-			return err
 		}
 		if err := errors.Join(a.Run(ctx), ctx.Err()); err != nil {
 			return err

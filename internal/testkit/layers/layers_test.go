@@ -63,6 +63,8 @@ var confined = []struct {
 	{"github.com/shirou/gopsutil", places{"probe/internal/system"}, "its next major version should touch one package"},
 	{"github.com/prometheus/", places{"internal/web"}, "counting is ours, and only its format is theirs"},
 	{"github.com/landlock-lsm/", places{"internal/sys/confine"}, "other systems confine by other means"},
+	{"github.com/godbus/", places{"internal/sys/input"}, "only logind is asked"},
+	{"github.com/jezek/xgb", places{"internal/sys/input"}, "only the idle time is asked"},
 	{"go.etcd.io/bbolt", places{"internal/client/statedb"}, "one package owns the stored format"},
 }
 

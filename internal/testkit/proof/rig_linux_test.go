@@ -82,6 +82,8 @@ func (h home) write(name, content string) {
 func (h home) prefer(more string) {
 	h.write("global_prefs_override.xml", `<global_preferences>
 <run_if_user_active>1</run_if_user_active>
+<run_gpu_if_user_active>1</run_gpu_if_user_active>
+<ram_max_used_busy_pct>90</ram_max_used_busy_pct>
 <run_on_batteries>1</run_on_batteries>
 <suspend_cpu_usage>0</suspend_cpu_usage>
 <disk_max_used_pct>100</disk_max_used_pct>

@@ -95,6 +95,7 @@ func TestWorkOfTheLastReleaseGoesOnThoughItsUpgradeIsKilled(t *testing.T) {
 		}
 	}
 
+	h.prefer("")
 	log := h.do("run", "--host", "cpu-only", "--until-idle", "--normal-priority")
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -153,6 +153,8 @@ func (a *app) work() (order string, err error) {
 			suspended = order == appipc.Suspend
 		case appipc.Quit, appipc.Abort:
 			return order, nil
+		case appipc.Resume + appipc.Quit, appipc.Resume + appipc.Abort:
+			return strings.TrimPrefix(order, appipc.Resume), nil
 		}
 	}
 	return "", nil

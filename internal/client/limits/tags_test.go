@@ -1,0 +1,47 @@
+package limits
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/fetchagent/fetchagent/appconfig"
+)
+
+func TestEveryTagHasOneRule(t *testing.T) {
+	for _, kind := range []appconfig.Kind{appconfig.KindPreferences, appconfig.KindClientConfig, appconfig.KindAppConfig, appconfig.KindAppInfo} {
+		var paths []string
+		for _, r := range rules[kind] {
+			for tag := range strings.FieldsSeq(r.tags) {
+				paths = append(paths, r.in+tag)
+			}
+		}
+		slices.Sort(paths)
+		if diff := cmp.Diff(appconfig.Paths(kind), paths); diff != "" || len(paths) == 0 {
+			t.Errorf("%s (-schema +rules):\n%s", kind, diff)
+		}
+	}
+}
+
+func TestOnlyWhatIsAskedForAndNotDoneIsTold(t *testing.T) {
+	r, err := appconfig.ReadClientConfig([]byte(`<cc_config>
+		<log_flags><task>1</task><cpu_sched>1</cpu_sched><http_debug/><rr_simulation>0</rr_simulation></log_flags>
+		<options>
+			<exclusive_app>game</exclusive_app><unsigned_apps_ok>1</unsigned_apps_ok><use_certs>0</use_certs>
+			<force_auth>NTLM</force_auth><process_priority>1</process_priority><process_priority_special>4</process_priority_special>
+			<max_stdout_file_size>0.000000</max_stdout_file_size><network_test_url></network_test_url>
+		</options></cc_config>`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	got := map[string]bool{}
+	for _, l := range Unobeyed(appconfig.KindClientConfig, r.Values) {
+		got[strings.Join(l.Tags, " ")] = l.Harmless
+	}
+	want := map[string]bool{"log_flags/cpu_sched log_flags/http_debug": true, "unsigned_apps_ok": false, "force_auth": false, "process_priority_special": false}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Error(diff)
+	}
+}

@@ -1,0 +1,62 @@
+package input
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+)
+
+type desktops []Desktop
+
+func (d desktops) Desktops(context.Context) ([]Desktop, error) { return d, nil }
+
+type screens map[string]time.Duration
+
+func (s screens) Idle(display string) (time.Duration, error) {
+	if idle, ok := s[display]; ok {
+		return idle, nil
+	}
+	return 0, errors.New("refused")
+}
+
+func TestRead(t *testing.T) {
+	now := time.Unix(1.8e9, 0)
+	ago := func(minutes time.Duration) time.Time { return now.Add(-minutes * time.Minute) }
+	const none = -1
+	for name, c := range map[string]struct {
+		terminals map[string]time.Duration
+		desktop   desktops
+		display   string
+		minutes   time.Duration
+		doubt     bool
+	}{
+		"nothing":                  {minutes: none},
+		"the latest terminal":      {terminals: map[string]time.Duration{"tty1": 9, "pts/3": 4}, minutes: 4},
+		"no person's terminal":     {terminals: map[string]time.Duration{"tty": 1, "ttyS0": 1, "pts/ptmx": 1, "pts/70": 1}, minutes: none},
+		"our own screen":           {terminals: map[string]time.Duration{"tty1": 9}, display: ":0", minutes: 7},
+		"a forwarded screen":       {display: "localhost:10", minutes: none},
+		"a screen that refuses":    {display: ":1", minutes: none, doubt: true},
+		"X knows better":           {desktop: desktops{{X11: true, Display: ":0", Began: ago(20)}}, minutes: 7},
+		"X refuses":                {desktop: desktops{{X11: true, Display: ":1", Idle: true, Changed: ago(12)}}, minutes: 12},
+		"Xwayland sees only some":  {desktop: desktops{{Changed: ago(900), Began: ago(999)}}, display: ":0"},
+		"just logged in":           {desktop: desktops{{Began: ago(20)}}},
+		"locked":                   {desktop: desktops{{Began: ago(20), Locked: true}}, minutes: none},
+		"a desktop that is silent": {desktop: desktops{{Began: ago(999)}}, minutes: none, doubt: true},
+	} {
+		dev := t.TempDir()
+		for terminal, minutes := range c.terminals {
+			path := filepath.Join(dev, terminal)
+			if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, nil, 0o600), os.Chtimes(path, ago(minutes), now)); err != nil {
+				t.Fatal(err)
+			}
+		}
+		s := Sources{Dev: os.DirFS(dev), Sessions: c.desktop, Screens: screens{":0": 7 * time.Minute, "localhost:10": 0}, Display: c.display}
+		r := s.Read(t.Context(), now, []string{"/dev/pts/7", ""})
+		if r.Known != (c.minutes != none) || r.Idle != max(c.minutes, 0)*time.Minute || (r.Doubt != "") != c.doubt {
+			t.Errorf("%s: %+v", name, r)
+		}
+	}
+}

@@ -1,0 +1,8 @@
+//go:build !linux
+
+package procs
+
+import "errors"
+
+// YieldDisk works only on Linux.
+func YieldDisk(bool) error { return errors.ErrUnsupported }
