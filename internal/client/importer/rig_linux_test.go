@@ -41,7 +41,7 @@ type host struct {
 func newHost(t *testing.T, recording string) *host {
 	t.Helper()
 	// Each step waits for the disk, and there are thousands.
-	top, err := os.MkdirTemp("/dev/shm", "fetchagent-")
+	top, err := os.MkdirTemp("/dev/shm", "fetchagent-") //nolint:usetesting // TempDir cannot be told where
 	if err != nil {
 		top = t.TempDir()
 	}

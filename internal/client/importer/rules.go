@@ -41,10 +41,6 @@ var Rules finding.Table[*evidence]
 
 type report = func(finding.Finding)
 
-func rule(code finding.Code, topic finding.Topic, severity finding.Severity, meaning string, check func(*evidence, report)) finding.Code {
-	return Rules.Add(finding.Rule[*evidence]{Code: code, Topic: topic, Severity: severity, Meaning: meaning, Check: check})
-}
-
 // listed names the first few.
 func listed(tasks []string) string {
 	const most = 5
@@ -54,8 +50,10 @@ func listed(tasks []string) string {
 	return words.And(tasks)
 }
 
-var _ = rule("import-unsupported-work", finding.Tasks, finding.Warning,
-	"The stock client has tasks that `run` cannot do, such as VirtualBox's; they are kept paused", func(e *evidence, report report) {
+var _ = Rules.Add(finding.Rule[*evidence]{
+	Code: "import-unsupported-work", Topic: finding.Tasks, Severity: finding.Warning,
+	Meaning: "The stock client has tasks that `run` cannot do, such as VirtualBox's; they are kept paused",
+	Check: func(e *evidence, report report) {
 		type kind struct{ project, version, why string }
 		var kinds []kind
 		tasks := map[kind][]string{}
@@ -73,10 +71,13 @@ var _ = rule("import-unsupported-work", finding.Tasks, finding.Warning,
 				Fix: "Let the stock client finish them first, or return them to the project with `fetchagent abort`.",
 			})
 		}
-	})
+	},
+})
 
-var _ = rule("import-incomplete-task", finding.Tasks, finding.Warning,
-	"The stock client's state lacks a task's workunit or version, so the task is given back", func(e *evidence, report report) {
+var _ = Rules.Add(finding.Rule[*evidence]{
+	Code: "import-incomplete-task", Topic: finding.Tasks, Severity: finding.Warning,
+	Meaning: "The stock client's state lacks a task's workunit or version, so the task is given back",
+	Check: func(e *evidence, report report) {
 		for _, t := range e.incomplete {
 			report(finding.Finding{
 				Subject: finding.Subject{Project: t.Project, Task: t.Name},
@@ -84,20 +85,26 @@ var _ = rule("import-incomplete-task", finding.Tasks, finding.Warning,
 				Fix:     "If the state file was edited by hand, put the original back first.",
 			})
 		}
-	})
+	},
+})
 
-var _ = rule("import-older-state", finding.Files, finding.Warning,
-	"The stock client's newest state file is unreadable, so the one before it is used", func(e *evidence, report report) {
+var _ = Rules.Add(finding.Rule[*evidence]{
+	Code: "import-older-state", Topic: finding.Files, Severity: finding.Warning,
+	Meaning: "The stock client's newest state file is unreadable, so the one before it is used",
+	Check: func(e *evidence, report report) {
 		if e.olderState {
 			report(finding.Finding{
 				Message: "client_state.xml is missing or cut off, so " + datadir.PreviousStateFile + " is used, as the stock client would use it. Its last changes are lost.",
 				Fix:     "If you have a whole client_state.xml, put it back first.",
 			})
 		}
-	})
+	},
+})
 
-var _ = rule("import-suspended", finding.Client, finding.Info,
-	"An activity was suspended in the stock client, and stays so", func(e *evidence, report report) {
+var _ = Rules.Add(finding.Rule[*evidence]{
+	Code: "import-suspended", Topic: finding.Client, Severity: finding.Info,
+	Meaning: "An activity was suspended in the stock client, and stays so",
+	Check: func(e *evidence, report report) {
 		for i, mode := range []state.Switch{e.modes.Computing, e.modes.GPUs, e.modes.Network} {
 			if mode.Lasting == state.Never {
 				report(finding.Finding{
@@ -106,30 +113,39 @@ var _ = rule("import-suspended", finding.Client, finding.Info,
 				})
 			}
 		}
-	})
+	},
+})
 
-var _ = rule("import-empty-password", finding.Client, finding.Info,
-	"The GUI RPC's password is empty, as Debian ships it, and is taken over so", func(e *evidence, report report) {
+var _ = Rules.Add(finding.Rule[*evidence]{
+	Code: "import-empty-password", Topic: finding.Client, Severity: finding.Info,
+	Meaning: "The GUI RPC's password is empty, as Debian ships it, and is taken over so",
+	Check: func(e *evidence, report report) {
 		if e.noPassword != "" {
 			report(finding.Finding{
 				Message: "The Manager's password is empty, so every user of this computer can control fetchagent, as they could the stock client.",
 				Fix:     "Write one in " + e.noPassword + ", and give it to the Manager.",
 			})
 		}
-	})
+	},
+})
 
-var _ = rule("import-set-aside", finding.Files, finding.Info,
-	"A file of fetchagent's own gives way to the stock client's, and is kept under another name", func(e *evidence, report report) {
+var _ = Rules.Add(finding.Rule[*evidence]{
+	Code: "import-set-aside", Topic: finding.Files, Severity: finding.Info,
+	Meaning: "A file of fetchagent's own gives way to the stock client's, and is kept under another name",
+	Check: func(e *evidence, report report) {
 		for _, name := range e.setAside {
 			report(finding.Finding{
 				Message: fmt.Sprintf("fetchagent's own %s gives way to the stock client's, and is kept as %[1]s%s.", name, handover.AsideSuffix),
 				Fix:     "Copy from it what you still want.",
 			})
 		}
-	})
+	},
+})
 
-var _ = rule("export-incomplete", finding.Tasks, finding.Warning,
-	"A record is damaged, or a started task lacks a file, so something is not handed back whole", func(e *evidence, report report) {
+var _ = Rules.Add(finding.Rule[*evidence]{
+	Code: "export-incomplete", Topic: finding.Tasks, Severity: finding.Warning,
+	Meaning: "A record is damaged, or a started task lacks a file, so something is not handed back whole",
+	Check: func(e *evidence, report report) {
 		const fix = "`fetchagent run` mends what can be mended; export after that."
 		for _, record := range e.damage {
 			report(finding.Finding{Message: "A record of the state is damaged: " + record + ".", Fix: fix})
@@ -140,10 +156,13 @@ var _ = rule("export-incomplete", finding.Tasks, finding.Warning,
 				Message: fmt.Sprintf("Task %s waits for a file, and the stock client keeps no checkpoint of such a task, so it starts again.", t.Name), Fix: fix,
 			})
 		}
-	})
+	},
+})
 
-var _ = rule("export-setting-dropped", finding.Client, finding.Info,
-	"A setting has no counterpart in the stock client", func(e *evidence, report report) {
+var _ = Rules.Add(finding.Rule[*evidence]{
+	Code: "export-setting-dropped", Topic: finding.Client, Severity: finding.Info,
+	Meaning: "A setting has no counterpart in the stock client",
+	Check: func(e *evidence, report report) {
 		for _, p := range e.narrowed {
 			report(finding.Finding{
 				Subject: finding.Subject{Project: p.URL},
@@ -164,4 +183,5 @@ var _ = rule("export-setting-dropped", finding.Client, finding.Info,
 				Fix:     "`fetchagent config` and `fetchagent appconfig` edit the files that come nearest.",
 			})
 		}
-	})
+	},
+})

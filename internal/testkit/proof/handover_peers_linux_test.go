@@ -27,7 +27,7 @@ func TestPeerHandsOverAndTakesBack(t *testing.T) {
 	if !peertest.InNamespace(t) {
 		return
 	}
-	const cards, jobs = "gtx1660s-gtx1650", 14
+	const cards, jobs = "gtx1660s-gtx1650", 18
 	var uploads, refused atomic.Int64 // how many more may pass, and how many have not
 	app := testproject.App{
 		Program: peertest.BuildApp(t), Output: demoapp.Output,
@@ -51,14 +51,14 @@ func TestPeerHandsOverAndTakesBack(t *testing.T) {
 	check(t, err)
 
 	theirs, ours := home{t, t.TempDir()}, home{t, t.TempDir()}
-	theirs.prefer("<disk_interval>1</disk_interval>\n<work_buf_min_days>1</work_buf_min_days>\n<niu_suspend_cpu_usage>0</niu_suspend_cpu_usage>")
+	theirs.prefer("<disk_interval>1</disk_interval>\n<run_gpu_if_user_active>1</run_gpu_if_user_active>\n<work_buf_min_days>1</work_buf_min_days>\n<niu_suspend_cpu_usage>0</niu_suspend_cpu_usage>")
 	theirs.write("cc_config.xml", peertest.Config("<skip_cpu_benchmarks>1</skip_cpu_benchmarks>\n<ncpus>2</ncpus>"))
 	theirs.write(datadir.AccountFile(p.URL), fmt.Sprintf("<account>\n<master_url>%s</master_url>\n<authenticator>%s</authenticator>\n</account>\n", p.URL, string(testproject.AnyKey)))
 
-	// work lets a client go on until one upload has passed, another has not, and a task is under way.
-	work := func(h home, log func() string) {
+	// work lets a client go on until some uploads have passed, another has not, and a task is under way.
+	work := func(h home, passing int64, log func() string) {
 		refused.Store(0)
-		uploads.Store(1)
+		uploads.Store(passing)
 		eventually(t, 3*time.Minute, "tasks at every stage", func() bool {
 			checkpoints, _ := filepath.Glob(filepath.Join(h.dir, "slots", "*", "checkpoint"))
 			for _, path := range checkpoints {
@@ -89,7 +89,7 @@ func TestPeerHandsOverAndTakesBack(t *testing.T) {
 	}
 
 	client := peertest.Start(t, theirs.dir, peertest.Options{Env: drivers})
-	work(theirs, client.Output)
+	work(theirs, 1, client.Output)
 	early := ours.start("import", "--boinc-dir", theirs.dir, "--yes")
 	if eventually(t, time.Minute, "a refusal", early.ended, early.output); early.ProcessState.ExitCode() != 1 {
 		t.Fatalf("beside a running client, import said:\n%s", early.output())
@@ -98,7 +98,7 @@ func TestPeerHandsOverAndTakesBack(t *testing.T) {
 	pass("import")
 
 	agent := ours.start("run", "--host", cards, "--normal-priority")
-	work(ours, agent.output)
+	work(ours, 4, agent.output) // more than it was given, so that it must compute
 	agent.stop()
 	pass("export")
 
