@@ -69,6 +69,9 @@ func (g *giving) giveProject(ours *state.Project) error {
 	if p.theirs.URL != ours.Master() {
 		g.evidence.moved = append(g.evidence.moved, ours)
 	}
+	if ours.Managed != nil && ours.Managed.OwnKey {
+		g.evidence.ownKeys = append(g.evidence.ownKeys, ours)
+	}
 	if len(ours.NoWorkFor) > 0 {
 		g.evidence.narrowed = append(g.evidence.narrowed, ours)
 	}

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fetchagent/fetchagent/appconfig"
 	"github.com/fetchagent/fetchagent/internal/boinc"
 	"github.com/fetchagent/fetchagent/internal/client/handover"
 	"github.com/fetchagent/fetchagent/internal/client/state"
@@ -122,6 +123,9 @@ func (t *taking) take(held *state.State) (err error) {
 	}
 	if t.order.Files, err = t.takeSettings(c, &t.kept, &t.evidence); err != nil {
 		return err
+	}
+	if c.Manager != nil {
+		host.Manager.GlobalPreferences = preferencesFrom(c.Manager.URL, t.order.Files[appconfig.PreferencesFile])
 	}
 	t.order.Files[keptFile], err = json.Marshal(&t.kept)
 	return err

@@ -407,3 +407,18 @@ func TestServiceLayout(t *testing.T) {
 	h.same("the settings", []string{"<cc_config/>", "secret\n", "another\n"},
 		[]string{h.read(top, "etc/cc_config.xml"), h.read(top, "etc/"+passwordFile), h.read(h.stock, passwordFile)})
 }
+
+func TestADynamicManagersPreferencesGoOnWinning(t *testing.T) {
+	h := newHost(t, "8.3.0").managed()
+	const markup = "<source_project>http://127.0.0.1:8000/boss/</source_project><mod_time>5</mod_time>"
+	h.write(h.stock, appconfig.PreferencesFile, "<global_preferences>"+markup+"</global_preferences>")
+	h.do(Import)
+	h.withState(func(db *statedb.DB, held *state.State) {
+		h.same("the manager's", markup, held.Host.Manager.GlobalPreferences)
+		p := find(h, held.Projects, func(p *state.Project) bool { return p.URL == trip })
+		p.Account.GlobalPreferences, p.Managed.OwnKey = "<mod_time>9</mod_time>", true
+		h.must(db.Commit(&state.Changes{Projects: []*state.Project{p}}))
+	})
+	h.finds(h.do(Export), "export-setting-dropped", "your own key")
+	h.same("handed back", true, strings.Contains(h.read(h.stock, appconfig.PreferencesFile), markup))
+}

@@ -28,6 +28,7 @@ type evidence struct {
 	restarted []*state.Task
 	narrowed  []*state.Project
 	moved     []*state.Project
+	ownKeys   []*state.Project
 	cards     map[string]state.Card
 }
 
@@ -168,6 +169,13 @@ var _ = Rules.Add(finding.Rule[*evidence]{
 				Subject: finding.Subject{Project: p.URL},
 				Message: fmt.Sprintf("The stock client will ask %s for %s work again.", p.URL, words.And(output.List(p.NoWorkFor, words.Resource))),
 				Fix:     "Turn that off in your preferences on the project's site.",
+			})
+		}
+		for _, p := range e.ownKeys {
+			report(finding.Finding{
+				Severity: finding.Warning, Subject: finding.Subject{Project: p.URL},
+				Message: fmt.Sprintf("The stock client will tell the account manager your own key for %s, which fetchagent has kept from it.", p.URL),
+				Fix:     "To prevent that, attach with the account's weak key, or leave the manager, first.",
 			})
 		}
 		for _, p := range e.moved {

@@ -123,6 +123,15 @@ func withProxy(config []byte, proxy string) []byte {
 	return []byte(boincxml.Apply(doc.Source, splices...))
 }
 
+// preferencesFrom returns the markup of a global_prefs.xml if it came from a source. A dynamic manager's must go on winning.
+func preferencesFrom(source string, file []byte) string {
+	doc, _ := boincxml.Parse(string(file), "global_preferences") // one that cannot be read came from nobody
+	if !appconfig.SameProject(doc.Root.Child("source_project").Text(), source) {
+		return ""
+	}
+	return strings.TrimSpace(doc.Root.Raw())
+}
+
 // giveSettings returns the files that the stock client is to have anew, and with nil those that it is to lose.
 // One that the agent has as it got it stays as the stock client has it now.
 func (s *session) giveSettings(held *state.State) (map[string][]byte, error) {
