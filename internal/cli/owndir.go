@@ -45,13 +45,13 @@ func (s *stockClient) findOwnDir(cmd *cobra.Command) (*ownDir, error) {
 	if named := s.dir.named; named != "" {
 		return namedOwnDir(named)
 	}
-	dir, err := s.g.dataPath()
+	dir, _ := s.g.dataPath() // without one, there is no agent
 	if s.g.dir == "" && os.Geteuid() == 0 && hasFile(installed.Runner, statedb.FileName) && installed.Runner != "" {
-		dir, err = installed.Runner, nil
+		dir = installed.Runner
 	}
 	stockDir, noStock := stock.Find(stockPlaces())
 	switch named := cmd.Flags().Changed("data-dir"); {
-	case err != nil || !named && noStock == nil && !emptied(stockDir):
+	case dir == "" || !named && noStock == nil && !emptied(stockDir):
 	case hasFile(dir, statedb.FileName), named && noStock != nil && s.mayBegin:
 		return &ownDir{path: dir}, nil
 	case !named && hasFile(installed.Running, "") && installed.Running != "":

@@ -9,6 +9,7 @@ import (
 	"io"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -106,11 +107,8 @@ func recordAgent(ctx context.Context, a api.Agent, o api.Examine) (*agentRecord,
 }
 
 func eventLine(e api.Event) string {
-	line := fmt.Sprint(time.Unix(int64(e.At), 0).UTC().Format(time.DateTime), " ", e.Level, " ", e.Text)
-	for _, d := range e.Details {
-		line += "; " + d.Key + ": " + d.Value
-	}
-	return line
+	details := output.List(e.Details, func(d api.Detail) string { return "; " + d.Key + ": " + d.Value })
+	return fmt.Sprint(time.Unix(int64(e.At), 0).UTC().Format(time.DateTime), " ", e.Level, " ", e.Text, strings.Join(details, ""))
 }
 
 func readAgentRecord(dir string) (r *agentRecord, err error) {

@@ -85,7 +85,7 @@ func (f *serveFlags) readAccount(log *slog.Logger) (err error) {
 	if f.manager {
 		f.options.Manager = &testproject.ManagerOptions{OnExchange: func(x testproject.ManagerExchange) { logManaged(log, x) }}
 	}
-	if info, err := os.Stat(f.project); err != nil || !info.IsDir() {
+	if f.project == "" || !hasFile(f.project, "catalog.json") {
 		return nil // the demo project has no folder
 	}
 	folder := os.DirFS(f.project)

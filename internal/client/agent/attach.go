@@ -49,7 +49,7 @@ func (a *Agent) Attach(ctx context.Context, o api.Attach) (view api.Attached, er
 	client.Trusted = route.Trusted
 	home, err := client.Home(ctx, route.Address)
 	config := siteConfig(ctx, client, cmp.Or(home.URL, route.Address), err)
-	if view.Manager = config != nil && config.AccountManager; view.Manager {
+	if view.Manager = config.AccountManager; view.Manager {
 		return view, fmt.Errorf("%s is an account manager, not a project", o.URL)
 	} else if err != nil {
 		return view, err

@@ -253,13 +253,13 @@ func drained(p *engine.Project) bool {
 	return p.Managed != nil && p.DetachWhenDone && !p.Detaching && p.Held() == 0
 }
 
-// siteConfig returns what a site says of itself, or nil. It is not asked if its home page showed it to be silent.
+// siteConfig returns what a site says of itself, which may be nothing. It is not asked if its home page showed it to be silent.
 func siteConfig(ctx context.Context, client *schedclient.Client, url string, homePage error) *wire.ProjectConfig {
 	if e, ok := errors.AsType[*schedclient.Error](homePage); ok && (e.Cause == schedclient.Unreachable || e.Cause == schedclient.Stalled) {
-		return nil
+		return &wire.ProjectConfig{}
 	}
 	config, _ := client.Config(ctx, url)
-	return config
+	return cmp.Or(config, &wire.ProjectConfig{})
 }
 
 // keepFromManager notes that the volunteer is giving a managed project another key. It is called under the lock.

@@ -47,10 +47,10 @@ func (r *managedRig) join(orders wire.ManagerReply) api.Synced {
 	return r.must(r.joining()).value.(api.Synced)
 }
 
-func (r *managedRig) sync(accounts ...wire.Account) api.Synced {
+func (r *managedRig) sync(accounts ...wire.Account) {
 	r.t.Helper()
 	r.orders.Store(&wire.ManagerReply{Accounts: accounts})
-	return r.must(syncOrder{}).value.(api.Synced)
+	r.must(syncOrder{})
 }
 
 func (r *managedRig) lastRequest() testproject.ManagerExchange {
