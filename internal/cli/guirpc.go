@@ -50,10 +50,10 @@ func (r *guiRPC) serve(cmd *cobra.Command, a *agent.Agent) (stop func(), err err
 	// While tasks checkpoint after a signal, a viewer can still look on.
 	ctx, cancel := context.WithCancel(context.WithoutCancel(cmd.Context()))
 	listen := func() (net.Listener, error) { return guiserver.Listen(ctx, address, a.Dir) }
-	l, err := listen()
-	if err != nil && cmd.Flags().Changed(guiRPCFlag) {
+	l, taken := listen()
+	if taken != nil && cmd.Flags().Changed(guiRPCFlag) {
 		cancel()
-		return nil, fmt.Errorf("--%s: %w; if the stock client has that port, stop it or choose another", guiRPCFlag, err)
+		return nil, fmt.Errorf("--%s: %w; if the stock client has that port, stop it or choose another", guiRPCFlag, taken)
 	}
 	running, onRun := make(chan struct{}), a.OnRun
 	a.OnRun = func(a *agent.Agent) {
@@ -66,8 +66,8 @@ func (r *guiRPC) serve(cmd *cobra.Command, a *agent.Agent) (stop func(), err err
 		case <-running:
 		case <-ctx.Done():
 		}
-		if err != nil {
-			l = awaitPort(ctx, a.Log, err, listen)
+		if taken != nil {
+			l = awaitPort(ctx, a.Log, taken, listen)
 		}
 		if l != nil {
 			server.Serve(ctx, l)

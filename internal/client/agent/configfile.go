@@ -96,6 +96,9 @@ func replaceConfig(path string, o api.WriteConfig) error {
 		}
 		return nil
 	}
+	if info, err := os.Lstat(path); o.Kind == appconfig.KindAppConfig && err == nil && !info.Mode().IsRegular() {
+		return fmt.Errorf("%s is a link, which the project's applications could have pointed anywhere; edit it by hand", appconfig.AppConfigFile)
+	}
 	report, err := appconfig.Check(o.Kind, []byte(o.Text), appconfig.Host{})
 	if err != nil {
 		return err

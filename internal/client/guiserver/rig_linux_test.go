@@ -40,7 +40,7 @@ const (
 	email, secretWord = "vol@example.org", "hunter22"
 	key               = string(testproject.AnyKey)
 	// hostile is in every text that the project sends.
-	hostile = "a<b>&\x03\x1b]]>" + key
+	hostile = "a<b>&\x03\x1b\uffff]]>" + key
 )
 
 func check(t *testing.T, err error) {
@@ -83,7 +83,7 @@ func newSite(t *testing.T) *site {
 			s.requests.Add(1)
 			r := x.Reply
 			r.RequestDelay, r.UserName, r.UserCredit, r.HostCredit = 0, "Vol "+hostile, new(1234.5), new(56.0)
-			r.Messages = append(r.Messages, wire.Message{Priority: "low", Raw: "hello &lt;b&gt; &#3; " + key})
+			r.Messages = append(r.Messages, wire.Message{Priority: "low", Raw: "hello &lt;b&gt; &#3; &#xffff; " + key})
 			r.Links = &wire.Links{Own: []wire.Link{{Name: "Your tasks", URL: s.url + "results.php?a=1&b=2"}, {Name: "Trap", URL: "file:///etc/passwd"}}}
 			r.Feeds = []wire.Feed{{URL: s.url + "notices.php?auth=1_token", Seconds: 86400}}
 		},

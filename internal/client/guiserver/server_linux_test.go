@@ -1,6 +1,7 @@
 package guiserver
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -8,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/fetchagent/fetchagent/internal/boinc"
 	"github.com/fetchagent/fetchagent/internal/boinc/boincxml"
 	"github.com/fetchagent/fetchagent/internal/boinc/guirpc"
 	"github.com/fetchagent/fetchagent/internal/client/api"
@@ -172,6 +174,20 @@ func TestConfigurationIsReadAsMeantAndWrittenOnlyIfSound(t *testing.T) {
 	p.want("<get_global_prefs_override/>", "<error>no prefs override file<")
 	p.want("<get_global_prefs_working/>", "<work_buf_min_days>0.1<", "<override_file_present>0<")
 	p.want("<set_app_config><url>"+r.url+"</url><app_config></app_config></set_app_config>", "<error>")
+}
+
+func TestAnAppConfigIsNotWrittenThroughALink(t *testing.T) {
+	r := newRig(t, nil, "precious", "mine")
+	r.attach()
+	p, at := r.owner(), "<url>"+r.url+"</url>"
+	set := "<set_app_config>" + at + "<app_config><project_max_concurrent>2</project_max_concurrent></app_config></set_app_config>"
+	p.want(set, "<success/>")
+	p.want("<get_app_config>"+at+"</get_app_config>", "<project_max_concurrent>2<")
+	path := filepath.Join(r.dir, "projects", boinc.ProjectDirName(r.url), "app_config.xml")
+	check(t, errors.Join(os.Remove(path), os.Symlink(filepath.Join(r.dir, "precious"), path)))
+	if p.want(set, "is a link"); r.read("precious") != "mine" {
+		t.Error("another file was replaced")
+	}
 }
 
 func TestAnOrderWithoutANameConcernsNothing(t *testing.T) {
