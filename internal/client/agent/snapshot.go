@@ -22,11 +22,14 @@ import (
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
-// Snapshot implements [api.Agent]. It holds the lock only to copy.
-func (a *Agent) Snapshot(context.Context) (s *api.Snapshot, err error) {
+// Snapshot implements [api.Agent].
+func (a *Agent) Snapshot(ctx context.Context) (*api.Snapshot, error) { return a.SnapshotIn(ctx, nil) }
+
+// SnapshotIn implements [api.Agent]. It holds the lock only to copy.
+func (a *Agent) SnapshotIn(_ context.Context, room []api.Task) (s *api.Snapshot, err error) {
 	var held int
 	a.read(func(float64) { held = len(a.engine.Tasks()) })
-	room := make([]api.Task, 0, held)
+	room = slices.Grow(room[:0], held)
 	a.read(func(now float64) {
 		if a.running == nil {
 			a.engine.Foresee(now)
@@ -162,7 +165,7 @@ func describeProjects(e *engine.Engine, projects []*engine.Project, now float64)
 }
 
 func describeTask(e *engine.Engine, out *api.Task, t *engine.Task, cards []string, now float64) {
-	out.Project, out.Name, out.Version, out.Resource, out.Cards = t.Project, t.Name, t.Version, t.Usage.Resource, cards
+	*out = api.Task{Project: t.Project, Name: t.Name, Version: t.Version, Resource: t.Usage.Resource, Cards: cards}
 	out.State, out.Paused, out.Obstacle = taskState(t, now), t.Paused, api.Obstacle(t.Obstacle())
 	out.Fraction, out.Elapsed, out.Remaining = t.Fraction, t.ElapsedAt(now), t.Remaining(now)
 	out.Received, out.Deadline, out.Setback = e.Wall(t.ReceivedAt), t.Deadline-t.Owner().Skew, describeSetback(e, t.Setback)

@@ -17,6 +17,8 @@ import (
 // A new order is a method here, and a line each in [Client] and [routes].
 type Agent interface {
 	Snapshot(context.Context) (*Snapshot, error)
+	// SnapshotIn may write over the tasks of an earlier one, so that looking each second makes little garbage.
+	SnapshotIn(ctx context.Context, room []Task) (*Snapshot, error)
 	// Events returns those that are still kept and have a number above after.
 	Events(ctx context.Context, after uint64) ([]Event, error)
 	History(context.Context, History) (Past, error)

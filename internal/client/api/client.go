@@ -133,6 +133,9 @@ func (c *Client) Snapshot(ctx context.Context) (*Snapshot, error) {
 	return call[*Snapshot](ctx, c, "snapshot", struct{}{})
 }
 
+// SnapshotIn implements [Agent].
+func (c *Client) SnapshotIn(ctx context.Context, _ []Task) (*Snapshot, error) { return c.Snapshot(ctx) }
+
 // Events implements [Agent].
 func (c *Client) Events(ctx context.Context, after uint64) ([]Event, error) {
 	return call[[]Event](ctx, c, "events", after)

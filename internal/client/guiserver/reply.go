@@ -10,7 +10,7 @@ import (
 )
 
 // reply is well-formed markup with one element a line, as BOINC's readers need it. It is
-// in pieces, which are never changed, so that a long one is sent without being copied.
+// in pieces, so that a long one is sent without being copied.
 type reply [][]byte
 
 func markup(text string) reply { return reply{[]byte(text)} }

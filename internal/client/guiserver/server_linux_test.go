@@ -246,7 +246,7 @@ func TestTheCacheFollowsTheQueue(t *testing.T) {
 		nil,
 	} {
 		s, all := &api.Snapshot{Host: host, Tasks: tasks}, func(*api.Task) bool { return true }
-		got, want := string(slices.Concat(cache.encode(s, all)...)), string(slices.Concat(new(taskCache).encode(s, all)...))
+		got, want := string(cache.appendTo(nil, s, all)), string(new(taskCache).appendTo(nil, s, all))
 		limited := len(slices.DeleteFunc(slices.Clone(tasks), func(t api.Task) bool { return len(t.Cards) > 1 }))
 		if got != want || len(cache.entries) != len(tasks) || strings.Count(got, "0.2 CPUs + 1 NVIDIA GPU for GTX 1660 SUPER<") != limited {
 			t.Errorf("got\n%swant\n%s", got, want)

@@ -44,9 +44,17 @@ type session struct {
 	noticesSeen     *int // the edition, once it has asked
 	lastEvent       uint64
 
+	// spare does not outlast a collection, so that a silent peer holds no memory. held is it, during a request.
+	spare weak.Pointer[scratch]
+	held  *scratch
+}
+
+// scratch is the memory that one poll after another uses.
+type scratch struct {
 	// A viewer asks for several things in a burst, which one snapshot serves.
-	snapshot weak.Pointer[api.Snapshot]
+	snapshot *api.Snapshot
 	takenAt  time.Time
+	markup   []byte // of the tasks in one reply
 }
 
 const burst = 200 * time.Millisecond
@@ -55,15 +63,26 @@ func compareSessions(a, b *session) int {
 	return cmp.Or(cmp.Compare(a.trust.Load(), b.trust.Load()), cmp.Compare(a.heardAt.Load(), b.heardAt.Load()))
 }
 
+// look returns a snapshot whose tasks are valid until the next request.
 func (c *session) look(ctx context.Context) (*api.Snapshot, error) {
-	if s := c.snapshot.Value(); s != nil && time.Since(c.takenAt) < burst {
-		return s, nil
+	var room []api.Task
+	if last := c.held.snapshot; last != nil && time.Since(c.held.takenAt) < burst {
+		return last, nil
+	} else if last != nil {
+		room = last.Tasks
 	}
-	s, err := c.agent.Snapshot(ctx)
+	s, err := c.agent.SnapshotIn(ctx, room)
 	if err == nil {
-		c.snapshot, c.takenAt = weak.Make(s), time.Now()
+		c.held.snapshot, c.held.takenAt = s, time.Now()
 	}
 	return s, err
+}
+
+// results returns the markup of the tasks that are wanted.
+func (c *session) results(s *api.Snapshot, wanted func(*api.Task) bool) reply {
+	start := len(c.held.markup)
+	c.held.markup = c.tasks.appendTo(c.held.markup, s, wanted)
+	return reply{c.held.markup[start:]}
 }
 
 // interrupt leaves a moment for the reply to an order to quit.
@@ -82,6 +101,7 @@ func (c *session) serve(ctx context.Context) {
 		switch {
 		case errors.Is(err, errForeign):
 			c.warn(err.Error(), c.conn.RemoteAddr())
+			_ = c.conn.SetWriteDeadline(time.Now().Add(c.patience))
 			_, _ = io.WriteString(c.conn, "HTTP/1.0 403 Forbidden\r\nContent-Length: 0\r\n\r\n")
 			return
 		case errors.Is(err, errTooLong):
@@ -100,7 +120,7 @@ var (
 
 // read waits for a request for as long as it takes, but not for the rest of one.
 func (c *session) read(in *bufio.Reader) (string, error) {
-	_ = c.conn.SetDeadline(time.Time{})
+	_ = c.conn.SetReadDeadline(time.Time{})
 	for {
 		first, err := in.ReadByte()
 		if err != nil {
@@ -112,7 +132,9 @@ func (c *session) read(in *bufio.Reader) (string, error) {
 			return "", errForeign
 		}
 	}
-	_ = c.conn.SetDeadline(time.Now().Add(c.patience))
+	if whole, _ := in.Peek(in.Buffered()); bytes.IndexByte(whole, guirpc.EndOfMessage) < 0 {
+		_ = c.conn.SetReadDeadline(time.Now().Add(c.patience))
+	}
 	for request := []byte{'<'}; ; {
 		part, err := in.ReadSlice(guirpc.EndOfMessage)
 		if request = append(request, part...); len(request) > maxRequestBytes {
@@ -125,13 +147,19 @@ func (c *session) read(in *bufio.Reader) (string, error) {
 }
 
 func (c *session) write(body reply) error {
-	_ = c.conn.SetDeadline(time.Now().Add(c.patience))
+	_ = c.conn.SetWriteDeadline(time.Now().Add(c.patience))
 	whole := net.Buffers(slices.Concat(opening(guirpc.ReplyRoot), body, closing(guirpc.ReplyRoot), reply{{guirpc.EndOfMessage}}))
 	_, err := whole.WriteTo(c.conn)
 	return err
 }
 
 func (c *session) answer(ctx context.Context, text string) reply {
+	if c.held = c.spare.Value(); c.held == nil {
+		c.held = new(scratch)
+		c.spare = weak.Make(c.held)
+	}
+	c.held.markup = c.held.markup[:0]
+	defer func() { c.held = nil }()
 	doc, err := boincxml.Parse(text, guirpc.RequestRoot)
 	if err != nil {
 		return failure(fmt.Errorf("not a request: %w", err))
@@ -157,7 +185,7 @@ func (c *session) dispatch(ctx context.Context, request *boincxml.Element) (repl
 	op, needs := views[request.Name], reader
 	if order := orders[request.Name]; order != nil {
 		op, needs = order, owner
-		defer func() { c.takenAt = time.Time{} }()
+		defer func() { c.held.takenAt = time.Time{} }()
 	} else if private := privateViews[request.Name]; private != nil {
 		op, needs = private, owner
 	}

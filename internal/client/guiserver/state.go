@@ -134,7 +134,7 @@ func getState(ctx context.Context, c *session, _ request) (reply, error) {
 	}
 	for i := range s.Projects {
 		p := &s.Projects[i]
-		parts = append(parts, element("project", c.project(s, p)), parents(p, s.Tasks), c.tasks.encode(s, func(t *api.Task) bool { return t.Project == p.URL }))
+		parts = append(parts, element("project", c.project(s, p)), parents(p, s.Tasks), c.results(s, func(t *api.Task) bool { return t.Project == p.URL }))
 	}
 	parts = append(parts,
 		leaf("platform_name", m.Platforms[0]), each("platform", m.Platforms, func(name *string) string { return *name }),

@@ -1,9 +1,11 @@
 package guiserver
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -34,6 +36,12 @@ type result struct {
 	WaitsFor      string  `boinc:"scheduler_wait_reason,omit"`
 }
 
+// encode leaves out the indentation, which would be much of a long list.
+func (r result) encode() []byte {
+	r.Workunit = workunitOf(r.Name)
+	return bytes.ReplaceAll(boincxml.Encode("result", &r), []byte("\n    "), []byte("\n"))
+}
+
 // workunitOf undoes what a server does to name a task: it adds "_" and a number.
 func workunitOf(task string) string {
 	return cmp.Or(strings.TrimSuffix(strings.TrimRight(task, "0123456789"), "_"), task)
@@ -49,7 +57,7 @@ func resultOf(t *api.Task, projectPaused bool, resources string) result {
 			Name: t.Name, Project: t.Project, PlanClass: t.Version.PlanClass, Version: t.Version.VersionNum,
 			State: guirpc.Downloaded, GPUMissing: t.State == api.TaskNoCard, Resources: resources,
 		},
-		Workunit: workunitOf(t.Name), Platform: t.Version.Platform, Deadline: t.Deadline, Received: t.Received, Remaining: t.Remaining,
+		Platform: t.Version.Platform, Deadline: math.Round(t.Deadline), Received: math.Round(t.Received), Remaining: math.Ceil(t.Remaining),
 		Paused: t.Paused, ProjectPaused: projectPaused, Waits: t.State == api.TaskPostponed,
 	}
 	switch {
@@ -127,7 +135,7 @@ type cachedTask struct {
 	markup []byte
 }
 
-func (c *taskCache) encode(s *api.Snapshot, wanted func(*api.Task) bool) (all reply) {
+func (c *taskCache) appendTo(all []byte, s *api.Snapshot, wanted func(*api.Task) bool) []byte {
 	paused := map[string]bool{}
 	for i := range s.Projects {
 		paused[s.Projects[i].URL] = s.Projects[i].Paused
@@ -139,10 +147,9 @@ func (c *taskCache) encode(s *api.Snapshot, wanted func(*api.Task) bool) (all re
 	for i := range s.Tasks {
 		if t, entry := &s.Tasks[i], &c.entries[i]; wanted(t) {
 			if r := resultOf(t, paused[t.Project], wording.of(s.Host, t)); entry.markup == nil || r != entry.of {
-				entry.of = r
-				entry.markup = slices.Clone(boincxml.Encode("result", &entry.of))
+				entry.of, entry.markup = r, r.encode()
 			}
-			all = append(all, entry.markup)
+			all = append(all, entry.markup...)
 		}
 	}
 	return all
@@ -192,15 +199,15 @@ func (w wordings) of(host probe.Host, t *api.Task) string {
 
 func results(c *session, s *api.Snapshot, r request) reply {
 	activeOnly := flag(r, "active_only")
-	return within("results", c.tasks.encode(s, func(t *api.Task) bool { return !activeOnly || started(t) }))
+	return within("results", c.results(s, func(t *api.Task) bool { return !activeOnly || started(t) }))
 }
 
 func simpleInfo(c *session, s *api.Snapshot, _ request) reply {
-	return within("simple_gui_info", c.projects(s), c.tasks.encode(s, started))
+	return within("simple_gui_info", c.projects(s), c.results(s, started))
 }
 
 func screensaverTasks(c *session, s *api.Snapshot, _ request) reply {
-	running := c.tasks.encode(s, func(t *api.Task) bool { return t.Running != nil })
+	running := c.results(s, func(t *api.Task) bool { return t.Running != nil })
 	return within("get_screensaver_tasks", element("suspend_reason", suspension(s.Limits.Computing)), running)
 }
 
