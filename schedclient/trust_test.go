@@ -88,7 +88,7 @@ func TestNeverHTTPAfterHTTPS(t *testing.T) {
 	}{
 		"the page names only http":    {Project{MasterURL: secure}, map[string]http.Handler{secure: lists(open)}},
 		"the https scheduler is gone": {Project{MasterURL: open}, map[string]http.Handler{open: lists(open, secure)}},
-		"the page has led up":         {Project{MasterURL: open}, map[string]http.Handler{open: http.RedirectHandler(secure, 301), secure: lists(open)}},
+		"the page has led up":         {Project{MasterURL: open}, map[string]http.Handler{open: http.RedirectHandler(secure, http.StatusMovedPermanently), secure: lists(open)}},
 		"it was reached so before":    {Project{MasterURL: open, Schedulers: []string{open + "cgi"}, SecureHost: "alpha.example"}, map[string]http.Handler{open: lists(open)}},
 	} {
 		var posted []string

@@ -62,13 +62,8 @@ func (a *Agent) Attach(ctx context.Context, o api.Attach) (view api.Attached, er
 	}
 	view.URL, view.Schedulers = home.URL, schedclient.Safest(home.Schedulers, route.SecureHost)
 	stored := a.afterRemovals(o.URL, func(now float64) {
-		for _, other := range a.engine.Projects() {
-			if other.URL != o.URL && boinc.ProjectDirName(other.URL) == boinc.ProjectDirName(o.URL) {
-				err = fmt.Errorf("%s is attached already, under the address %s", o.URL, other.URL)
-			}
-		}
 		// An order that was withdrawn has been told as failed.
-		if err = cmp.Or(err, ctx.Err()); err != nil {
+		if err = cmp.Or(a.folderTaken(o.URL), ctx.Err()); err != nil {
 			return
 		}
 		view.Running, view.KeptKey = a.running != nil, keepsKey
@@ -87,6 +82,16 @@ func (a *Agent) Attach(ctx context.Context, o api.Attach) (view api.Attached, er
 		}
 	})
 	return view, cmp.Or(err, stored)
+}
+
+// folderTaken refuses an address whose folder would be another project's. It is called under the lock.
+func (a *Agent) folderTaken(url string) error {
+	for _, other := range a.engine.Projects() {
+		if other.URL != url && boinc.ProjectDirName(other.URL) == boinc.ProjectDirName(url) {
+			return fmt.Errorf("%s is attached already, under the address %s", url, other.URL)
+		}
+	}
+	return nil
 }
 
 // replaceKey is called under the lock.
