@@ -61,6 +61,7 @@ func (c *checker) checkSense() {
 		case t.name == "exclude_gpu":
 			c.checkExclusion(e)
 		case t.name == "options":
+			c.checkHarm(e)
 			for _, gpuType := range slices.Sorted(maps.Keys(ignoreTags)) {
 				for device := range e.All(ignoreTags[gpuType]) {
 					c.checkDevice(device, gpuType)

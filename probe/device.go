@@ -62,6 +62,11 @@ type Device struct {
 // Usable reports whether some compute API offers the card.
 func (d *Device) Usable() bool { return d.Unusable == "" }
 
+// Undescribed reports whether the card is only known to be there: a file counts it, and describes another.
+func (d *Device) Undescribed() bool {
+	return group(d.Sightings).has(func(s *Sighting) bool { return s.Undescribed }) && !d.Memory().Known()
+}
+
 // Memory returns the memory on the board, or the usable memory where that is
 // all that is known, or is more, as on an APU that borrows from the host.
 func (d *Device) Memory() Fact[int64] {

@@ -63,6 +63,9 @@ func (h Host) Usable(v Vendor) []*Device {
 	return cards
 }
 
+// Described returns the host without the cards that are only counted.
+func (h Host) Described() Host { return h.Keep(func(d *Device) bool { return !d.Undescribed() }) }
+
 // Keep returns the host with only the cards that keep accepts.
 func (h Host) Keep(keep func(*Device) bool) Host {
 	h.Devices = slices.DeleteFunc(slices.Clone(h.Devices), func(d Device) bool { return !keep(&d) })

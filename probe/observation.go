@@ -53,6 +53,8 @@ type Sighting struct {
 	PCIID      string `yaml:"pci_id,omitempty"`
 	UUID       string `yaml:"uuid,omitempty"`
 	Slice      bool   `yaml:"mig_slice,omitempty"`
+	// Undescribed is set for a card that the source only counts.
+	Undescribed bool `yaml:"undescribed,omitempty" json:",omitzero"`
 
 	BoardMemory  Size `yaml:"board_memory,omitempty"`
 	UsableMemory Size `yaml:"usable_memory,omitempty"`

@@ -2,6 +2,7 @@ package probe
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/fetchagent/fetchagent/finding"
@@ -28,6 +29,39 @@ var DeviceUnusable = Rules.Add(finding.Rule[Host]{
 })
 
 var _ = Rules.Add(finding.Rule[Host]{
+	Code: "opencl-driver-unsuitable", Topic: finding.Cards, Severity: finding.Warning,
+	Meaning: "Only Mesa's Clover (`OpenCL 1.1 Mesa`) offers a card, and projects' apps commonly fail on it. A log can show it",
+	Check: func(h Host, report func(finding.Finding)) {
+		isClover := func(s *Sighting) bool {
+			return s.OpenCL != nil && strings.HasPrefix(s.OpenCL.DeviceVersion, "OpenCL 1.1 Mesa")
+		}
+		isBetter := func(s *Sighting) bool { return s.OpenCL != nil && !isClover(s) || s.CUDA != nil }
+		model := func(d *Device) string { name, _, _ := strings.Cut(d.Name.Value, " ("); return name }
+		for i := range h.Devices {
+			d := &h.Devices[i]
+			// The stock client lists a card once for each driver that offers it.
+			if group(d.Sightings).has(isClover) && !slices.ContainsFunc(h.Devices, func(o Device) bool { return model(&o) == model(d) && group(o.Sightings).has(isBetter) }) {
+				report(finding.Finding{
+					Subject: finding.Subject{Resource: string(d.Vendor), Device: d.ID},
+					Message: fmt.Sprintf("Only Mesa's old Clover driver offers the %s, with OpenCL 1.1. Projects' apps commonly fail on it.", model(d)),
+					Fix:     "Install the vendor's OpenCL runtime (ROCm's for AMD), or switch on Mesa's rusticl with RUSTICL_ENABLE=radeonsi in the client's environment. Then remove Clover's mesa.icd, and restart the client.",
+				})
+			}
+		}
+	},
+})
+
+// driverErrors has the cures for what NVIDIA's driver says, by a part of its words.
+var driverErrors = [][2]string{
+	{"version mismatch", "Restart the computer: the driver was updated, and the kernel still has the old one."},
+	{"communicate with the nvidia driver", "Restart the computer. If the driver is still not loaded, install it again for this kernel; with Secure Boot, its module must be signed."},
+	{"insufficient permissions", "Join the group that owns /dev/nvidia*, usually video, and log in again."},
+	{"device handle", "Restart the computer: the card no longer answers. If it happens again, check its power and cooling."},
+	{"unknown error", "Restart the container or the computer, and then reinstall the driver if that has not helped."},
+	{"no devices were found", "Restart the computer. If the card is still missing, check its power, and that this driver supports it."},
+}
+
+var _ = Rules.Add(finding.Rule[Host]{
 	Code: "source-failed", Topic: finding.Sources, Severity: finding.Warning,
 	Meaning: "A driver crashed, hung or gave an error, so its facts are missing",
 	Check: func(h Host, report func(finding.Finding)) {
@@ -41,6 +75,11 @@ var _ = Rules.Add(finding.Rule[Host]{
 				what = "crashed"
 			case TimedOut:
 				what, fix = "hung", "If it is only slow to wake, raise --probe-timeout. Otherwise restart the machine, or reinstall that driver."
+			}
+			for _, known := range driverErrors {
+				if strings.Contains(strings.ToLower(o.Detail), known[0]) {
+					fix = known[1]
+				}
 			}
 			message := strings.TrimSuffix(fmt.Sprintf("%s %s: %s", o.title(), what, o.Detail), ": ") + ". Only its own facts are missing."
 			if o.Evidence != "" {

@@ -13,7 +13,8 @@ import (
 // Reason is why a server sends no work, or not the best.
 type Reason string
 
-// The reasons. Where one has evidence, the comment says what [Cause.Number] is.
+// The reasons. Those that a server can state are spelt as their [wire.Topic].
+// Where one has evidence, the comment says what [Cause.Number] is.
 const (
 	Quota        Reason = "quota"         // tasks that failed lately
 	Limit        Reason = "limit"         // tasks held
@@ -28,6 +29,8 @@ const (
 	Deadline     Reason = "deadline" // seconds of work queued or wanted in store
 	Unsuited     Reason = "unsuited" // no version accepts the device
 	Driver       Reason = "driver"
+	GPURequired  Reason = "gpu-required"
+	Bandwidth    Reason = "bandwidth"
 	HostMemory   Reason = "memory"
 	Disk         Reason = "disk"
 	Software     Reason = "software" // VirtualBox, Docker, WSL or a newer client is needed
@@ -71,55 +74,28 @@ type Cause struct {
 	Tests      []selection.Failure // the model's
 }
 
-// phrases maps parts of servers' messages, in lower case, to reasons. The first match counts.
-var phrases = []struct {
-	reason Reason
-	parts  []string
-}{
-	{Account, []string{"account key", "security key", "not accepting requests from this host"}},
-	{Platform, []string{"support computers of type", "computer type is not supported", "platform '"}},
-	{BadRequest, []string{"error in request", "incomplete request", "syntax error in app_info"}},
-	{Down, []string{"shut down for maintenance", "server error", "server can't open", "project encountered internal error"}},
-	{TooSoon, []string{"too recent", "another scheduler instance"}},
-	{Quota, []string{"daily quota", "daily job limit"}},
-	{Limit, []string{"limit on tasks in progress", "limit of", "per-cpu limit"}},
-	{Deadline, []string{"finish in time"}},
-	{Disk, []string{"disk space"}},
-	{Unsuited, []string{"video ram", "is required to run tasks", "doesn't have a usable version", "doesn't have a version", "compute capability"}},
-	{HostMemory, []string{"mb ram", "mb of ram", "enough memory"}},
-	{Driver, []string{"driver to process", "or later is needed", "newer driver"}},
-	{SwitchedOff, []string{"set to not accept them"}},
-	{AppSelection, []string{"applications you have selected", "science/location preferences"}},
-	{Pairing, []string{"committed to other platforms"}},
-	{Software, []string{"virtualbox", "docker", "wsl", "newer boinc", "newer version of boinc", "software is too old"}},
-	{NoWork, []string{"no tasks available", "no jobs available", "no work available", "tasks are available for", "work is available for", "no work from project"}},
-}
-
-// statedCauses returns the reasons that messages give, the gravest first.
-func statedCauses(messages []string) []Cause {
-	var causes []Cause
-	for _, m := range messages {
-		lower := strings.ToLower(m)
-		for _, p := range phrases {
-			if !slices.ContainsFunc(p.parts, func(part string) bool { return strings.Contains(lower, part) }) {
-				continue
-			}
-			cause := Cause{Reason: p.reason, Likelihood: Stated, Resource: resourceIn(m), Text: strings.TrimSpace(m)}
-			if !slices.ContainsFunc(causes, func(c Cause) bool { return c.Reason == cause.Reason && c.Resource == cause.Resource }) {
-				causes = append(causes, cause)
-			}
-			break
+// statedCauses returns the reasons that the messages give, the gravest first.
+func (o *Outline) statedCauses() (causes []Cause) {
+	for i, s := range o.statements {
+		if !s.Topic.Refuses() {
+			continue
+		}
+		cause := Cause{Reason: Reason(s.Topic), Likelihood: Stated, Resource: s.Resource, Text: strings.TrimSpace(o.Messages[i])}
+		// Each missing program is a way in, whereas other reasons are only repeated app by app.
+		if !slices.ContainsFunc(causes, func(c Cause) bool {
+			return c.Reason == cause.Reason && c.Resource == cause.Resource && (c.Reason != Software || c.Text == cause.Text)
+		}) {
+			causes = append(causes, cause)
 		}
 	}
 	rank(causes)
 	return causes
 }
 
-func resourceIn(message string) wire.Resource {
-	for i, name := range [...]string{"for CPU", "NVIDIA", "ATI GPU", "Intel GPU", "Apple GPU"} {
-		if strings.Contains(message, name) {
-			return wire.Resources()[i]
-		}
+// Said returns the first message on a topic, or "".
+func (o *Outline) Said(topic wire.Topic) string {
+	if i := slices.IndexFunc(o.statements, func(s wire.Statement) bool { return s.Topic == topic }); i >= 0 {
+		return strings.TrimSpace(o.Messages[i])
 	}
 	return ""
 }

@@ -60,27 +60,39 @@ func (o *Outline) guesses(resources []wire.Resource) []Cause {
 		}
 	}
 	queue := max(delay, o.bufferSeconds)
-	old := o.WorkSecondsZero && o.serverVersion < firstKnownServer
+	// Advice on a driver comes only after versions were tested, so the request was read; and it bars none.
+	tested := o.Said(wire.TopicDriverAdvice) != ""
+	old := o.WorkSecondsZero && o.serverVersion < firstKnownServer && !tested
+	// What was seen to be sent is not unsuited, unless the cards have changed since, and then none of its tasks is held.
+	suited := slices.ContainsFunc(resources, func(r wire.Resource) bool { return o.seenSent[r] }) && (o.held == nil || held > 0)
 
 	// A server that says "No tasks sent" goes on to name a quota, limit or deadline, as a rule.
-	if slices.ContainsFunc(o.Messages, func(m string) bool { return m == "No tasks sent" || m == "No work sent" }) {
-		weigh(Unsuited, true, !served, 0)
+	if o.Said(wire.TopicNoneSent) != "" {
+		weigh(Unsuited, !suited && !tested, !served && !tested, 0)
 		weigh(AppSelection, true, o.appsSelected > 0, float64(o.appsSelected))
 		weigh(NoWork, true, false, 0)
+		weigh(Quota, o.failures > 0 || tested, tested, float64(o.failures))
 		weigh(Pairing, true, false, 0)
-		weigh(Quota, true, false, float64(o.failures))
-		rank(causes)
-		return causes
+		return likeliest(causes)
 	}
-	weigh(Quota, true, o.failures > 0, float64(o.failures))
+	weigh(Quota, true, o.failures > 0 || tested, float64(o.failures))
 	weigh(Limit, held > 0 || o.held == nil, isRound(held), float64(held))
 	weigh(OldServer, old, old && o.serverVersion > 0 && !served, float64(o.serverVersion))
+	weigh(Unsuited, !tested && (!served || o.held != nil && held == 0), false, 0)
 	weigh(AppSelection, o.switchedOff == nil, o.appsSelected > 0, float64(o.appsSelected))
-	weigh(Deadline, delay > 0 || o.switchedOff == nil, queue >= longQueue, queue)
-	weigh(Unsuited, !served || o.held != nil && held == 0, false, 0)
+	weigh(Deadline, delay > 0, queue >= longQueue, queue)
 	weigh(NoWork, true, false, 0)
 	weigh(Pairing, true, false, 0)
+	return likeliest(causes)
+}
+
+// likeliest keeps a few guesses, and all for which there is evidence. A long list tells nothing.
+func likeliest(causes []Cause) []Cause {
+	const few = 4
 	rank(causes)
+	for len(causes) > few && causes[len(causes)-1].Likelihood == Possible {
+		causes = causes[:len(causes)-1]
+	}
 	return causes
 }
 
@@ -92,7 +104,7 @@ func (o *Outline) starvationCauses(r wire.Resource) []Cause {
 	if causes := o.modelled[r]; len(causes) > 0 {
 		return causes
 	}
-	stated := statedCauses(o.Messages)
+	stated := o.statedCauses()
 	limited := slices.ContainsFunc(stated, func(c Cause) bool { return c.Reason == Limit })
 	if own := slices.DeleteFunc(stated, func(c Cause) bool { return c.Resource != r }); len(own) > 0 {
 		return own

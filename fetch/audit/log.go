@@ -19,8 +19,9 @@ type Logged struct {
 
 // CheckLog outlines those of one project's exchanges that were answered. Failed are its tasks that failed.
 func CheckLog(exchanges []eventlog.Exchange, failed []eventlog.Task) (all []Logged) {
-	failed = slices.SortedFunc(slices.Values(failed), func(a, b eventlog.Task) int { return cmp.Compare(a.Line, b.Line) })
+	failed = slices.SortedFunc(slices.Values(failed), func(a, b eventlog.Task) int { return cmp.Compare(a.Index, b.Index) })
 	served := map[wire.Resource]bool{}
+	all = make([]Logged, 0, len(exchanges))
 	var recent []eventlog.Task
 	var unanswered []wire.Resource // what requests asked for since the last reply
 	for _, e := range exchanges {
@@ -29,19 +30,20 @@ func CheckLog(exchanges []eventlog.Exchange, failed []eventlog.Task) (all []Logg
 			unanswered = slices.Compact(append(unanswered, o.Wanted...))
 			continue
 		}
-		for len(failed) > 0 && failed[0].Line < e.Line {
+		for len(failed) > 0 && failed[0].Index < e.Index {
 			recent, failed = append(recent, failed[0]), failed[1:]
 		}
 		// Failures cut the quota, which is a daily one.
 		for len(recent) > 0 && !recent[0].Finished.IsZero() && e.Time.Sub(recent[0].Finished) > 24*time.Hour {
 			recent = recent[1:]
 		}
-		o.Served, o.failures = served, len(recent)
+		o.Served, o.seenSent, o.failures = served, served, len(recent)
 		o.traceResends(unanswered)
 		o.Refusal = o.refusal()
-		all, unanswered, served = append(all, Logged{*o, e.Line}), nil, maps.Clone(served)
+		all, unanswered = append(all, Logged{*o, e.Line}), nil
 		for _, r := range wire.Resources() {
-			if e.Received[r] > 0 || e.Tasks > 0 && slices.Equal(o.Wanted, []wire.Resource{r}) {
+			if !served[r] && (e.Received[r] > 0 || e.Tasks > 0 && slices.Equal(o.Wanted, []wire.Resource{r})) {
+				served = maps.Clone(served) // earlier outlines keep theirs
 				served[r] = true
 			}
 		}
@@ -50,7 +52,7 @@ func CheckLog(exchanges []eventlog.Exchange, failed []eventlog.Task) (all []Logg
 }
 
 func sketchLogged(e eventlog.Exchange) *Outline {
-	o := &Outline{WantsWork: e.WantsWork, Wanted: e.Wanted, Received: e.Tasks, Messages: e.Messages, serverVersion: e.ServerVersion}
+	o := &Outline{WantsWork: e.WantsWork, Wanted: e.Wanted, Received: e.Tasks, Messages: e.Messages, statements: e.Statements, serverVersion: e.ServerVersion}
 	if e.Demands != nil {
 		o.Wanted = nil
 	}

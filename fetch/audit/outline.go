@@ -33,8 +33,10 @@ type Outline struct {
 	Refusal []Cause
 
 	// The rest is evidence for causes.
+	statements         []wire.Statement // of the Messages
 	modelled           map[wire.Resource][]Cause
 	noApp, switchedOff map[wire.Resource]bool
+	seenSent           map[wire.Resource]bool // those of Served that an earlier reply shows
 	appsSelected       int
 	maxJobs            int
 	held               map[wire.Resource]int // nil when unknown; "" for tasks of unknown resource
@@ -53,7 +55,7 @@ func (c *Result) sketch() Outline {
 		noApp: map[wire.Resource]bool{}, Served: map[wire.Resource]bool{},
 	}
 	for _, m := range reply.Messages {
-		o.Messages = append(o.Messages, m.Text())
+		o.Messages, o.statements = append(o.Messages, m.Text()), append(o.statements, m.Statement())
 	}
 	for _, name := range reply.NoAppsFor {
 		r, _ := wire.ResourceOfType(name)
@@ -64,6 +66,7 @@ func (c *Result) sketch() Outline {
 	}
 	o.readPreferences(reply.ProjectPreferences)
 	maps.Copy(o.Served, c.History.Served)
+	o.seenSent = c.History.Served
 	o.readHoldings(req)
 	if c.Agrees() {
 		o.modelled = c.modelCauses()

@@ -3,7 +3,6 @@ package audit
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/fetchagent/fetchagent/finding"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
@@ -11,7 +10,7 @@ import (
 
 // resent reports whether the reply is a resend, beside which a server sends nothing new.
 func (o *Outline) resent() bool {
-	return slices.ContainsFunc(o.Messages, func(m string) bool { return strings.HasPrefix(m, "Resent lost ") })
+	return o.Said(wire.TopicResent) != ""
 }
 
 // Starvation is a resource that got no work, or next to none, while another did.
@@ -42,7 +41,7 @@ func (o *Outline) refusal() []Cause {
 	if o.Received > 0 {
 		return nil
 	}
-	stated := statedCauses(o.Messages)
+	stated := o.statedCauses()
 	// A bad key or a stopped project matters to a request that only reports, too.
 	if !o.WantsWork && !slices.ContainsFunc(stated, func(c Cause) bool { return c.Reason.Severity() == finding.Error || c.Reason == Down }) {
 		return nil

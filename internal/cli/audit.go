@@ -32,7 +32,8 @@ as sched_request_*.xml and sched_reply_*.xml. A request describes one card of ea
 vendor. The others are taken from --host, or from this computer if the request is its own.
 
 An event log may be the client's stdoutdae.txt, or text copied from the Manager,
-journalctl, boinccmd or a forum, with dates in any of the usual spellings.
+journalctl, boinccmd or a forum, with dates in any of the usual spellings. It
+may also be a scheduler's own log of its choice of versions.
 
 The exit status is 3 if there is a finding of severity error.`,
 		Example: `  fetchagent audit --request sched_request_example.org.xml --reply sched_reply_example.org.xml
@@ -48,7 +49,7 @@ The exit status is 3 if there is a finding of severity error.`,
 	}
 	cmd.Flags().StringVar(&f.request, "request", "", "the scheduler request, in `FILE`")
 	cmd.Flags().StringVar(&f.reply, "reply", "", "its reply, in `FILE`")
-	cmd.Flags().StringVar(&f.log, "log", "", "the stock client's event log, in `FILE`; - is standard input")
+	cmd.Flags().StringVar(&f.log, "log", "", "the stock client's event log, or a scheduler's log, in `FILE`; - is standard input")
 	cmd.Flags().StringVar(&f.project, "project", "", "compare with the model of the project described in `DIR`")
 	f.host.addFlags(cmd)
 	cmd.MarkFlagsMutuallyExclusive("host", "log")
@@ -71,8 +72,8 @@ func (f *auditFlags) auditLog(g *globals, cmd *cobra.Command) (err error) {
 		return err
 	}
 	e := diagnose.OfLog(text)
-	if len(e.Dir.Projects) == 0 && len(e.Log.GPUs) == 0 && !strings.Contains(text, "Starting BOINC client") {
-		return fmt.Errorf("%s: no line tells of a request, a task or a card; is it a BOINC event log?", f.log)
+	if len(e.Served) == 0 && !(&eventlog.Log{Lines: e.Log.Lines}).Recognised() {
+		return fmt.Errorf("%s: no line was recognised; is it a BOINC event log?", f.log)
 	}
 	view := newLogAuditView(e)
 	return g.printCheck(cmd, view, view.Findings)

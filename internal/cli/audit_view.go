@@ -10,7 +10,7 @@ import (
 
 	"github.com/fetchagent/fetchagent/fetch/audit"
 	"github.com/fetchagent/fetchagent/finding"
-	"github.com/fetchagent/fetchagent/internal/boinc/eventlog"
+	"github.com/fetchagent/fetchagent/internal/boinc/schedlog"
 	"github.com/fetchagent/fetchagent/internal/diagnose"
 	"github.com/fetchagent/fetchagent/internal/diagnose/rules"
 	"github.com/fetchagent/fetchagent/internal/text/output"
@@ -23,25 +23,18 @@ type auditView struct {
 	Tasks    []FetchedTask     `json:"tasks"`
 	Messages []string          `json:"messages"`
 	Findings []finding.Finding `json:"findings"`
+	Coverage diagnose.Coverage `json:"coverage"`
 
 	flows []audit.Flow
-	// unchecked names what was not known, and so not checked.
-	unchecked []string
 }
 
 // newAuditView makes the view of an exchange's audit.
 func newAuditView(x audit.Result) auditView {
-	view := auditView{
-		Tasks: FetchedTasks(x.Tasks), Findings: rules.OfExchange(x), flows: x.Flows,
+	d := rules.Diagnose(diagnose.OfExchange(x))
+	return auditView{
+		Tasks: FetchedTasks(x.Tasks), Findings: d.Findings, Coverage: d.Coverage(), flows: x.Flows,
 		Messages: output.List(x.Reply.Messages, func(m wire.Message) string { return strings.TrimSpace(m.Text()) }),
 	}
-	for _, r := range wire.GPUs() {
-		if block := x.Request.Coprocs.Of(r); block != nil && block.Count > 1 && x.Host == nil {
-			view.unchecked = append(view.unchecked, fmt.Sprintf(
-				"The request counts %d %s cards and describes one. To check each, add --host with that computer's coproc_info.xml.", block.Count, words.Resource(r)))
-		}
-	}
-	return view
 }
 
 // WriteText implements the view.
@@ -63,17 +56,30 @@ func (a auditView) WriteText(w io.Writer) {
 			output.Wrapped(w, "server: ", m)
 		}
 	}
-	writeVerdict(w, a.Findings, a.unchecked)
+	writeVerdict(w, a.Findings, a.Coverage)
 }
 
-func writeVerdict(w io.Writer, findings []finding.Finding, unchecked []string) {
+const noFaultSoFar = "No fault was found in what could be checked; the rest is unknown."
+
+func writeVerdict(w io.Writer, findings []finding.Finding, c diagnose.Coverage) {
 	fmt.Fprintln(w)
-	if len(findings) == 0 {
+	if len(findings) == 0 && c.Blind {
+		fmt.Fprintln(w, noFaultSoFar)
+	} else if len(findings) == 0 {
 		fmt.Fprintln(w, "Nothing wrong was found.")
 	}
 	writeFindings(w, "", findings)
-	for _, note := range unchecked {
-		output.Wrapped(w, "note: ", note)
+	writeCoverage(w, c, findings)
+}
+
+// writeCoverage keeps the want of a warning from being taken for more than it is. Beside one it tells only of unknown cards.
+func writeCoverage(w io.Writer, c diagnose.Coverage, findings []finding.Finding) {
+	alarmed := slices.ContainsFunc(findings, func(f finding.Finding) bool { return f.Severity != finding.Info })
+	if len(c.Checked) > 0 && !alarmed {
+		output.Wrapped(w, "Checked: ", strings.Join(c.Checked, "; ")+".")
+	}
+	if len(c.Unchecked) > 0 && (!alarmed || c.Blind) {
+		output.Wrapped(w, "Not checked: ", strings.Join(c.Unchecked, "; ")+".")
 	}
 }
 
@@ -83,8 +89,11 @@ type logAuditView struct {
 	Tasks    []FetchedTask     `json:"tasks"`
 	Projects []loggedProject   `json:"projects"`
 	Findings []finding.Finding `json:"findings"`
+	// Versions is empty unless the log is a scheduler's. Its hosts then stand in for the projects.
+	Versions []loggedVersion   `json:"versions"`
+	Coverage diagnose.Coverage `json:"coverage"`
 
-	detailed bool
+	ofServer bool
 }
 
 // loggedProject is what an event log shows of one project.
@@ -100,14 +109,22 @@ type loggedProject struct {
 // newLogAuditView makes the view of an event log's audit.
 func newLogAuditView(e *diagnose.Evidence) logAuditView {
 	d := rules.Diagnose(e)
-	return logAuditView{
+	v := logAuditView{
 		Tasks: []FetchedTask{}, Findings: d.Findings, Projects: output.List(d.Stories, newLoggedProject),
-		detailed: slices.ContainsFunc(e.Log.Exchanges, func(x eventlog.Exchange) bool { return x.Demands != nil }),
+		Versions: []loggedVersion{}, Coverage: d.Coverage(), ofServer: e.Served != nil,
 	}
+	for _, s := range d.Stories {
+		for _, r := range s.Served[max(len(s.Served)-1, 0):] {
+			for _, version := range r.Versions {
+				v.Versions = append(v.Versions, newLoggedVersion(r.Host, version))
+			}
+		}
+	}
+	return v
 }
 
 func newLoggedProject(s *diagnose.Story) loggedProject {
-	p := loggedProject{Name: s.Project.Name, Requests: len(s.Requests)}
+	p := loggedProject{Name: s.Project.Name, Requests: len(s.Requests) + len(s.Served)}
 	for _, x := range s.Replies {
 		if p.Received += x.Received; x.WantsWork && x.Received == 0 {
 			p.Refusals++
@@ -126,16 +143,58 @@ func newLoggedProject(s *diagnose.Story) loggedProject {
 
 // WriteText implements the view.
 func (a logAuditView) WriteText(w io.Writer) {
-	var unchecked []string
 	if len(a.Projects) == 0 {
 		fmt.Fprintln(w, "The log shows no request and no task.")
+	} else if a.ofServer {
+		output.Table(w, "", []string{"From", "Requests", "Refused", "Tasks sent"}, output.List(a.Projects, func(p loggedProject) []string {
+			return append([]string{cmp.Or(p.Name, "(not named)")}, output.List([]int{p.Requests, p.Refusals, p.Received}, strconv.Itoa)...)
+		}))
 	} else {
 		output.Table(w, "", []string{"Project", "Requests", "Refused", "Tasks got", "Finished", "Failed"}, output.List(a.Projects, func(p loggedProject) []string {
 			return append([]string{cmp.Or(p.Name, "(not named)")}, output.List([]int{p.Requests, p.Refusals, p.Received, p.Finished, p.Failed}, strconv.Itoa)...)
 		}))
 	}
-	if !a.detailed {
-		unchecked = append(unchecked, "To have each resource's share of a reply checked too, turn on sched_op_debug (in the Manager: Options, Event Log options).")
+	if len(a.Versions) > 0 {
+		fmt.Fprintln(w)
+		output.Table(w, "", []string{"Line", "App", "Version", "Outcome"}, output.List(a.Versions, func(v loggedVersion) []string {
+			return []string{strconv.Itoa(v.Line), cmp.Or(v.App, "-"), v.title(), v.Outcome}
+		}))
 	}
-	writeVerdict(w, a.Findings, unchecked)
+	writeVerdict(w, a.Findings, a.Coverage)
+}
+
+// loggedVersion is an app version that a scheduler considered, in its last request from a host.
+type loggedVersion struct {
+	Line      int    `json:"line"`
+	Host      string `json:"host"`
+	App       string `json:"app"`
+	ID        *int   `json:"app_version_id"`
+	PlanClass string `json:"plan_class"`
+	Chosen    bool   `json:"chosen"`
+	Outcome   string `json:"outcome"`
+}
+
+func newLoggedVersion(host string, v *schedlog.Version) loggedVersion {
+	out := loggedVersion{Line: v.Line, Host: host, App: v.App, ID: output.OrNull(v.ID), PlanClass: v.PlanClass, Chosen: v.Chosen, Outcome: "suits the host"}
+	switch {
+	case v.Bar.OfMemory():
+		out.Outcome = fmt.Sprintf("needs %s of GPU memory, and the request gives %s", words.Megabytes(v.Bar.Need), words.Megabytes(v.Bar.Have))
+	case v.Bar != nil:
+		out.Outcome = v.Bar.Text
+	case v.Chosen && v.ByChance:
+		out.Outcome = "chosen by the random factor, over a faster one"
+	case v.Chosen:
+		out.Outcome = "chosen"
+	}
+	if v.Bar == nil && v.GFLOPS > 0 {
+		out.Outcome += ", at " + words.Speed(1e9*v.GFLOPS)
+	}
+	return out
+}
+
+func (v loggedVersion) title() string {
+	if v.ID == nil {
+		return cmp.Or(v.PlanClass, "-")
+	}
+	return strings.TrimSpace(fmt.Sprintf("#%d %s", *v.ID, v.PlanClass))
 }

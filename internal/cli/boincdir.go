@@ -1,11 +1,16 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
+	"io"
+	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/fetchagent/fetchagent/internal/diagnose/bundle"
+	"github.com/fetchagent/fetchagent/internal/diagnose/posted"
 	"github.com/fetchagent/fetchagent/internal/stock"
 )
 
@@ -13,8 +18,14 @@ import (
 type boincDirFlag struct {
 	// named is empty unless the flag was given.
 	named string
-	// packed is set once named has turned out to be a bundle.
+	// packed is set once named has turned out to be a bundle or posted files, which are laid out in a temporary directory.
 	packed bool
+	// takesPosts is set for a command that can do with any of the client's files. They are named, or else the posts.
+	takesPosts bool
+	posts      []string
+	stdin      io.Reader
+	// unused names the posted files that were of no use.
+	unused []string
 }
 
 func (b *boincDirFlag) add(cmd *cobra.Command) {
@@ -23,8 +34,25 @@ func (b *boincDirFlag) add(cmd *cobra.Command) {
 }
 
 func (b *boincDirFlag) path() (string, error) {
-	if b.packed = bundle.Is(b.named); b.packed {
+	if len(b.posts) == 1 {
+		b.named, b.posts = b.posts[0], nil
+	}
+	info, err := os.Stat(b.named)
+	switch {
+	case b.posts != nil:
+		b.named = strings.Join(b.posts, ", ")
+		return b.layOut(b.posts)
+	case bundle.Is(b.named) && (!b.takesPosts || bundle.Made(b.named)):
+		b.packed = true
 		return unpackBundle(b.named)
+	case !b.takesPosts:
+	case b.named == "-", err == nil && !info.IsDir():
+		return b.layOut([]string{b.named})
+	case b.named != "" && posted.Loose(b.named):
+		// A folder with nothing known in it gets the error of any that is no data directory.
+		if dir, err := b.layOut([]string{b.named}); !errors.Is(err, posted.ErrNothingKnown) {
+			return dir, err
+		}
 	}
 	if b.named != "" {
 		return b.named, nil
@@ -34,6 +62,16 @@ func (b *boincDirFlag) path() (string, error) {
 		return "", fmt.Errorf("%w; name it with --boinc-dir", err)
 	}
 	return dir, nil
+}
+
+func (b *boincDirFlag) layOut(paths []string) (string, error) {
+	set, err := posted.Read(paths, b.stdin)
+	if err != nil {
+		return "", err
+	}
+	files := set.Directory()
+	b.packed, b.unused = true, set.Unused
+	return unpack(files)
 }
 
 func (b *boincDirFlag) read() (*stock.Dir, error) {

@@ -17,11 +17,11 @@ import (
 )
 
 func newDoctor(g *globals) *cobra.Command {
-	client := stockClient{g: g, host: &hostFlags{}}
+	client := stockClient{g: g, host: &hostFlags{}, dir: boincDirFlag{takesPosts: true}}
 	var fix, yes, undo bool
 	cmd := &cobra.Command{
-		Use:   "doctor",
-		Short: "Say why a GPU is idle or failing, and fix it",
+		Use:   "doctor [FILE...]",
+		Short: "Say why a client, or one of its GPUs, is idle or failing, and fix it",
 		Long: `Reads the stock client's state, configuration, last exchanges and event log, asks
 it what it is doing if it runs, and shows each card against each project and app.
 It contacts no project, and without --fix it writes nothing.
@@ -29,13 +29,21 @@ It contacts no project, and without --fix it writes nothing.
 --fix shows a diff and asks. It keeps a backup, has the client reread its files
 and checks that the change took. --undo takes the latest change back.
 
-Given a copy of someone's directory or a bundle, it takes the cards from there.
+It also takes what someone has posted: a copy of their directory, a bundle, a lone
+client_state.xml or log, or a zip or folder of files under any names; - is standard
+input. It then takes the cards from there, and says what it could not check.
 The exit status is 3 if a finding of severity error stands.`,
 		Example: `  fetchagent doctor
   fetchagent doctor --fix
-  fetchagent doctor --boinc-dir their-bundle.zip -v`,
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
+  fetchagent doctor --boinc-dir their-bundle.zip -v
+  fetchagent doctor client_state.xml stdoutdae.txt`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if client.dir.stdin = cmd.InOrStdin(); len(args) > 0 {
+				if client.dir.named != "" || undo {
+					return usagef("posted files go with neither --boinc-dir nor --undo")
+				}
+				client.dir.posts = args
+			}
 			if undo {
 				return client.undo(cmd)
 			}

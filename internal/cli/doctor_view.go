@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/fetchagent/fetchagent/finding"
+	"github.com/fetchagent/fetchagent/internal/boinc/eventlog"
 	"github.com/fetchagent/fetchagent/internal/diagnose"
 	"github.com/fetchagent/fetchagent/internal/diagnose/rules"
 	"github.com/fetchagent/fetchagent/internal/text/output"
@@ -22,9 +23,10 @@ type doctorView struct {
 	// Agent is set for fetchagent's own directory.
 	Agent bool `json:"agent,omitempty"`
 	// Running is null for a copy.
-	Running  *bool           `json:"client_running"`
-	Cards    []doctorCard    `json:"cards"`
-	Findings []doctorFinding `json:"findings"`
+	Running  *bool             `json:"client_running"`
+	Cards    []doctorCard      `json:"cards"`
+	Findings []doctorFinding   `json:"findings"`
+	Coverage diagnose.Coverage `json:"coverage"`
 	// With --fix, Findings are those that remain, and Fixed those that were cured.
 	Fixed  []doctorFinding `json:"fixed"`
 	Change *changeView     `json:"change"`
@@ -32,6 +34,8 @@ type doctorView struct {
 	projects int
 	notice   string
 	verbose  bool
+	// partial is set when there is no state to judge by.
+	partial bool
 }
 
 // doctorCard is a card against each project and app.
@@ -87,7 +91,7 @@ func newDoctorFinding(f finding.Finding) doctorFinding {
 func newDoctorView(dir string, e *diagnose.Evidence, verbose bool) *doctorView {
 	d := rules.Diagnose(e)
 	v := &doctorView{
-		Directory: dir, Version: e.Dir.Version(), projects: len(e.Dir.Projects), verbose: verbose,
+		Directory: dir, Version: clientVersion(e), Coverage: d.Coverage(), partial: !e.HasState(), projects: len(e.Dir.Projects), verbose: verbose,
 		Cards:    output.List(d.Cards, func(c *diagnose.Card) doctorCard { return newDoctorCard(d, c) }),
 		Findings: output.List(d.Findings, newDoctorFinding), Fixed: []doctorFinding{},
 	}
@@ -95,6 +99,17 @@ func newDoctorView(dir string, e *diagnose.Evidence, verbose bool) *doctorView {
 		v.Running = &e.Running
 	}
 	return v
+}
+
+// clientVersion is "" if no file tells it.
+func clientVersion(e *diagnose.Evidence) string {
+	if e.HasState() {
+		return e.Dir.Version()
+	}
+	if run := (&eventlog.Log{Lines: e.Log.Lines}).LastRun(); len(run) > 0 && run[0].Kind == eventlog.ClientStarted {
+		return run[0].Args[0]
+	}
+	return ""
 }
 
 func newDoctorCard(d *diagnose.Diagnosis, c *diagnose.Card) doctorCard {
@@ -121,7 +136,9 @@ func (v *doctorView) Plain() []finding.Finding {
 
 // shown leaves out what is merely worth knowing, unless asked for.
 func (v *doctorView) shown() []finding.Finding {
-	return slices.DeleteFunc(v.Plain(), func(f finding.Finding) bool { return f.Severity == finding.Info && !v.verbose })
+	return slices.DeleteFunc(v.Plain(), func(f finding.Finding) bool {
+		return f.Severity == finding.Info && f.Code != rules.NotUnderstood && !v.verbose && !v.partial
+	})
 }
 
 // After makes v the view of a client that was as before until a change was made.
@@ -162,7 +179,7 @@ func (v *doctorView) writeDiagnosis(w io.Writer) {
 	if v.Running != nil {
 		state = map[bool]string{true: "running", false: "not running"}[*v.Running]
 	}
-	fmt.Fprintf(w, "BOINC %s in %s (%s)\n", v.Version, v.Directory, state)
+	fmt.Fprintf(w, "%s in %s (%s)\n", strings.TrimSpace("BOINC "+v.Version), v.Directory, state)
 	findings := v.shown()
 	if len(findings) > 0 {
 		fmt.Fprintln(w)
@@ -174,11 +191,17 @@ func (v *doctorView) writeDiagnosis(w io.Writer) {
 			output.Table(w, "  ", nil, v.rows(c))
 		}
 	}
-	if len(findings) > 0 {
-		return
+	if len(findings) == 0 {
+		v.writeVerdict(w)
 	}
+	writeCoverage(w, v.Coverage, v.Plain())
+}
+
+func (v *doctorView) writeVerdict(w io.Writer) {
 	working := len(slices.DeleteFunc(slices.Clone(v.Cards), func(c doctorCard) bool { return c.State != diagnose.StateWorking }))
 	switch {
+	case v.partial || v.Coverage.Blind:
+		fmt.Fprintln(w, noFaultSoFar)
 	case len(v.Cards) == 0:
 		fmt.Fprintf(w, "All clear: %s, and no GPU.\n", words.Count(v.projects, "project"))
 	case working < len(v.Cards):

@@ -50,7 +50,7 @@ built-in classes, and marks its guesses. It contacts nobody unless given --url.`
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&f.project, "project", "", "the project folder, `DIR`")
+	flags.StringVar(&f.project, "project", "", "the project folder, `DIR`, or demo")
 	flags.StringVar(&f.request, "request", "", "a scheduler request, in `FILE`")
 	flags.StringVar(&f.config, "project-config", "", "what the project's get_project_config.php gave, in `FILE`")
 	flags.StringVar(&f.url, "url", "", "fetch that from the project at `URL`")
@@ -88,11 +88,11 @@ func (f *explainFlags) explain(g *globals, cmd *cobra.Command) (_ *explain.Expla
 		}
 	}
 	if q.Request == nil || f.host.replayed() {
-		h, err := f.host.load(cmd.Context(), g)
+		h, err := f.host.describe(cmd.Context())
 		if err != nil {
 			return nil, err
 		}
-		q.Host = &h
+		q.Host = new(completeHost(cmd.Context(), g, h))
 	}
 	if q.Project == nil {
 		if err := f.guess(cmd, &q); err != nil {

@@ -3,13 +3,17 @@ package cli
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/fetchagent/fetchagent/internal/diagnose/bundle"
+	"github.com/fetchagent/fetchagent/internal/diagnose/posted"
 	"github.com/fetchagent/fetchagent/internal/lab/emulate"
+	"github.com/fetchagent/fetchagent/internal/text/words"
 	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/probe/detect"
 )
@@ -20,11 +24,13 @@ type hostFlags struct {
 	replay  string
 	options detect.Options
 	prober  detect.Prober
+	// piped is the host of standard input, which can be read only once.
+	piped *probe.Host
 }
 
 func (f *hostFlags) addFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringVar(&f.replay, "host", "", "replay the host that `FILE` describes, or a built-in one by name, instead of probing")
+	flags.StringVar(&f.replay, "host", "", "replay the host that `FILE` describes, or a built-in one by name, instead of probing; - is standard input")
 	flags.StringVar(&f.options.Sysroot, "sysroot", "", "look for the GPUs' sys/ and proc/driver/ under `DIR`")
 	flags.Var(durationIn(&f.options.Timeout, detect.DefaultTimeout, time.Millisecond, time.Hour), "probe-timeout", "give each GPU driver this long to answer")
 	cmd.MarkFlagsMutuallyExclusive("host", "sysroot")
@@ -42,10 +48,25 @@ func (f *hostFlags) sysroot() string { return cmp.Or(f.options.Sysroot, os.Geten
 
 // describe probes or replays the host, as it is told of and no more.
 func (f *hostFlags) describe(ctx context.Context) (probe.Host, error) {
-	if bundle.Is(f.replay) {
+	switch info, err := os.Stat(f.replay); {
+	case f.piped != nil:
+		return *f.piped, nil
+	case f.replay == "-":
+		h, err := detect.Read(os.Stdin)
+		if err != nil {
+			return h, fmt.Errorf("standard input: %w", err)
+		}
+		f.piped = &h
+		return h, nil
+	case bundle.Is(f.replay) && bundle.Made(f.replay):
 		return bundledHost(f.replay)
-	}
-	if f.replay != "" {
+	case bundle.Is(f.replay), err == nil && info.IsDir() && !slices.Contains(probe.BuiltinNames(), f.replay):
+		set, err := posted.Read([]string{f.replay}, nil)
+		if err != nil {
+			return probe.Host{}, err
+		}
+		return set.Host()
+	case f.replay != "":
 		return detect.Load(f.replay)
 	}
 	options := f.options
@@ -60,7 +81,11 @@ func (f *hostFlags) load(ctx context.Context, g *globals) (probe.Host, error) {
 	if err != nil {
 		return h, err
 	}
-	return completeHost(ctx, g, h), nil
+	// No request can describe a card of which nothing is known.
+	if n := len(h.Devices) - len(h.Described().Devices); n > 0 {
+		fmt.Fprintf(os.Stderr, "warning: leaving out %s that the file counts and does not describe; coproc_info.xml does\n", words.Count(n, "card"))
+	}
+	return completeHost(ctx, g, h.Described()), nil
 }
 
 func completeHost(ctx context.Context, g *globals, h probe.Host) probe.Host {

@@ -2,11 +2,13 @@ package cli
 
 import (
 	"fmt"
+	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/fetchagent/fetchagent/fetch/selection"
+	"github.com/fetchagent/fetchagent/internal/testproject"
 	"github.com/fetchagent/fetchagent/internal/text/plain"
 )
 
@@ -52,8 +54,14 @@ func (f *olderFlags) apply(older *selection.Older) error {
 	return nil
 }
 
+// isDemo reports whether a name stands for the demo project, as it does unless there is such a folder.
+func isDemo(dir string) bool { return dir == "demo" && !exists(filepath.Join(dir, "catalog.json")) }
+
 // loadProject reads a project folder, and shows its warnings on stderr.
 func loadProject(cmd *cobra.Command, dir string) (*selection.Project, error) {
+	if isDemo(dir) {
+		return testproject.Demo(), nil
+	}
 	p, err := selection.LoadDir(dir)
 	if err != nil {
 		return nil, err

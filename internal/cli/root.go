@@ -74,6 +74,7 @@ func newRoot(g *globals) *cobra.Command {
 	addCommands(root, groupTesting,
 		newExplain(g),
 		newAudit(g),
+		newReproduce(g),
 		newFaults(g),
 		newServe(g),
 		newSimulate(g),

@@ -51,7 +51,7 @@ func (f *serveFlags) serve(g *globals, cmd *cobra.Command) (err error) {
 		return usagef("--listen: %w", err)
 	}
 	source := testproject.Demo()
-	if f.project != "" {
+	if f.project != "" && !isDemo(f.project) {
 		if source, err = loadProject(cmd, f.project); err != nil {
 			return err
 		}

@@ -2,19 +2,26 @@ package cli
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"runtime/debug"
+	"slices"
 	"sync/atomic"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
 	"github.com/fetchagent/fetchagent/fetch"
+	"github.com/fetchagent/fetchagent/fetch/selection"
 	"github.com/fetchagent/fetchagent/internal/lab/sim"
 	"github.com/fetchagent/fetchagent/internal/sys/atomicfile"
+	"github.com/fetchagent/fetchagent/internal/text/output"
+	"github.com/fetchagent/fetchagent/internal/text/plain"
+	"github.com/fetchagent/fetchagent/internal/text/words"
 )
 
 const (
@@ -161,8 +168,29 @@ func (f *simulateFlags) scenario(cmd *cobra.Command, g *globals) (*sim.Scenario,
 		return nil, usagef("--host needs a file or a built-in host's name; probe --save FILE describes this machine")
 	}
 	var err error
-	s.Host, err = f.host.load(cmd.Context(), g)
-	return s, err
+	if s.Host, err = f.host.load(cmd.Context(), g); err != nil {
+		return nil, err
+	}
+	return s, checkPlatforms(cmd, s)
+}
+
+// checkPlatforms tells of each project that can send the host nothing. If none can, there is nothing to compare.
+func checkPlatforms(cmd *cobra.Command, s *sim.Scenario) error {
+	own := append([]string{s.Host.System.Platform}, s.Host.System.AltPlatforms...)
+	var misfits []error
+	for _, p := range s.Projects {
+		offered := slices.Compact(slices.Sorted(slices.Values(output.List(p.Model.Versions, func(v selection.Version) string { return v.Platform }))))
+		if !slices.ContainsFunc(offered, func(name string) bool { return slices.Contains(own, name) }) {
+			misfits = append(misfits, fmt.Errorf("%s has no version for the host's platform, %s, but only for %s", p.Name, own[0], cmp.Or(words.And(offered), "none")))
+		}
+	}
+	if len(misfits) == len(s.Projects) {
+		return errors.Join(misfits...)
+	}
+	for _, err := range misfits {
+		fmt.Fprintln(cmd.ErrOrStderr(), "warning:", plain.Line(err.Error()))
+	}
+	return nil
 }
 
 // writePage shows the one host or, of many, those on which the device policy does best and worst.

@@ -15,7 +15,6 @@ import (
 
 	"github.com/fetchagent/fetchagent/appconfig"
 	"github.com/fetchagent/fetchagent/internal/lab/sim"
-	"github.com/fetchagent/fetchagent/internal/testproject"
 	"github.com/fetchagent/fetchagent/internal/text/textfile"
 )
 
@@ -38,9 +37,7 @@ func loadSimulatedProject(cmd *cobra.Command, spec string) (p sim.Project, err e
 	if exists(filepath.Join(dir, appconfig.AppConfigFile)) {
 		configFile = filepath.Join(dir, appconfig.AppConfigFile)
 	}
-	if dir == "demo" && !exists(filepath.Join(dir, "catalog.json")) {
-		p.Model = testproject.Demo()
-	} else if p.Model, err = loadProject(cmd, dir); err != nil {
+	if p.Model, err = loadProject(cmd, dir); err != nil {
 		return p, err
 	}
 	p.Name, p.Share = cmp.Or(p.Model.Config.Name, filepath.Base(dir)), 100

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -55,7 +56,7 @@ func (s *stockClient) locate(cmd *cobra.Command) error {
 		return err
 	}
 	abs, _ := filepath.Abs(dir)
-	s.target = diagnose.Target{Dir: dir, Local: s.dir.named == "" || slices.Contains(stock.Places(), abs)}
+	s.target = diagnose.Target{Dir: dir, Posted: s.dir.packed, Local: s.dir.named == "" || slices.Contains(stock.Places(), abs)}
 	if s.port != 0 {
 		s.target.Port = strconv.Itoa(int(s.port))
 	}
@@ -88,10 +89,15 @@ func (s *stockClient) gather(cmd *cobra.Command) (_ *diagnose.Evidence, err erro
 		h, historyErr = history.Load(s.historyPath(dataDir))
 	}
 	e, err := diagnose.Gather(cmd.Context(), s.target, h, time.Now())
-	if err == nil && historyErr != nil {
+	if err != nil && s.dir.packed {
+		return nil, errors.New(strings.ReplaceAll(err.Error(), s.target.Dir+string(filepath.Separator), s.name()+": "))
+	} else if err != nil {
+		return nil, err
+	}
+	if e.Unused = s.dir.unused; historyErr != nil {
 		e.Gaps = append(e.Gaps, historyErr)
 	}
-	return e, err
+	return e, nil
 }
 
 // historyPath is the user's own history or, failing that, the one that the watcher's service keeps.
@@ -137,7 +143,7 @@ func (g *globals) journal() (change.Journal, error) {
 // apply writes a change and has the client, if there is one, take it.
 func (s *stockClient) apply(cmd *cobra.Command, e *diagnose.Evidence, files []change.File, v *changeView) error {
 	if s.dir.packed {
-		return errors.New("a bundle cannot be changed; unpack it to try a change on it")
+		return errors.New("a bundle cannot be changed, and nor can posted files; unpack them into a data directory to try a change")
 	}
 	journal, err := s.g.journal()
 	if err != nil {

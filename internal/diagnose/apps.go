@@ -37,6 +37,13 @@ func (a *App) Need() (most int64) {
 	return most
 }
 
+// LacksOpenCL reports whether all of an app's tasks need OpenCL, and the client has found none for their kind of card.
+func (d *Diagnosis) LacksOpenCL(a *App) bool {
+	block := d.Dir.Coprocs.Of(a.Resource)
+	return block != nil && (block.HaveCUDA || block.HaveCAL) && !block.HaveOpenCL && len(a.Tasks) > 0 &&
+		!slices.ContainsFunc(a.Tasks, func(t *stock.Task) bool { return t.Version == nil || !strings.Contains(t.Version.PlanClass, "opencl") })
+}
+
 func (a *App) exclusion(c *Card) appconfig.Exclusion {
 	return appconfig.Exclusion{URL: a.Project.URL, Device: new(c.Number()), Type: a.Resource.Type(), App: a.Name}
 }

@@ -51,6 +51,7 @@ const (
 	Excluded         Reason = "excluded"
 	Forbidden        Reason = "forbidden"
 	ProjectSuspended Reason = "project-suspended"
+	NoOpenCL         Reason = "no-opencl"
 	NoApps           Reason = "no-apps"
 	NoTasks          Reason = "no-tasks"
 	TasksSuspended   Reason = "tasks-suspended"
@@ -134,10 +135,12 @@ type Diagnosis struct {
 	Config  appconfig.ClientConfig
 	Reports map[*ConfigFile]*appconfig.Report
 	// Unread holds the evidence's gaps, and the files that could not be checked.
-	Unread  []error
-	Cards   []*Card
-	Doubles []Double
-	Apps    []*App
+	Unread []error
+	// Computing is the suspension of all of it, and GPUs that of the cards alone.
+	Computing, GPUs, Network Halt
+	Cards                    []*Card
+	Doubles                  []Double
+	Apps                     []*App
 	// Stories has one for each project, in their order.
 	Stories []*Story
 	// Runs holds the tasks that have ended, from all sources, the oldest first.
@@ -148,12 +151,15 @@ type Diagnosis struct {
 	Findings []finding.Finding
 
 	asks []fetch.Ask
+	// outputs holds what failed tasks wrote, by project and task.
+	outputs map[[2]string]string
 }
 
 // Examine derives the facts. It goes by the content of e.Files, which need not be what is on disk.
 func Examine(e *Evidence) *Diagnosis {
 	d := &Diagnosis{Evidence: e, Reports: map[*ConfigFile]*appconfig.Report{}}
 	d.checkFiles()
+	d.findHalts()
 	d.findCards()
 	d.findApps()
 	d.findStories()
@@ -217,7 +223,7 @@ func (d *Diagnosis) Host() *probe.Host {
 		}
 	}
 	if host.Devices == nil {
-		return nil
+		return d.Described
 	}
 	return &host
 }

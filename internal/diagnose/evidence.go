@@ -6,6 +6,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -17,8 +18,10 @@ import (
 	"time"
 
 	"github.com/fetchagent/fetchagent/fetch/audit"
+	"github.com/fetchagent/fetchagent/internal/boinc"
 	"github.com/fetchagent/fetchagent/internal/boinc/eventlog"
 	"github.com/fetchagent/fetchagent/internal/boinc/guirpc"
+	"github.com/fetchagent/fetchagent/internal/boinc/schedlog"
 	"github.com/fetchagent/fetchagent/internal/stock"
 	"github.com/fetchagent/fetchagent/internal/stock/history"
 	"github.com/fetchagent/fetchagent/internal/text/textfile"
@@ -31,6 +34,11 @@ const (
 	LogFile       = "stdoutdae.txt"
 	ProfileFile   = "host.yaml"
 	RecordingFile = "fetchagent-bundle.json"
+	// CardsFile is where a posted description of the cards is put, such as the output of clinfo.
+	CardsFile     = "cards.txt"
+	ServerLogFile = "scheduler.log"
+
+	errorLogFile = "stderrdae.txt"
 )
 
 // Target says which client to examine.
@@ -44,6 +52,8 @@ type Target struct {
 	// this machine, or with AlwaysProbe, and may be nil.
 	Probe       func() (probe.Host, error)
 	AlwaysProbe bool
+	// Posted says that the directory was made of files that someone posted, and so may have no state.
+	Posted bool
 }
 
 // Evidence is all that is known of a client. Any part may be missing.
@@ -53,17 +63,27 @@ type Evidence struct {
 	// Seen holds the cards as the client found them, and Probed as we do, if we can.
 	Seen   probe.Host
 	Probed *probe.Host
-	Files  []ConfigFile
+	// Described holds the cards of a posted file, where there is no state to say what the client makes of them.
+	Described *probe.Host
+	// Warnings are those of the client's search for GPUs.
+	Warnings []string
+	// Undated is set for a copy that does not tell when it was made.
+	Undated bool
+	Files   []ConfigFile
 	// Exchanges holds each project's last, by URL.
 	Exchanges map[string]*Exchange
 	// Lone is an exchange that is all the evidence there is.
 	Lone *audit.Result
 	Log  Log
+	// Served holds the requests of a scheduler's own log.
+	Served []*schedlog.Request
 	Recording
 	// Agent is set for fetchagent's own directory; see [OfAgent].
 	Agent bool
 	// Gaps are sources that exist and could not be read.
 	Gaps []error
+	// Unused names the posted files that were of no known kind.
+	Unused []string
 }
 
 // Recording is the evidence that is in no file of the client. A bundle carries it.
@@ -91,7 +111,11 @@ func OfExchange(r audit.Result) *Evidence { return &Evidence{Dir: &stock.Dir{}, 
 
 // Gather reads a client's directory and, if it runs, asks it what it is doing.
 func Gather(ctx context.Context, t Target, h history.History, now time.Time) (*Evidence, error) {
-	dir, err := stock.Read(t.Dir)
+	read := stock.Read
+	if _, err := os.Stat(filepath.Join(t.Dir, boinc.StateFile)); err != nil && t.Posted {
+		read = stock.ReadWithoutState
+	}
+	dir, err := read(t.Dir)
 	if err != nil {
 		return nil, err
 	}
@@ -107,8 +131,9 @@ func Gather(ctx context.Context, t Target, h history.History, now time.Time) (*E
 		log, err = textfile.Read(filepath.Join(t.Dir, LogFile), eventlog.MaxBytes)
 		e.gap(err)
 	}
-	e.cardsFromLog(log)
-	e.Log = parseLog(log, time.Local)
+	e.Log, e.Warnings = parseLog(log, time.Local), dir.DetectionWarnings()
+	e.cardsFromLog()
+	e.readErrorLog()
 	for _, p := range dir.Projects {
 		x, err := ReadExchange(p.Files)
 		if e.gap(err); x != nil {
@@ -125,7 +150,52 @@ func Gather(ctx context.Context, t Target, h history.History, now time.Time) (*E
 	if !e.Local {
 		e.replay()
 	}
+	if t.Posted {
+		e.takePosted()
+	}
 	return e, nil
+}
+
+// HasState reports whether the client's state file is among the evidence.
+func (e *Evidence) HasState() bool { return e.Dir.StatePath != "" }
+
+// takePosted reads what only posted files have. Without a state there is no present, and nothing says how the cards are used.
+func (e *Evidence) takePosted() {
+	text, err := textfile.Read(filepath.Join(e.Dir.Path, CardsFile), 16*textfile.MB)
+	if e.gap(err); err == nil {
+		host, err := detect.Parse(text)
+		if e.gap(err); err == nil {
+			e.Described = &host
+		}
+	}
+	text, err = textfile.Read(filepath.Join(e.Dir.Path, ServerLogFile), eventlog.MaxBytes)
+	e.Served = schedlog.Parse(text)
+	e.gap(err)
+	if f, err := ReadConfigFile(stock.FilesOf(e.Dir.Path, stock.UnknownProject).AppConfig); err == nil && f.Content != nil && e.Dir.Project(stock.UnknownProject) == nil {
+		f.Project, e.Files = stock.UnknownProject, append(e.Files, f)
+	}
+	if !e.HasState() {
+		if len(e.Seen.Devices) > 0 {
+			e.Described = new(e.Seen)
+		}
+		e.Described = cmp.Or(e.Probed, e.Described)
+		e.Seen, e.Probed, e.Now = probe.Host{}, nil, time.Time{}
+		e.projectsFromLog()
+	}
+}
+
+// readErrorLog looks for why a client ended before it could write to its event log.
+func (e *Evidence) readErrorLog() {
+	text, err := textfile.Read(filepath.Join(e.Dir.Path, errorLogFile), eventlog.MaxBytes)
+	if err != nil || e.Running {
+		return
+	}
+	const tail = 4096
+	for _, c := range eventlog.Parse(text[max(len(text)-tail, 0):], time.Local).Standing() {
+		if c.Kind == eventlog.CannotStart && c.Time.After(e.Log.End) {
+			c.Number, e.Log.End, e.Log.Standing = 0, c.Time, append(e.Log.Standing, c)
+		}
+	}
 }
 
 func (e *Evidence) gap(err error) {
@@ -135,9 +205,9 @@ func (e *Evidence) gap(err error) {
 }
 
 // cardsFromLog tells the cards apart where coproc_info.xml is missing, as the state describes only the best.
-func (e *Evidence) cardsFromLog(log string) {
+func (e *Evidence) cardsFromLog() {
 	if _, err := os.Stat(filepath.Join(e.Dir.Path, stock.CoprocFile)); err != nil {
-		if logged, err := detect.Parse(log); err == nil && len(logged.Devices) >= len(e.Seen.Devices) {
+		if logged, err := detect.OfLog(e.Log.Lines); err == nil && len(logged.Devices) >= len(e.Seen.Devices) {
 			e.Seen = logged
 		}
 	}
@@ -199,11 +269,11 @@ func (e *Evidence) ask(ctx context.Context, t Target) string {
 
 // replay puts a copy back at its own time, and takes what a bundle recorded.
 func (e *Evidence) replay() {
-	latest := e.Dir.Time.LastUpdate
+	latest := max(e.Dir.Time.LastUpdate, e.Dir.Time.Now)
 	for _, p := range e.Dir.Projects {
 		latest = max(latest, p.LastRequest)
 	}
-	if latest > 0 && latest < float64(e.Now.Unix()) {
+	if e.Undated = latest == 0; latest > 0 && latest < float64(e.Now.Unix()) {
 		e.Now = time.Unix(int64(latest), 0)
 	}
 	path := filepath.Join(e.Dir.Path, RecordingFile)

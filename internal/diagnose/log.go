@@ -1,13 +1,16 @@
 package diagnose
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"sort"
 	"strings"
 	"time"
 
 	"github.com/fetchagent/fetchagent/fetch/audit"
 	"github.com/fetchagent/fetchagent/internal/boinc/eventlog"
+	"github.com/fetchagent/fetchagent/internal/boinc/schedlog"
 	"github.com/fetchagent/fetchagent/internal/stock"
 	"github.com/fetchagent/fetchagent/internal/text/output"
 )
@@ -18,11 +21,13 @@ type Log struct {
 	Exchanges []eventlog.Exchange
 	Tasks     []eventlog.Task
 	GPUs      []eventlog.GPU
+	Standing  []eventlog.Condition
+	End       time.Time // zero if no event has a time
 }
 
 func parseLog(text string, zone *time.Location) Log {
 	log := eventlog.Parse(text, zone)
-	return Log{log.Lines, log.Exchanges(), log.Tasks(), log.GPUs()}
+	return Log{log.Lines, log.Exchanges(), log.Tasks(), log.GPUs(), log.Standing(), log.End()}
 }
 
 // LogLine writes an event as the client does.
@@ -33,11 +38,23 @@ func LogLine(at time.Time, project, text string) string {
 	return fmt.Sprintf("%s [%s] %s", at.Format("02-Jan-2006 15:04:05"), project, strings.ReplaceAll(text, "\n", " "))
 }
 
-// OfLog is the evidence of a pasted log, in any of its layouts. It has no
+// OfLog is the evidence of a pasted log, the client's or a scheduler's. It has no
 // present, so nothing in it is too old to count.
 func OfLog(text string) *Evidence {
+	if schedlog.Is(text) {
+		return &Evidence{Dir: &stock.Dir{}, Served: schedlog.Parse(text)}
+	}
 	e := &Evidence{Dir: &stock.Dir{}, Log: parseLog(text, time.UTC)}
+	e.projectsFromLog()
+	return e
+}
+
+// projectsFromLog adds those that the log names, where there is no state to list them.
+func (e *Evidence) projectsFromLog() {
 	known := map[string]bool{}
+	for _, p := range e.Dir.Projects {
+		known[p.Name] = true
+	}
 	for _, name := range slices.Concat(
 		output.List(e.Log.Exchanges, func(x eventlog.Exchange) string { return x.Project }),
 		output.List(e.Log.Tasks, func(t eventlog.Task) string { return t.Project }),
@@ -46,7 +63,6 @@ func OfLog(text string) *Evidence {
 			known[name], e.Dir.Projects = true, append(e.Dir.Projects, &stock.Project{Name: name, URL: name})
 		}
 	}
-	return e
 }
 
 // Story is what the evidence tells of the client's dealings with one project.
@@ -57,6 +73,8 @@ type Story struct {
 	Tasks    []eventlog.Task
 	// Replies are the recent ones, the oldest first.
 	Replies []Reply
+	// Served is set for the story of one host in a scheduler's log, which stands in for a project.
+	Served []*schedlog.Request
 }
 
 // Reply is an exchange that was answered.
@@ -84,8 +102,43 @@ func (d *Diagnosis) Story(p *stock.Project) *Story { return d.Stories[slices.Ind
 
 // Recent reports whether a line of the log is less than a week old, or may be.
 func (d *Diagnosis) Recent(line int) bool {
-	i, found := slices.BinarySearchFunc(d.Log.Lines, line, func(l eventlog.Line, n int) int { return l.Number - n })
-	return !found || d.Log.Lines[i].Time.IsZero() || d.Log.Lines[i].Time.Unix() >= d.Now.Unix()-recentSeconds
+	lines, order := d.Log.Lines, 1
+	if len(lines) > 0 && lines[0].Number > lines[len(lines)-1].Number {
+		order = -1
+	}
+	i := sort.Search(len(lines), func(i int) bool { return order*lines[i].Number >= order*line })
+	return i == len(lines) || d.recent(lines[i].Time)
+}
+
+func (d *Diagnosis) recent(t time.Time) bool {
+	return t.IsZero() || t.Unix() >= d.Now.Unix()-recentSeconds
+}
+
+// Standing returns what events of some kinds have left standing at the end of the log. A log
+// that ended long before the present, as when the client has since logged elsewhere, tells nothing of it.
+func (d *Diagnosis) Standing(kinds ...eventlog.Kind) (found []eventlog.Condition) {
+	for _, c := range d.Log.Standing {
+		if slices.Contains(kinds, c.Kind) && d.recent(d.Log.End) {
+			found = append(found, c)
+		}
+	}
+	return found
+}
+
+// Age returns how long before the end of the log an event was, or 0 if that is not known.
+func (d *Diagnosis) Age(line *eventlog.Line) time.Duration {
+	if line.Time.IsZero() {
+		return 0
+	}
+	return d.Log.End.Sub(line.Time)
+}
+
+// Named returns the project that the log calls by a name, or a stand-in for one that is not known.
+func (d *Diagnosis) Named(name string) *stock.Project {
+	if i := slices.IndexFunc(d.Dir.Projects, func(p *stock.Project) bool { return p.Name == name }); i >= 0 && name != "" {
+		return d.Dir.Projects[i]
+	}
+	return cmp.Or(d.Dir.Project(name), &stock.Project{Name: name, URL: name})
 }
 
 func (d *Diagnosis) findStories() {
@@ -114,6 +167,7 @@ func (d *Diagnosis) findStories() {
 	for _, t := range d.Log.Tasks {
 		of(t.Project).Tasks = append(of(t.Project).Tasks, t)
 	}
+	d.addServed()
 	for _, s := range d.Stories {
 		d.findReplies(s)
 		var later audit.Sequel
@@ -124,9 +178,24 @@ func (d *Diagnosis) findStories() {
 	}
 }
 
+func (d *Diagnosis) addServed() {
+	ofHost := map[string]*Story{}
+	for _, r := range d.Served {
+		s := ofHost[r.Host]
+		if s == nil {
+			s = &Story{Project: &stock.Project{}}
+			if ofHost[r.Host], d.Stories = s, append(d.Stories, s); r.Host != "" {
+				s.Project.Name, s.Project.URL = "Host "+r.Host, "Host "+r.Host
+			}
+		}
+		s.Served, s.Replies = append(s.Served, r), append(s.Replies, Reply{Outline: audit.OfServerLog(r), Line: r.Line})
+	}
+}
+
 func (d *Diagnosis) findReplies(s *Story) {
-	for _, x := range audit.CheckLog(s.Requests, slices.DeleteFunc(slices.Clone(s.Tasks), func(t eventlog.Task) bool { return t.Trouble == "" })) {
-		if d.Recent(x.Line) {
+	logged := audit.CheckLog(s.Requests, slices.DeleteFunc(slices.Clone(s.Tasks), func(t eventlog.Task) bool { return t.Trouble == "" }))
+	for i := range logged {
+		if x := &logged[i]; d.Recent(x.Line) {
 			s.Replies = append(s.Replies, Reply{Outline: &x.Outline, Line: x.Line})
 		}
 	}

@@ -37,6 +37,7 @@ type runs struct {
 
 func (d *Diagnosis) findRuns() {
 	r := runs{d, map[[2]string]int{}}
+	d.outputs = map[[2]string]string{}
 	for _, run := range d.History.Runs {
 		r.merge(run)
 	}
@@ -81,6 +82,9 @@ func (r runs) merge(run history.Run) {
 func (r runs) note(p *stock.Project, run history.Run, resource wire.Resource, stderr string) {
 	if p == nil {
 		return
+	}
+	if run.Failed && stderr != "" {
+		r.outputs[[2]string{p.URL, run.Task}] = stderr
 	}
 	var cards []*Card
 	if placed := r.History.Placement(p.URL, run.Task); placed != nil {
@@ -161,10 +165,15 @@ func (d *Diagnosis) Tally(p *stock.Project, app string, c *Card) (t Tally) {
 	return t
 }
 
+// Output returns what a task that failed wrote, or "".
+func (d *Diagnosis) Output(p *stock.Project, task string) string {
+	return d.outputs[[2]string{p.URL, task}]
+}
+
 // cured reports whether a failure is one that the configuration has since been changed against.
 func (d *Diagnosis) cured(p *stock.Project, run history.Run) bool {
 	before := func(kind appconfig.Kind, project string) bool {
-		return run.Ended <= float64(d.File(kind, project).Modified.Unix()+1)
+		return run.Ended <= float64(cmp.Or(d.File(kind, project), &ConfigFile{}).Modified.Unix()+1)
 	}
 	return run.Failed && slices.ContainsFunc(d.Apps, func(a *App) bool {
 		if a.Project != p || run.App != "" && run.App != a.Name {

@@ -21,21 +21,6 @@ func (d *Diagnosis) active(p *stock.Project, t *stock.Task) *guirpc.Task {
 	return nil
 }
 
-// Suspension returns why no GPU computes at present, or 0.
-func (d *Diagnosis) Suspension() guirpc.Suspension {
-	switch {
-	case d.Dir.RunMode == stock.Never || d.Dir.GPUMode == stock.Never:
-		return guirpc.UserRequest
-	case d.Live == nil:
-		return 0
-	case d.Live.Status.Tasks != 0 && d.Live.Status.Tasks != guirpc.Throttled:
-		return d.Live.Status.Tasks
-	case d.Live.Status.GPUs != guirpc.Throttled:
-		return d.Live.Status.GPUs
-	}
-	return 0
-}
-
 // Stopped reports whether the client is known not to run.
 func (e *Evidence) Stopped() bool { return e.Local && !e.Running }
 
@@ -130,7 +115,7 @@ func (d *Diagnosis) observe(pl placing) {
 // not say which card runs which task, only whether there is work for each.
 func (d *Diagnosis) assume(pl placing) {
 	for _, a := range slices.SortedStableFunc(slices.Values(d.Apps), func(a, b *App) int { return len(d.Allowed(a)) - len(d.Allowed(b)) }) {
-		cards := slices.DeleteFunc(d.Allowed(a), func(c *Card) bool { return c.Unused != "" })
+		cards := slices.DeleteFunc(d.Allowed(a), func(c *Card) bool { return c.Unused != "" || d.LacksOpenCL(a) })
 		for _, t := range a.Tasks {
 			usage := t.Usage()
 			share := min(usage.GPUs(), 1)
@@ -179,6 +164,8 @@ func (d *Diagnosis) barred(c *Card, a *App) Reason {
 		return Forbidden
 	case len(a.Tasks) == 0 && (slices.Contains(p.NoApps, a.Resource) || p.Anonymous && a.Name == ""):
 		return NoApps
+	case d.LacksOpenCL(a):
+		return NoOpenCL
 	case p.Suspended:
 		return ProjectSuspended
 	case d.Stopped():

@@ -17,6 +17,7 @@ var plainReasons = map[Reason]string{
 	Excluded:         "cc_config.xml excludes it from this card",
 	Forbidden:        "your preferences for the project rule out this kind of GPU",
 	ProjectSuspended: "the project is suspended",
+	NoOpenCL:         "it needs OpenCL, which the client has not found for the card",
 	NoApps:           "the project has no app for this kind of GPU",
 	TasksSuspended:   "its tasks are suspended, which also stops the client asking for more",
 	Downloading:      "its tasks are still downloading",

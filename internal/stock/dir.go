@@ -75,6 +75,29 @@ func Read(path string) (*Dir, error) {
 	return d, nil
 }
 
+// ReadWithoutState reads a folder that has some of a data directory's files, but no state. Its
+// projects are those that its replies name, and its StatePath is empty.
+func ReadWithoutState(path string) (*Dir, error) {
+	d := &Dir{Path: path}
+	entries, err := os.ReadDir(path)
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), "sched_reply_") {
+			text, _ := textfile.Read(filepath.Join(path, entry.Name()), wire.MaxBytes) // whoever reads the exchange tells of that
+			if r, err := wire.ParseReply(text); err == nil {
+				p := &Project{URL: cmp.Or(r.MasterURL, UnknownProject), Name: r.ProjectName}
+				p.Files, d.Projects = FilesOf(path, p.URL), append(d.Projects, p)
+			}
+		}
+	}
+	if err == nil {
+		err = d.readSettings()
+	}
+	return d, Explain(err)
+}
+
+// UnknownProject stands in for the URL of a project that no file names.
+const UnknownProject = "unknown"
+
 // readState takes the first complete file of the three that the client keeps.
 func (d *Dir) readState() error {
 	var first error

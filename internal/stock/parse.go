@@ -126,10 +126,8 @@ func (p *stateParser) element(e *boincxml.Element) {
 func (p *stateParser) projectElement(e *boincxml.Element) {
 	switch e.Name {
 	case "file", "file_info":
-		if transfer := e.Child("persistent_file_xfer"); transfer != nil && !isUpload(e, transfer) {
-			at := number(transfer.Child("next_request_time"))
-			p.retries[e.Child("name").Text()] = at
-			p.project.DownloadRetry = max(p.project.DownloadRetry, at)
+		if transfer := e.Child("persistent_file_xfer"); transfer != nil {
+			p.transfer(e, transfer)
 		}
 	case "workunit":
 		p.workunit(e)
@@ -144,6 +142,17 @@ func (p *stateParser) projectElement(e *boincxml.Element) {
 		boincxml.Decode(e, v)
 		p.project.Versions = append(p.project.Versions, v)
 		p.versionRetries[v.App] = max(p.versionRetries[v.App], p.retry(e))
+	}
+}
+
+func (p *stateParser) transfer(file, e *boincxml.Element) {
+	t := Transfer{File: file.Child("name").Text(), Upload: isUpload(file, e), Failures: whole(e.Child("num_retries")), Began: number(e.Child("first_request_time"))}
+	if t.Failures > 0 {
+		p.project.Transfers = append(p.project.Transfers, t)
+	}
+	if !t.Upload {
+		at := number(e.Child("next_request_time"))
+		p.retries[t.File], p.project.DownloadRetry = at, max(p.project.DownloadRetry, at)
 	}
 }
 

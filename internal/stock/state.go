@@ -88,6 +88,9 @@ type Project struct {
 	// DownloadRetry is the latest time to which a failed download is put off.
 	DownloadRetry float64
 
+	// Transfers holds those that have failed at least once.
+	Transfers []Transfer
+
 	Apps []wire.App
 	// After [Read], Versions have the usage that is in force, with app_config.xml
 	// applied. Clients from 8.0 on do not keep GPURAM.
@@ -101,6 +104,14 @@ type Project struct {
 	Anonymous bool
 
 	managerShare *float64
+}
+
+// Transfer is an upload or download that is being tried again.
+type Transfer struct {
+	File     string
+	Upload   bool
+	Failures int
+	Began    float64
 }
 
 // RPCReason is why the client wants to contact a project.

@@ -16,7 +16,7 @@ var (
 	processorLine  = regexp.MustCompile(`Processor: (\d+) (\S+) (.+)`)
 	featuresLine   = regexp.MustCompile(`Processor features: (.+)`)
 	osLine         = regexp.MustCompile(`\bOS: ([^:\n]+): (.+)`)
-	memoryLine     = regexp.MustCompile(`Memory: ([\d.,]+ [MG]B) physical, ([\d.,]+ [MG]B) virtual`)
+	memoryLine     = regexp.MustCompile(`Memory: ([\d.,]+ [MG]B) (?:physical|RAM)(?:, ([\d.,]+ [MG]B) (?:virtual|swap))?`)
 	whetstoneLine  = regexp.MustCompile(`(\d+) floating point MIPS`)
 	dhrystoneLine  = regexp.MustCompile(`(\d+) integer MIPS`)
 	errNoGPUsInLog = errors.New("this event log has none of the lines about GPUs; the client writes them as it starts")
@@ -38,19 +38,23 @@ func numberOf(text string) float64 {
 	return x
 }
 
-// parseLog reads the lines of the client's last start.
-func parseLog(text string) (probe.Host, error) {
-	text = text[max(strings.LastIndex(text, "Starting BOINC client"), 0):]
+// OfLog returns the host of the client's last start in an event log.
+func OfLog(lines []eventlog.Line) (probe.Host, error) {
 	all := sightings{}
 	var facts strings.Builder
-	for line := range strings.Lines(text) {
-		if a, ok := eventlog.Announced(line); ok {
+	for _, line := range (&eventlog.Log{Lines: lines}).LastRun() {
+		switch line.Kind {
+		case eventlog.Unknown, eventlog.Routine, eventlog.ClientStarted, eventlog.NoGPUs, eventlog.CardFound:
+		default:
+			continue
+		}
+		if a, ok := eventlog.Announced(line.Text); ok {
 			all.addOnce(a.Sighting)
-		} else if len(line) <= 8192 && slices.ContainsFunc([]string{"Starting BOINC", "Processor", "OS: ", "Memory: ", " MIPS"}, func(s string) bool { return strings.Contains(line, s) }) {
-			facts.WriteString(line)
+		} else if len(line.Text) <= 8192 && slices.ContainsFunc([]string{"Starting BOINC", "Processor", "OS: ", "Memory: ", " MIPS", "No usable"}, func(s string) bool { return strings.Contains(line.Text, s) }) {
+			facts.WriteString(line.Text + "\n")
 		}
 	}
-	if len(all) == 0 && !strings.Contains(text, "No usable GPUs") && !strings.Contains(text, "Processor: ") {
+	if len(all) == 0 && !strings.Contains(facts.String(), "No usable GPUs") && !strings.Contains(facts.String(), "Processor: ") {
 		return probe.Host{}, errNoGPUsInLog
 	}
 	about := ""

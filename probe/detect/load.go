@@ -3,11 +3,14 @@ package detect
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/fetchagent/fetchagent/internal/boinc/eventlog"
 	"github.com/fetchagent/fetchagent/internal/text/textfile"
 	"github.com/fetchagent/fetchagent/probe"
 )
@@ -16,13 +19,15 @@ import (
 const maxFileBytes = 512 * textfile.MB
 
 // Load returns the host that a file describes, or the built-in one of that
-// name. A file with a built-in host's name is reached as ./NAME.
+// name. A file with a built-in host's name is reached as ./NAME. The GPU line of a host's page may stand for itself.
 func Load(nameOrPath string) (probe.Host, error) {
 	if slices.Contains(probe.BuiltinNames(), nameOrPath) {
 		return probe.Builtin(nameOrPath)
 	}
 	text, err := textfile.ReadLarge(nameOrPath, "<client_state>", maxFileBytes)
-	if errors.Is(err, fs.ErrNotExist) {
+	if err != nil && strings.Contains(nameOrPath, "MB)") && pageCard.MatchString(nameOrPath) {
+		return Parse(nameOrPath)
+	} else if errors.Is(err, fs.ErrNotExist) {
 		return probe.Host{}, fmt.Errorf("%q is neither a file nor a built-in host; 'fetchagent hosts' lists those", nameOrPath)
 	} else if err != nil {
 		return probe.Host{}, err
@@ -34,15 +39,29 @@ func Load(nameOrPath string) (probe.Host, error) {
 	return h, nil
 }
 
+// Read returns the host that a stream describes.
+func Read(r io.Reader) (probe.Host, error) {
+	text, err := textfile.Decode(r, maxFileBytes)
+	if err != nil {
+		return probe.Host{}, err
+	}
+	return Parse(text)
+}
+
 // unpaste undoes what a forum or a bug tracker does to a text.
 var unpaste = strings.NewReplacer("\u00a0", " ", "\r\n", "\n", "\r", "\n", "```yaml", "", "```yml", "", "```", "")
 
 var profileKey = regexp.MustCompile(`(?m)^\{?\s*"?(profile|cards|observations|system)"?:`)
 
 // Parse returns the host that a text describes: a profile, the stock client's
-// coproc_info.xml, client_state.xml, scheduler request or event log, or the
-// output of clinfo or of nvidia-smi -q -x. What it does not tell stays unknown.
-func Parse(text string) (probe.Host, error) {
+// coproc_info.xml, client_state.xml, scheduler request or event log, a host's page at
+// a project, or the output of clinfo or nvidia-smi. What it does not tell stays unknown.
+func Parse(text string) (probe.Host, error) { return parse(text, false) }
+
+// ParseCounted is [Parse] as BOINC itself sees a host: cards that a file only counts are like the one that it describes.
+func ParseCounted(text string) (probe.Host, error) { return parse(text, true) }
+
+func parse(text string, twins bool) (probe.Host, error) {
 	has := func(marks ...string) bool {
 		return slices.ContainsFunc(marks, func(mark string) bool { return strings.Contains(text, mark) })
 	}
@@ -56,18 +75,26 @@ func Parse(text string) (probe.Host, error) {
 	case !isXML && profileKey.MatchString(text[:min(len(text), 16<<10)]):
 		return probe.ParseProfile(text)
 	case has("<host_info>", "<coprocs>", "<coprocs/>", "<scheduler_request>", "<client_state>"):
-		return parseStock(text)
+		return parseStock(text, twins)
 	case has("<nvidia_smi_log"):
 		return parseSMI(text)
 	case has("Number of platforms", "Number of devices"):
 		return parseClinfo(text)
-	case has("Starting BOINC client", "No usable GPUs found", "CUDA: ", "CAL: ", "OpenCL: ", "NVIDIA GPU ", "ATI GPU "):
-		return parseLog(text)
-	case has("NVIDIA-SMI", "NVSMI LOG"):
-		return probe.Host{}, errors.New("this is nvidia-smi's table; its XML is needed: nvidia-smi -q -x")
+	case has("Starting BOINC client", "(driver version", "(CAL version"):
+		return OfLog(eventlog.Parse(text, time.UTC).Lines)
+	case has("NVSMI LOG", "Attached GPUs", "FB Memory Usage"):
+		return parseSMIQuery(text)
+	case has("| NVIDIA-SMI ", "(UUID: GPU-"), has("NVIDIA-SMI", "Bus-Id") && has("MiB"):
+		return parseSMITable(text)
+	case has(smiErrors...):
+		return smiFailure(text), nil
+	case has("MB)") && pageCard.MatchString(text[:min(len(text), maxPageBytes)]):
+		return parseHostPage(text[:min(len(text), maxPageBytes)])
+	case has("No usable GPUs found", "CUDA: ", "CAL: ", "OpenCL: ", "NVIDIA GPU ", "ATI GPU "):
+		return OfLog(eventlog.Parse(text, time.UTC).Lines)
 	}
 	return probe.Host{}, errors.New("not a kind of file that describes a host: give a profile (which starts with \"profile: 1\"), " +
-		"coproc_info.xml, client_state.xml, a scheduler request, an event log, or the output of clinfo or nvidia-smi -q -x")
+		"coproc_info.xml, client_state.xml, a scheduler request, an event log, the GPU line of a host's page, or the output of clinfo or nvidia-smi")
 }
 
 // sightings collects what a file says, by the source that first said it.

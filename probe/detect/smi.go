@@ -3,6 +3,7 @@ package detect
 import (
 	"cmp"
 	"errors"
+	"regexp"
 	"strings"
 
 	"github.com/fetchagent/fetchagent/internal/boinc/boincxml"
@@ -24,12 +25,9 @@ func parseSMI(text string) (probe.Host, error) {
 		card := probe.Sighting{
 			Name: smiText(gpu.Child("product_name")), UUID: smiText(gpu.Child("uuid")), Index: new(index),
 			PCIAddress:    probe.NormalAddress(cmp.Or(smiText(gpu.Child("pci").Child("pci_bus_id")), gpu.Attr("id"))),
-			DriverVersion: smiText(doc.Root.Child("driver_version")),
-			CUDAVersion:   probe.ParseVersion(doc.Root.Child("cuda_version").Text()),
-			CUDA:          &probe.CUDAInfo{},
-		}
-		if id := strings.TrimPrefix(strings.ToLower(gpu.Child("pci").Child("pci_device_id").Text()), "0x"); len(id) == 8 {
-			card.PCIID = id[4:] + ":" + id[:4]
+			DriverVersion: smiVersion(smiText(doc.Root.Child("kmd_version")), smiText(doc.Root.Child("driver_version"))),
+			CUDAVersion:   probe.ParseVersion(smiVersion(doc.Root.Child("cuda_umd_version").Text(), doc.Root.Child("cuda_version").Text())),
+			CUDA:          &probe.CUDAInfo{}, PCIID: pciID(gpu.Child("pci").Child("pci_device_id").Text()),
 		}
 		slices := 0
 		for mig := range gpu.Child("mig_devices").All("mig_device") {
@@ -44,7 +42,27 @@ func parseSMI(text string) (probe.Host, error) {
 			all.add(probe.NVML, withMemory(card, gpu))
 		}
 	}
-	return all.merge("nvidia-smi tells nothing of OpenCL, compute capability or CUDA's order. CUDA is taken to offer every card.")
+	return all.merge(aboutSMI)
+}
+
+const aboutSMI = "nvidia-smi tells nothing of OpenCL, compute capability or CUDA's order. CUDA is taken to offer every card."
+
+var dotted = regexp.MustCompile(`^\d+(?:\.\d+)+`)
+
+// smiVersion takes the first that is a version. Drivers from 610 on have new names for theirs, and a note after the old.
+func smiVersion(texts ...string) (version string) {
+	for _, text := range texts {
+		version = cmp.Or(version, dotted.FindString(text))
+	}
+	return version
+}
+
+// pciID turns nvidia-smi's 0x21C410DE into 10de:21c4.
+func pciID(text string) string {
+	if id := strings.TrimPrefix(strings.ToLower(text), "0x"); len(id) == 8 {
+		return id[4:] + ":" + id[:4]
+	}
+	return ""
 }
 
 func smiText(e *boincxml.Element) string {

@@ -24,6 +24,8 @@ var stockVendors = []struct {
 	{probe.Other, "", "other_opencl"},
 }
 
+const bestOnly = "The file describes only each vendor's best card, so the others that it counts are unknown. coproc_info.xml tells them apart."
+
 // section parses one element of a text that may be very large. It is nil if there is none.
 func section(text, name string) (*boincxml.Element, error) {
 	at := strings.Index(text, "<"+name+">")
@@ -42,7 +44,7 @@ func section(text, name string) (*boincxml.Element, error) {
 
 // parseStock reads coproc_info.xml, which has a record for each card, and the
 // files that have one block for each vendor.
-func parseStock(text string) (probe.Host, error) {
+func parseStock(text string, twins bool) (probe.Host, error) {
 	hostInfo, err := section(text, "host_info")
 	if err != nil {
 		return probe.Host{}, err
@@ -65,12 +67,12 @@ func parseStock(text string) (probe.Host, error) {
 			if byVendor && e != coprocs.Child(v.block) {
 				continue // the last block replaces the others
 			}
-			n, err := all.addBlock(v.vendor, e, first, byVendor)
+			n, err := all.addBlock(v.vendor, e, first, byVendor, twins)
 			if err != nil {
 				return probe.Host{}, err
 			}
 			if first += n; n > 1 {
-				about = "The file describes only each vendor's best card; the others that it counts are taken to be the same. coproc_info.xml tells them apart."
+				about = bestOnly
 			}
 		}
 		for e := range coprocs.All(v.openCL) {
@@ -123,7 +125,7 @@ type stockBlock struct {
 }
 
 // addBlock adds the cards that a block stands for, numbered from first, and returns how many.
-func (all sightings) addBlock(vendor probe.Vendor, e *boincxml.Element, first int, byVendor bool) (int, error) {
+func (all sightings) addBlock(vendor probe.Vendor, e *boincxml.Element, first int, byVendor, twins bool) (int, error) {
 	var b stockBlock
 	boincxml.Decode(e, &b)
 	n := b.Count
@@ -137,6 +139,10 @@ func (all sightings) addBlock(vendor probe.Vendor, e *boincxml.Element, first in
 		card := probe.Sighting{Vendor: vendor, Name: cmp.Or(b.Name, b.Model), Index: new(first + i), StockNumber: new(first + i), PeakFLOPS: b.PeakFLOPS}
 		if i < len(b.Slots) && (b.Slots[i].Bus != 0 || b.Slots[i].Device != 0 || b.Slots[i].Domain != 0) {
 			card.PCIAddress = probe.Address(b.Slots[i].Domain, b.Slots[i].Bus, b.Slots[i].Device, 0)
+		}
+		if i > 0 && !twins {
+			all.addUndescribed(card, b.HaveCUDA || !b.HaveOpenCL && vendor == probe.NVIDIA, b.HaveCAL || !b.HaveOpenCL && vendor == probe.AMD, b.HaveOpenCL)
+			continue
 		}
 		// Clients before version 7 wrote no have_ flags.
 		switch {
@@ -156,6 +162,26 @@ func (all sightings) addBlock(vendor probe.Vendor, e *boincxml.Element, first in
 		}
 	}
 	return max(n, 0), nil
+}
+
+// addUndescribed adds a card that is only counted. The client counts none that lacks an API of the best, and all share its driver.
+func (all sightings) addUndescribed(like probe.Sighting, hasCUDA, hasCAL, hasOpenCL bool) {
+	card := probe.Sighting{Vendor: like.Vendor, Index: like.Index, StockNumber: like.StockNumber, PCIAddress: like.PCIAddress, Undescribed: true}
+	if s := card; hasCUDA {
+		if n := len(all[probe.CUDA]); n > 0 {
+			s.DriverVersion, s.CUDAVersion = all[probe.CUDA][n-1].DriverVersion, all[probe.CUDA][n-1].CUDAVersion
+		}
+		s.CUDA = &probe.CUDAInfo{}
+		all.add(probe.CUDA, s)
+	}
+	if s := card; hasCAL {
+		s.CAL = &probe.CALInfo{Target: -1}
+		all.add(probe.CAL, s)
+	}
+	if hasOpenCL || !hasCUDA && !hasCAL {
+		card.Platform, card.OpenCL = string(card.Vendor), &probe.OpenCLInfo{Available: true}
+		all.add(probe.OpenCL, card)
+	}
 }
 
 func cudaSighting(s probe.Sighting, b *wire.Coproc) probe.Sighting {

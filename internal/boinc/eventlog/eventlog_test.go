@@ -49,9 +49,16 @@ func TestLayouts(t *testing.T) {
 		"41: 25-Dec-2013 13:07:18 (low) [%s] %s",
 		"41\t%s\t12/25/2013 1:07:18 PM\t%s\t",
 		"Dec 25 13:07:18 tower boinc[812]: \x1b[0;1;39m25-Dec-2013 13:07:18 [%s] %s\x1b[0m",
+		"boinc-1  | 25-Dec-2013 13:07:18 [%s] %s",
+		"client | 25-Dec-2013 13:07:18 [%s] %s",
+		"boinc_1  | 2013-12-25T12:07:18.123456789Z 25-Dec-2013 13:07:18 [%s] %s",
+		"2013-12-25T12:07:18.123456789Z 25-Dec-2013 13:07:18 [%s] %s",
+		"25/12/2013 13:07:18|%s|<![CDATA[\n%s\n]]>",
+		"<msg><project>%s</project><body><![CDATA[\n%s\n]]></body><time>1387976838</time></msg>",
+		"> Dec 25 13:07:18 tower boinc[812]: 25-Dec-2013\n> 13:07:18 [%s]\n> %s\n>\n> Scheduler request failed, it used to say.",
 		"> > [code]25-Dec-2013 13:07:18 [%s] %s[/code]",
 	} {
-		want := []Line{{1, when, "World Grid", event}}
+		want := []Line{{1, when, "World Grid", event, RequestSent, [3]string{"To fetch work."}}}
 		if diff := cmp.Diff(want, Parse(fmt.Sprintf(layout, "World Grid", event), time.UTC).Lines); diff != "" {
 			t.Errorf("%q: %s", layout, diff)
 		}
@@ -59,13 +66,53 @@ func TestLayouts(t *testing.T) {
 }
 
 func TestLinesWithoutTimeOrProject(t *testing.T) {
-	got := Parse("Initialization completed\n\n[A] one\nB | two\n31/31/2013 13:07:18 |  | three\n[sched_op] four\n13:07:18 [C] five", time.UTC)
-	want := []Line{
-		{Number: 1, Text: "Initialization completed"}, {Number: 3, Project: "A", Text: "one"}, {Number: 4, Project: "B", Text: "two"},
-		{Number: 5, Text: "three"}, {Number: 6, Text: "[sched_op] four"}, {Number: 7, Project: "C", Text: "five"},
+	for text, want := range map[string][]Line{
+		"Initialization completed\n\n[A] one\nB | two\n[sched_op] four": {
+			{Number: 1, Text: "Initialization completed", Kind: ClientReady}, {Number: 3, Project: "A", Text: "one"}, {Number: 4, Project: "B", Text: "two"},
+			{Number: 5, Text: "[sched_op] four", Kind: Routine},
+		},
+		"Prose.\n[A] one\n31/31/2013 13:07:18 |  | three\nand more\n\n13:07:18 [C] five": {
+			{Number: 2, Project: "A", Text: "one"}, {Number: 3, Text: "three and more"}, {Number: 6, Project: "C", Text: "five"},
+		},
+	} {
+		if diff := cmp.Diff(want, Parse(text, time.UTC).Lines); diff != "" {
+			t.Error(diff)
+		}
 	}
-	if diff := cmp.Diff(want, got.Lines); diff != "" {
-		t.Error(diff)
+}
+
+func TestWhatStandsAtTheEnd(t *testing.T) {
+	const started, failed = "Starting BOINC client version 8.2.4 for x\n", "[P] Temporarily failed upload of a: connect() failed\n"
+	for text, want := range map[string]string{
+		"Suspending computation - on batteries\nResuming GPU computation":                 "on batteries×1",
+		"Suspending computation - on batteries\nResuming computation":                     "",
+		"Suspending computation - on batteries\n" + started:                               "",
+		failed + started + failed + "[P] Finished upload of b\n[Q] Finished upload of a":  "a×2",
+		failed + "[P] Finished upload of a (7 bytes)":                                     "",
+		failed + "[P] Resetting project":                                                  "",
+		"Missing start tag in cc_config.xml\n" + started + "Memory: 1 GB":                 "×1",
+		"Missing start tag in cc_config.xml\n" + started + "Exiting\n" + started:          "",
+		"Fehlendes Start-Tag in cc_config.xml\n" + started + "Re-reading cc_config.xml\n": "",
+		"[error] Starting went wrong\n[P] [error] Got ack for task a, but can't find it":  "×1",
+	} {
+		var got []string
+		for _, c := range Parse(text, time.UTC).Standing() {
+			got = append(got, fmt.Sprint(c.Args[0], "×", len(c.Events)))
+		}
+		if strings.Join(got, " ") != want {
+			t.Errorf("%q leaves %q, want %q", text, got, want)
+		}
+	}
+}
+
+// No phrase may be hidden by an earlier one that means something else.
+func TestEveryPhraseCanMatch(t *testing.T) {
+	for _, row := range phrases {
+		for _, pattern := range row.patterns {
+			if kind, _ := lookUp(strings.NewReplacer("*", "x", "?", "y").Replace(pattern)); kind != row.kind {
+				t.Errorf("%q is of kind %d, want %d", pattern, kind, row.kind)
+			}
+		}
 	}
 }
 
@@ -117,7 +164,7 @@ P | Not requesting tasks: don't need
 		{Line: 15, Project: "P", WantsWork: true, Wanted: []wire.Resource{wire.Intel}, Failure: "Timeout was reached"},
 		{Line: 17, Project: "P", Reason: "To report completed tasks", NotWanted: "don't need"},
 	}
-	if diff := cmp.Diff(want, log.Exchanges(), cmpopts.IgnoreUnexported(Exchange{})); diff != "" {
+	if diff := cmp.Diff(want, log.Exchanges(), cmpopts.IgnoreUnexported(Exchange{}), cmpopts.IgnoreFields(Exchange{}, "Index", "Statements")); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -150,7 +197,7 @@ func TestFirstTroubleIsTheCause(t *testing.T) {
 [P] Aborting task a: exceeded elapsed time limit 120.00 (100.00G/0.83G)
 [P] Computation for task a finished
 [P] Output file a_0 for task a absent`, time.UTC).Tasks()
-	want := []Task{{Line: 3, Project: "P", Name: "a", App: "mb", PlanClass: "cuda32", Device: 1, Done: true, Trouble: TimeLimit}}
+	want := []Task{{Line: 3, Index: 2, Project: "P", Name: "a", App: "mb", PlanClass: "cuda32", Device: 1, Done: true, Trouble: TimeLimit}}
 	if diff := cmp.Diff(want, tasks, cmpopts.IgnoreFields(Task{}, "Detail")); diff != "" {
 		t.Error(diff)
 	}
@@ -196,5 +243,6 @@ func BenchmarkTwoMegabytes(b *testing.B) {
 		log.Exchanges()
 		log.Tasks()
 		log.GPUs()
+		log.Standing()
 	}
 }

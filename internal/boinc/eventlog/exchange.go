@@ -13,6 +13,7 @@ import (
 // Exchange is a scheduler request and its outcome, as far as the log shows them.
 type Exchange struct {
 	Line    int // where it starts
+	Index   int // the same among the log's events
 	Time    time.Time
 	Project string
 	Reason  string // "To fetch work"
@@ -34,76 +35,94 @@ type Exchange struct {
 	Failure  string
 	Tasks    int
 	Messages []string // the server's
+	// Statements has what each of the Messages says.
+	Statements []wire.Statement
 	// ServerVersion is 0 without sched_op_debug.
 	ServerVersion int
 
 	answeredAt time.Time
+	asked      bool // the log has the request
 	quiet      bool // the server's messages are over
 }
 
 var (
-	workRequest = regexp.MustCompile(`^(.+) work request: ([\d.,]+) seconds; ([\d.,]+)`)
-	workCame    = regexp.MustCompile(`^estimated total (.+) (?:task|job) duration: (\d+)`)
-	asking      = regexp.MustCompile(`(?:^|\. +|, )(?:Requesting|requesting) (?:new tasks(?: for (.*))?|(\d+) seconds of (?:new )?work)`)
-	reporting   = regexp.MustCompile(`[Rr]eporting (\d+) `)
-	answered    = regexp.MustCompile(`^Scheduler (?:request|RPC)(?: to \S+)? (?:completed|succeeded)(?:: got (\d+) new)?`)
-	failed      = regexp.MustCompile(`^Scheduler (?:request|RPC).*? failed:? *(.*)`)
-	fromServer  = regexp.MustCompile(`^Message from [^:]+: *(.*)`)
-	// Since 7.0 nothing marks a line as the server's, so the client's own are told by their wording.
-	fromClient = regexp.MustCompile(`^(?:Project requested delay|New computer location|(?:General|Computing) prefs|Computer location|Host location|` +
-		`(?:Started|Finished|Temporarily failed|Giving up on) (?:up|down)load|(?:Starting|Restarting|Resuming|Aborting|Pausing) |Task \S+ (?:exited|is|postponed)|` +
-		`Computation for|Output file|Generated new|Deferring|Backing off|Reason:|Master |Fetching|Already |App version|Missing |Can't |Got ack|Preferences|Reading pref|` +
-		`(?:update|work fetch|project|task \S+) \w+ by user|choose_project|can(?:'t)? fetch|checking |skip:|Found app_|URL http)`)
+	asking    = regexp.MustCompile(`(?:^|\. +|, )(?:Requesting|requesting) (?:new tasks(?: for (.*))?|(\d+) seconds of (?:new )?work)`)
+	reporting = regexp.MustCompile(`[Rr]eporting (\d+) `)
 )
+
+// replyTime is how long after a reply the client may still be logging its messages.
+const replyTime = 10 * time.Second
 
 // Exchanges returns the log's scheduler requests, in order.
 func (l *Log) Exchanges() []Exchange {
-	var all []Exchange
-	for _, line := range l.Lines {
-		text, debugging := line.event()
-		// The client has one request under way at a time. A project may change
-		// its name in the middle: until the first reply it goes by its URL.
-		var last *Exchange
-		if len(all) > 0 {
-			last = &all[len(all)-1]
+	var found []Exchange
+	// The client has one request under way at a time. A project may change
+	// its name in the middle: until the first reply it goes by its URL.
+	last := &Exchange{Failure: "none yet"}
+	for i := range l.Lines {
+		line := &l.Lines[i]
+		open := !last.Answered && last.Failure == ""
+		replying := last.Answered && line.Project == last.Project && (last.answeredAt.IsZero() || line.Time.Sub(last.answeredAt) <= replyTime)
+		// A paste may have no more of an exchange than the server's reason.
+		lone := line.Kind == ServerSaid && !replying && tellsOfTrouble(l.statement(line.Args[0]).Topic)
+		if line.Kind == RequestSent || !open && line.Kind > RequestSent && line.Kind <= RequestFailed || lone && (!open || line.Project != last.Project) {
+			found = append(found, Exchange{Line: line.Number, Index: i, Time: line.Time, Project: line.Project})
+			last, open, replying = &found[len(found)-1], true, false
 		}
-		open := last != nil && !last.Answered && last.Failure == ""
-		if strings.HasPrefix(text, "Sending scheduler request") ||
-			!open && (isAsking(text) || strings.HasPrefix(text, "Scheduler ") && (answered.MatchString(text) || failed.MatchString(text))) {
-			all = append(all, Exchange{Line: line.Number, Time: line.Time, Project: line.Project})
-			last, open = &all[len(all)-1], true
+		if lone {
+			last.Answered, last.answeredAt, replying = true, line.Time, true
+			last.WantsWork = last.WantsWork || !last.asked && l.statement(line.Args[0]).Topic != wire.TopicPreferences
 		}
-		switch {
-		case open:
-			last.readRequest(line, text)
-		case last != nil && last.Answered && line.Project == last.Project:
-			last.readReply(line, text, debugging)
+		if replying {
+			l.readReply(last, line)
+		} else if open {
+			last.readRequest(line)
 		}
 	}
-	return all
+	return found
 }
 
-func isAsking(text string) bool { return match(asking, "equesting ", text) != nil }
-
-// match spares the pattern the many lines that lack a part which every match has.
-func match(pattern *regexp.Regexp, part, text string) []string {
-	if !strings.Contains(text, part) {
-		return nil
-	}
-	return pattern.FindStringSubmatch(text)
+func tellsOfTrouble(t wire.Topic) bool {
+	return t.Refuses() || t == wire.TopicNoneSent || t == wire.TopicPreferences
 }
 
-func (e *Exchange) readRequest(line Line, text string) {
-	if reason, ok := strings.CutPrefix(text, "Sending scheduler request: "); ok {
-		e.Reason, _, _ = strings.Cut(reason, ".")
+func (e *Exchange) readRequest(line *Line) {
+	switch line.Kind {
+	case RequestSent:
+		// Old clients say all in one line.
+		reason, rest, _ := strings.Cut(line.Args[0], ".")
+		e.Reason, e.asked = reason, true
+		e.readAsking(strings.TrimSpace(rest))
+	case Requesting:
+		e.asked = true
+		e.readAsking(line.Event())
+	case NotRequesting:
+		e.NotWanted, e.asked = line.Args[0], true
+	case Demand:
+		if r, ok := resourceNamed(line.Args[0]); ok {
+			put(&e.Demands, r, wire.Demand{Seconds: decimal(line.Args[1]), Instances: decimal(line.Args[2])})
+			e.WantsWork, e.asked = e.WantsWork || e.Demands[r].Seconds > 0, true
+		}
+	case RequestAnswered:
+		_, count, counted := strings.Cut(line.Text, ": got ")
+		e.Project, e.Answered, e.answeredAt, e.Tasks = line.Project, true, line.Time, int(min(decimal(count), 1e6))
+		// Without a count, either nothing was asked for or the client is too old to give one.
+		e.WantsWork = counted && (e.WantsWork || !e.asked)
+	case RequestFailed:
+		e.Failure = cmp.Or(strings.TrimLeft(line.Args[0], ": "), "no reason given")
 	}
-	if why, ok := strings.CutPrefix(text, "Not requesting tasks: "); ok {
-		e.NotWanted = why
+}
+
+func (e *Exchange) readAsking(text string) {
+	if strings.Contains(text, "eporting ") {
+		if m := reporting.FindStringSubmatch(text); m != nil {
+			e.Reported = atoi(m[1])
+		}
 	}
-	if m := match(reporting, "eporting ", text); m != nil {
-		e.Reported = atoi(m[1])
+	if !strings.Contains(text, "equesting ") {
+		return
 	}
-	if m := match(asking, "equesting ", text); m != nil {
+	if m := asking.FindStringSubmatch(text); m != nil {
 		e.WantsWork = m[2] != "0"
 		for name := range strings.SplitSeq(m[1], " and ") {
 			if r, ok := resourceNamed(name); ok {
@@ -111,49 +130,36 @@ func (e *Exchange) readRequest(line Line, text string) {
 			}
 		}
 	}
-	if m := match(workRequest, " work request: ", text); m != nil {
-		if r, ok := resourceNamed(m[1]); ok {
-			put(&e.Demands, r, wire.Demand{Seconds: decimal(m[2]), Instances: decimal(m[3])})
-			e.WantsWork = e.WantsWork || decimal(m[2]) > 0
+}
+
+// readReply takes words that nobody knows for a project's own, until the client speaks again:
+// since 7.0 nothing marks most lines as the server's.
+func (l *Log) readReply(e *Exchange, line *Line) {
+	switch {
+	case line.Kind == WorkCame:
+		if r, ok := resourceNamed(line.Args[0]); ok {
+			put(&e.Received, r, decimal(line.Args[1]))
 		}
-	}
-	if m := match(answered, "Scheduler ", text); m != nil {
-		e.Project, e.Answered, e.answeredAt, e.Tasks = line.Project, true, line.Time, atoi(m[1])
-		// Without a count, either nothing was asked for or the client is too old to give one.
-		e.WantsWork = e.WantsWork && m[1] != ""
-	} else if m := match(failed, " failed", text); m != nil {
-		e.Failure = cmp.Or(m[1], "no reason given")
+	case line.Kind == ServerVersion:
+		e.ServerVersion = int(decimal(line.Args[0]))
+	case line.Kind == ServerSaid, line.Kind == Unknown && !e.quiet:
+		said := cmp.Or(line.Args[0], line.Text)
+		e.Messages, e.Statements = append(e.Messages, said), append(e.Statements, l.statement(said))
+	case line.Kind != URLChanged && line.Kind != URLFollowed && line.Kind != TaskDropped && line.Text[0] != '[':
+		e.quiet = true
 	}
 }
 
-func (e *Exchange) readReply(line Line, text string, debugging bool) {
-	if !e.answeredAt.IsZero() && line.Time.Sub(e.answeredAt) > time.Second {
-		return
-	}
-	if m := match(workCame, "estimated total ", text); m != nil {
-		if r, ok := resourceNamed(m[1]); ok {
-			put(&e.Received, r, decimal(m[2]))
-		}
-	} else if version, ok := strings.CutPrefix(text, "Server version "); ok {
-		e.ServerVersion = atoi(version)
-	} else if m := match(fromServer, "Message from ", text); m != nil {
-		e.Messages = append(e.Messages, m[1])
-	} else if !debugging && !e.quiet {
-		if e.quiet = fromClient.MatchString(text); !e.quiet {
-			e.Messages = append(e.Messages, text)
-		}
-	}
-}
-
-func put[V any](m *map[wire.Resource]V, r wire.Resource, v V) {
+func put[K comparable, V any](m *map[K]V, key K, v V) {
 	if *m == nil {
-		*m = map[wire.Resource]V{}
+		*m = map[K]V{}
 	}
-	(*m)[r] = v
+	(*m)[key] = v
 }
 
-// decimal reads a number of the log, which never has a mark for thousands.
+// decimal reads the number with which a text begins. The log never has a mark for thousands.
 func decimal(s string) float64 {
+	s = s[:len(s)-len(strings.TrimLeft(s, "0123456789.,"))]
 	x, _ := strconv.ParseFloat(strings.Replace(s, ",", ".", 1), 64)
 	return x
 }

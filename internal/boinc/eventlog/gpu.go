@@ -96,19 +96,27 @@ type GPU struct {
 	Memory int64 // bytes; rounded, and the largest that any driver gave
 	// Capability is NVIDIA's compute capability: 7.5 is 705. OpenCL is the device's version: 1.2 is 102.
 	Capability, OpenCL int
+	Sightings          []probe.Sighting
+}
+
+// LastRun returns the events from the client's latest start on.
+func (l *Log) LastRun() []Line {
+	for i := len(l.Lines) - 1; i > 0; i-- {
+		if l.Lines[i].Kind == ClientStarted {
+			return l.Lines[i:]
+		}
+	}
+	return l.Lines
 }
 
 // GPUs returns the cards of the client's latest start in the log.
 func (l *Log) GPUs() []GPU {
 	var all []GPU
-	for _, line := range l.Lines {
-		if strings.HasPrefix(line.Text, "Starting BOINC client") {
-			all = nil
-		}
-		a, ok := Announced(line.Text)
-		if !ok {
+	for _, line := range l.LastRun() {
+		if line.Kind != CardFound {
 			continue
 		}
+		a, _ := Announced(line.Text)
 		i := slices.IndexFunc(all, func(g GPU) bool { return g.Vendor == a.Vendor && g.Number == *a.StockNumber })
 		if i < 0 && len(all) == probe.MaxCards {
 			continue
@@ -123,6 +131,7 @@ func (l *Log) GPUs() []GPU {
 
 func (g *GPU) add(s *probe.Sighting) {
 	hundreds := func(v probe.Version) int { return 100*v.Major + v.Minor }
+	g.Sightings = append(g.Sightings, *s)
 	g.Memory = max(g.Memory, int64(s.BoardMemory), int64(s.UsableMemory))
 	g.Capability = cmp.Or(g.Capability, hundreds(s.ComputeCapability))
 	if s.OpenCL != nil {
@@ -134,7 +143,7 @@ func (g *GPU) add(s *probe.Sighting) {
 func (g GPU) Device() *probe.Device {
 	const logged = probe.Source("event-log")
 	return &probe.Device{
-		ID: fmt.Sprint(g.Vendor, "-", g.Number), Vendor: g.Vendor,
+		ID: fmt.Sprint(g.Vendor, "-", g.Number), Vendor: g.Vendor, Sightings: g.Sightings,
 		Name: probe.Fact[string]{Value: g.Name, Source: logged}, StockNumber: probe.Fact[int]{Value: g.Number, Source: logged},
 	}
 }

@@ -22,6 +22,7 @@ const (
 // Task is what the log shows of one task.
 type Task struct {
 	Line          int // of its trouble, or else its first
+	Index         int // the same among the log's events
 	Project, Name string
 	// App and PlanClass are named by clients before 7.2, and with the log flag cpu_sched.
 	App, PlanClass string
@@ -33,75 +34,53 @@ type Task struct {
 	Detail            string // the client's words for the trouble
 }
 
-// taskEvents are tried in order. Each pattern's first group is the task's name.
-var taskEvents = []struct {
-	prefix  string
-	pattern *regexp.Regexp
-	trouble Trouble
-}{
-	{"Output file", regexp.MustCompile(`for task (\S+) absent`), OutputAbsent},
-	{"Output file", regexp.MustCompile(`for task (\S+) exceeds`), OtherFailure},
-	{"Aborting task", regexp.MustCompile(`task (\S+): exceeded (?:elapsed|CPU) time limit`), TimeLimit},
-	{"Aborting task", regexp.MustCompile(`task (\S+); not started and deadline`), Overdue},
-	{"Aborting task", regexp.MustCompile(`task (\S+): `), OtherFailure},
-	{"Task ", regexp.MustCompile(`^Task (\S+) is [\d.,]+ days overdue`), Overdue},
-	{"Missing coproc", regexp.MustCompile(`for task (\S+);`), OtherFailure},
-	{"Unrecoverable", regexp.MustCompile(`for (?:task|result) (\S+)`), OtherFailure},
-}
+var troubles = [kinds]Trouble{TaskWithoutOutput: OutputAbsent, TaskTimedOut: TimeLimit, TaskOverdue: Overdue, TaskAborted: OtherFailure}
 
 var (
-	taskStarted  = regexp.MustCompile(`^(?:Starting|Restarting) task (\S+)(?: using (\S+) version \d+(?: \((.+?)\))?)?`)
-	taskFinished = regexp.MustCompile(`^Computation for (?:task|result) (\S+) finished`)
-	taskPlaced   = regexp.MustCompile(`^Assigning .*instance (\d+) to (\S+)`)
+	taskVersion = regexp.MustCompile(` using (\S+) version \d+(?: \((.+?)\))?`)
+	taskDevice  = regexp.MustCompile(`instance (\d+) to `)
 )
 
 // Tasks returns the tasks that the log mentions, in order.
 func (l *Log) Tasks() []Task {
-	var all []Task
+	var found []Task
 	index := map[[2]string]int{}
-	task := func(line Line, name string) *Task {
-		key := [2]string{line.Project, name}
-		if _, ok := index[key]; !ok {
-			index[key] = len(all)
-			all = append(all, Task{Line: line.Number, Project: line.Project, Name: name, Device: -1})
-		}
-		return &all[index[key]]
-	}
-	for _, line := range l.Lines {
-		text, _ := line.event()
-		if m := match(taskStarted, "tarting task ", text); m != nil {
-			t := task(line, m[1])
-			if t.Started.IsZero() {
-				t.Started = line.Time
-			}
-			if m[2] != "" {
-				t.App, t.PlanClass = m[2], m[3]
-			}
-		} else if m := match(taskFinished, "Computation for ", text); m != nil {
-			t := task(line, m[1])
-			t.Finished, t.Done = line.Time, true
-		} else if m := match(taskPlaced, "Assigning ", text); m != nil {
-			task(line, m[2]).Device = atoi(m[1])
-		} else if name, trouble := troubleIn(text); trouble != "" {
-			// The first trouble is the cause: an aborted task leaves no output either.
-			if t := task(line, name); t.Trouble == "" {
-				t.Line, t.Trouble, t.Detail = line.Number, trouble, text
-			}
-		}
-	}
-	return all
-}
-
-func troubleIn(text string) (task string, trouble Trouble) {
-	for _, e := range taskEvents {
-		if !strings.HasPrefix(text, e.prefix) {
+	for i := range l.Lines {
+		line := &l.Lines[i]
+		if line.Kind != TaskStarted && line.Kind != TaskFinished && line.Kind != TaskPlaced && troubles[line.Kind] == "" {
 			continue
 		}
-		if m := e.pattern.FindStringSubmatch(text); m != nil {
-			return m[1], e.trouble
+		key := [2]string{line.Project, line.Args[0]}
+		at, known := index[key]
+		if !known {
+			at, index[key] = len(found), len(found)
+			found = append(found, Task{Line: line.Number, Index: i, Project: line.Project, Name: line.Args[0], Device: -1})
 		}
+		found[at].read(line, i)
 	}
-	return "", ""
+	return found
+}
+
+func (t *Task) read(line *Line, index int) {
+	switch {
+	case line.Kind == TaskStarted:
+		if t.Started.IsZero() {
+			t.Started = line.Time
+		}
+		if at := strings.Index(line.Text, " using "); at >= 0 {
+			if m := taskVersion.FindStringSubmatch(line.Text[at:]); m != nil {
+				t.App, t.PlanClass = m[1], m[2]
+			}
+		}
+	case line.Kind == TaskFinished:
+		t.Finished, t.Done = line.Time, true
+	case line.Kind == TaskPlaced:
+		if m := taskDevice.FindStringSubmatch(line.Text); m != nil {
+			t.Device = atoi(m[1])
+		}
+	case t.Trouble == "": // the first trouble is the cause: an aborted task leaves no output either
+		t.Line, t.Index, t.Trouble, t.Detail = line.Number, index, troubles[line.Kind], line.Event()
+	}
 }
 
 // Failed reports whether the task ended badly. One that is only late has not.

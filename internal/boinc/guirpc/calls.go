@@ -11,19 +11,28 @@ import (
 // Suspension is the client's reason for not computing; 0 is none.
 type Suspension int
 
-// The reasons that a desktop client gives.
+// The reasons.
 const (
-	OnBatteries   Suspension = 1
-	UserActive    Suspension = 2
-	UserRequest   Suspension = 4
-	TimeOfDay     Suspension = 8
-	Benchmarks    Suspension = 16
-	DiskFull      Suspension = 32
-	Throttled     Suspension = 64
-	NoRecentInput Suspension = 128
-	StartDelay    Suspension = 256
-	ExclusiveApp  Suspension = 512
-	CPUBusy       Suspension = 1024
+	OnBatteries     Suspension = 1
+	UserActive      Suspension = 2
+	UserRequest     Suspension = 4
+	TimeOfDay       Suspension = 8
+	Benchmarks      Suspension = 16
+	DiskFull        Suspension = 32
+	Throttled       Suspension = 64
+	NoRecentInput   Suspension = 128
+	StartDelay      Suspension = 256
+	ExclusiveApp    Suspension = 512
+	CPUBusy         Suspension = 1024
+	TransferQuota   Suspension = 2048
+	BySystem        Suspension = 4096
+	NoWiFi          Suspension = 4097
+	BatteryLow      Suspension = 4098
+	BatteryHot      Suspension = 4099
+	NoGUI           Suspension = 4100
+	PodmanStarting  Suspension = 4101
+	BatteryCharging Suspension = 4102
+	BatteryCooling  Suspension = 4103
 )
 
 // Status says what the client has suspended.

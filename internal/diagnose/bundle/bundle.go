@@ -158,7 +158,9 @@ func (r *redactor) log(lines []eventlog.Line) []byte {
 	const kept = 2000 // as many as the client keeps for its Manager
 	var out bytes.Buffer
 	for _, line := range lines[max(len(lines)-kept, 0):] {
-		if debugLine.MatchString(line.Text) && !keptDebugLine.MatchString(line.Text) || line.Project == "" && !clientLine.MatchString(line.Text) {
+		// What a diagnosis goes by is kept, but for the kinds that quote words of any sort.
+		telling := line.Kind > eventlog.Harmless && !slices.Contains([]eventlog.Kind{eventlog.Fault, eventlog.ConfigRejected, eventlog.AppInfoRejected, eventlog.ManagerFailed}, line.Kind)
+		if !telling && (debugLine.MatchString(line.Text) && !keptDebugLine.MatchString(line.Text) || line.Project == "" && !clientLine.MatchString(line.Text)) {
 			continue
 		}
 		fmt.Fprintln(&out, diagnose.LogLine(line.Time, r.text(line.Project), r.text(line.Text)))
@@ -232,20 +234,41 @@ func Is(path string) bool {
 	return string(magic) == "PK\x03\x04"
 }
 
-// Read returns the files of a bundle.
-func Read(path string) (Files, error) {
+// Made reports whether an archive is one that [Collect] made, and not someone's own.
+func Made(path string) bool {
+	archive, err := Open(path)
+	if err != nil {
+		return false
+	}
+	defer archive.Close()
+	_, err = fs.Stat(archive, diagnose.RecordingFile)
+	return err == nil
+}
+
+// Open opens a zip archive that is within a bundle's limits.
+func Open(path string) (*zip.ReadCloser, error) {
 	archive, err := zip.OpenReader(path)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	defer archive.Close()
 	var total uint64
 	for _, f := range archive.File {
 		// The reader refuses a file that is longer than it says.
 		if total += min(f.UncompressedSize64, MaxBytes+1); total > MaxBytes || len(archive.File) > MaxFiles {
+			archive.Close()
 			return nil, fmt.Errorf("%s: a bundle holds at most %d files and %d MB", path, MaxFiles, MaxBytes/textfile.MB)
 		}
 	}
+	return archive, nil
+}
+
+// Read returns the files of a bundle.
+func Read(path string) (Files, error) {
+	archive, err := Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer archive.Close()
 	files := Files{}
 	for _, f := range archive.File {
 		if !f.Mode().IsRegular() {

@@ -1,17 +1,18 @@
 package rules
 
 import (
-	"cmp"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/fetchagent/fetchagent/finding"
-	"github.com/fetchagent/fetchagent/internal/boinc/guirpc"
+	"github.com/fetchagent/fetchagent/internal/boinc/eventlog"
 	"github.com/fetchagent/fetchagent/internal/diagnose"
 )
 
 // NotRunning is this machine's client, stopped.
 var NotRunning = Table.Add(rule{
-	Code: "client-not-running", Topic: finding.Client, Severity: finding.Warning, Hides: []finding.Code{NoProjects, Suspended},
+	Code: "client-not-running", Topic: finding.Client, Severity: finding.Warning, Hides: []finding.Code{NoProjects, Suspended, computingSuspended, networkSuspended},
 	Meaning: "This machine's client is not running",
 	Check: func(d *diagnose.Diagnosis, report report) {
 		if d.Stopped() {
@@ -22,42 +23,57 @@ var NotRunning = Table.Add(rule{
 
 // NoProjects is a client that is attached to nothing.
 var NoProjects = Table.Add(rule{
-	Code: "no-projects", Topic: finding.Client, Severity: finding.Warning, Hides: []finding.Code{Suspended},
+	Code: "no-projects", Topic: finding.Client, Severity: finding.Warning, Hides: []finding.Code{Suspended, computingSuspended},
 	Meaning: "The client is attached to no project",
 	Check: func(d *diagnose.Diagnosis, report report) {
-		if d.Dir.Path != "" && len(d.Dir.Projects) == 0 {
+		if d.HasState() && len(d.Dir.Projects) == 0 || !d.HasState() && d.Standing(eventlog.NoProjects) != nil {
 			report(finding.Finding{Message: "The client is attached to no project.", Fix: "Add one in the Manager."})
 		}
 	},
 })
 
-// Suspended is a client that lets no GPU compute.
-var Suspended = Table.Add(rule{
-	Code: "gpu-suspended", Topic: finding.Client, Severity: finding.Warning,
-	Meaning: "The client has suspended GPU computing, and says why. Info for benchmarks and `start_delay`",
+var _ = Table.Add(rule{
+	Code: "client-cannot-start", Topic: finding.Client, Severity: finding.Error, Hides: []finding.Code{NotRunning},
+	Meaning: "The client ends at once: another instance runs, it may not write its lock file, or its port is in use. Needs a log",
 	Check: func(d *diagnose.Diagnosis, report report) {
-		if why := d.Suspension(); why != 0 && len(d.Cards) > 0 {
-			report(finding.Finding{
-				Severity: infoIf(why == guirpc.Benchmarks || why == guirpc.StartDelay),
-				Message:  fmt.Sprintf("No GPU computes, because %s.", cmp.Or(suspensions[why][0], fmt.Sprint("of the client's reason ", why))),
-				Fix:      cmp.Or(suspensions[why][1], "See the client's event log."),
-			})
+		all := d.Standing(eventlog.CannotStart)
+		if all == nil || d.Running {
+			return
+		}
+		cause, fix := all[0].Events[0], "Stop the other client, which may be a service. If there is none, the client may not write its lock file: start it in its data directory, as the user who owns that."
+		if i := slices.IndexFunc(all[0].Events, func(e *eventlog.Line) bool { return strings.Contains(e.Text, "GUI RPC") }); i >= 0 {
+			cause, fix = all[0].Events[i], "Stop whatever listens on that port, most likely another client, or give this one another with --gui_rpc_port."
+		}
+		report(fromLog(d, all, fmt.Sprintf("The client ends as soon as it starts, saying %s.", quoted(cause.Event())), fix))
+	},
+})
+
+var _ = Table.Add(rule{
+	Code: "data-directory-unwritable", Topic: finding.Client, Severity: finding.Error,
+	Meaning: "Within the last day of its log, the client could not write its state or make a slot",
+	Check: func(d *diagnose.Diagnosis, report report) {
+		// The client writes all the time, so a fault that lasts is logged again.
+		if all := within(d, day, d.Standing(eventlog.Unwritable)); all != nil {
+			f := fromLog(d, all, fmt.Sprintf("The client cannot write in its data directory, so it loses its work: %s.", sayings(all)),
+				"Give the data directory and all in it to the client's user (on Linux: sudo chown -R boinc:boinc /var/lib/boinc-client), check that the disk is neither full nor read-only, and restart the client.")
+			report(f)
 		}
 	},
 })
 
-var suspensions = map[guirpc.Suspension][2]string{
-	guirpc.UserRequest:   {"you have suspended it", "In the Manager's Activity menu, choose to run and to use the GPU."},
-	guirpc.OnBatteries:   {"the computer is on batteries", "Plug it in, or: fetchagent config set run_on_batteries 1"},
-	guirpc.UserActive:    {"the computer is in use", "To compute regardless, set run_gpu_if_user_active and run_if_user_active to 1 with `fetchagent config set`."},
-	guirpc.TimeOfDay:     {"your preferences rule out this time of day", "Change start_hour and end_hour with `fetchagent config set`."},
-	guirpc.Benchmarks:    {"the client is measuring the CPU", "Wait a minute."},
-	guirpc.StartDelay:    {"the client's start_delay has not passed", "Wait for it."},
-	guirpc.DiskFull:      {"BOINC has used its share of the disk", "Free some space, or allow more in your computing preferences."},
-	guirpc.NoRecentInput: {"there has been no input for a while", "fetchagent config set suspend_if_no_recent_input 0"},
-	guirpc.ExclusiveApp:  {"a program runs that cc_config.xml lists as exclusive", "Close it, or remove it from the list."},
-	guirpc.CPUBusy:       {"other programs are using the CPU", "To compute regardless: fetchagent config set suspend_cpu_usage 0"},
-}
+var _ = Table.Add(rule{
+	Code: "config-rejected", Topic: finding.Client, Severity: finding.Warning,
+	Meaning: "The log has the client's complaint about a configuration file, which it has not read again since",
+	Check: func(d *diagnose.Diagnosis, report report) {
+		// A client that is not running will read the files as they are now, and those have been checked.
+		if !d.Stopped() {
+			eachProject(d.Standing(eventlog.ConfigRejected, eventlog.AppInfoRejected), func(all []eventlog.Condition) {
+				report(fromLog(d, all, fmt.Sprintf("The client rejects all or part of a configuration file: %s.", sayings(all)),
+					"Run `fetchagent config check` on the file. Once it is mended, have the client read it again (in the Manager: Options, Read config files), or restart it."))
+			})
+		}
+	},
+})
 
 // Unread is a source that could not be read.
 var Unread = Table.Add(rule{

@@ -44,7 +44,9 @@ func unlikeCards(t *testing.T) *client {
 	if err := os.CopyFS(dir, os.DirFS(sharedtest.Sample(t, "stock/unlike-cards"))); err != nil {
 		t.Fatal(err)
 	}
-	return &client{T: t, dir: dir, adjust: func(*diagnose.Evidence) {}}
+	c := &client{T: t, dir: dir, adjust: func(*diagnose.Evidence) {}}
+	c.replace(boinc.StateFile, "<p_ncpus>2<", "<p_ncpus>1<") // which its one CPU task fills, whatever the cards do
+	return c
 }
 
 func (c *client) write(name, content string) {

@@ -7,21 +7,10 @@ import (
 
 	"github.com/fetchagent/fetchagent/fetch/audit"
 	"github.com/fetchagent/fetchagent/finding"
-	"github.com/fetchagent/fetchagent/internal/boinc/eventlog"
 	"github.com/fetchagent/fetchagent/internal/diagnose"
 	"github.com/fetchagent/fetchagent/internal/text/words"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
-
-var _ = Table.Add(rule{
-	Code: "deadline-missed", Topic: finding.Tasks, Severity: finding.Warning,
-	Meaning: "Tasks are overdue. Needs a log",
-	Check: func(d *diagnose.Diagnosis, report report) {
-		eachTrouble(d, report, eventlog.Overdue, func(_ eventlog.Task, f *finding.Finding) {
-			f.Message, f.Fix = fmt.Sprintf("The deadline passed for %s: %s.", words.Count(len(f.Tasks), "task"), names(f.Tasks)), "Abort them, and shrink the work buffer."
-		})
-	},
-})
 
 // FLOPSOff is a version whose estimate of speed is far from the truth.
 var FLOPSOff = Table.Add(rule{
@@ -51,8 +40,13 @@ func flopsOff(x *audit.Result, b audit.Batch, report report) {
 
 var _ = Table.Add(rule{
 	Code: "deadline-unreachable", Topic: finding.Versions, Severity: finding.Warning,
-	Meaning: "A task will be late even if the new tasks are spread perfectly over the devices",
+	Meaning: "A task will be late even if the tasks are spread perfectly over the devices, under the limits in force",
 	Check: func(d *diagnose.Diagnosis, to report) {
+		// A state has the last reply's tasks, and knows what has become of them.
+		if d.HasState() {
+			heldTooLong(d, to)
+			return
+		}
 		eachExchange(d, to, func(x *audit.Result, report report) {
 			for _, r := range wire.Resources() {
 				if f := unreachable(x, r); f.Tasks != nil && !x.Now.IsZero() {

@@ -62,7 +62,7 @@ func failedApps(d *diagnose.Diagnosis, p *stock.Project) (names []string) {
 
 var failing = Table.Add(rule{
 	Code: "tasks-failing", Topic: finding.Tasks, Severity: finding.Warning,
-	Meaning: "Over 10% of an app's last 20 tasks failed, within a week, and no cause was found. An error from 3 failures and 25%. " +
+	Meaning: "Over 10% of an app's last 20 tasks failed, within a week, and no cause was found. It quotes the line of their output that tells of an error. An error from 3 failures and 25%. " +
 		"In a log, those are tasks that left no output or were aborted",
 	Check: func(d *diagnose.Diagnosis, report report) {
 		for _, s := range d.Stories {
@@ -95,6 +95,13 @@ func reportFailures(d *diagnose.Diagnosis, s *diagnose.Story, app string, t diag
 			timedOut++
 		default:
 			f.Lines, said = append(f.Lines, logged.Line), fmt.Sprintf(" The log says %q.", logged.Detail)
+		}
+	}
+	for _, task := range t.Failed {
+		if line := errorLine(d.Output(s.Project, task)); line != "" {
+			said = fmt.Sprintf(" The output of %s says %s.", task, quoted(line))
+			f.Fix = "Search the project's forum for those words, and update the driver if they are a GPU's. `fetchagent watch` learns whether one card is to blame."
+			break
 		}
 	}
 	if f.Message += said; overstatedInLog(loggedCards(d)) != nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/fetchagent/fetchagent/finding"
 	"github.com/fetchagent/fetchagent/internal/boinc/eventlog"
 	"github.com/fetchagent/fetchagent/internal/diagnose"
+	"github.com/fetchagent/fetchagent/internal/stock"
 	"github.com/fetchagent/fetchagent/internal/text/words"
 )
 
@@ -102,11 +103,19 @@ var Idle = Table.Add(rule{
 
 var idleCures = map[diagnose.Reason]string{
 	diagnose.ProjectSuspended: "Resume the project in the Manager.",
+	diagnose.NoOpenCL:         "Install the vendor's OpenCL driver, and restart the client.",
 	diagnose.TasksSuspended:   "Resume or abort the suspended tasks.",
 	diagnose.Downloading:      "See the Manager's Transfers tab, and retry any that are stalled.",
 	diagnose.Limited:          "Raise the limit with `fetchagent appconfig limit`.",
 	diagnose.Waiting:          "Allow the client more CPUs or memory in your computing preferences. If a task says \"GPU missing\", restart the client.",
 	diagnose.NoTasks:          "`fetchagent plan --policy stock` shows when the client will ask whom. A second project covers for one that has no work.",
+}
+
+func idleCure(why diagnose.Reason, p *stock.Project) string {
+	if why == diagnose.NoTasks && p.NoNewWork {
+		return "Allow new tasks for " + p.Title() + " in the Manager."
+	}
+	return idleCures[why]
 }
 
 func whyIdle(d *diagnose.Diagnosis, c *diagnose.Card) finding.Finding {
@@ -115,11 +124,7 @@ func whyIdle(d *diagnose.Diagnosis, c *diagnose.Card) finding.Finding {
 		if cause := u.Project.Title() + ": " + d.Why(c, u); !slices.Contains(causes, cause) {
 			causes = append(causes, cause)
 		}
-		cure := idleCures[u.Reason]
-		if u.Reason == diagnose.NoTasks && u.Project.NoNewWork {
-			cure = "Allow new tasks for " + u.Project.Title() + " in the Manager."
-		}
-		if cure != "" && !slices.Contains(cures, cure) {
+		if cure := idleCure(u.Reason, u.Project); cure != "" && !slices.Contains(cures, cure) {
 			cures = append(cures, cure)
 		}
 	}

@@ -98,13 +98,13 @@ func TestRecordedLogs(t *testing.T) {
 	check(sharedtest.Full(t, "recordings/client/named/three-vendors/client.log"), "")
 }
 
-// withLog is a healthy client that holds no task and has no last exchange, with a log of some days ago.
+// withLog is a healthy client that has no task or processor, and has no last exchange, with a log of some days ago.
 func withLog(t *testing.T, log string, days int) (c *client, text string) {
 	c = unlikeCards(t)
 	c.write(replyFile, "")
 	text = prefixed(c.evidence().Now.AddDate(0, 0, -days).Format("02-Jan-2006 15:04:05")+" [Tiny Test] ", log)
 	c.write(diagnose.LogFile, text)
-	c.adjust = func(e *diagnose.Evidence) { e.Dir.Projects[0].Tasks, e.Seen.Devices = nil, nil }
+	c.adjust = func(e *diagnose.Evidence) { e.Dir.Projects[0].Tasks, e.Seen.Devices, e.Dir.Host.CPUs = nil, nil, 0 }
 	return c, text
 }
 

@@ -53,7 +53,7 @@ func Diagnose(e *diagnose.Evidence) *diagnose.Diagnosis {
 
 func judge(e *diagnose.Evidence) *diagnose.Diagnosis {
 	d := diagnose.Examine(e)
-	d.Conclude(slices.Concat(ofFiles(d), unusableCards(d), Table.Check(d)))
+	d.Conclude(slices.Concat(ofFiles(d), ofProbe(d), Table.Check(d)))
 	// Only now is it known which cards are failing, and those are not also called idle.
 	d.Findings = slices.DeleteFunc(append([]finding.Finding{}, d.Findings...), func(f finding.Finding) bool {
 		return f.Code == Idle && slices.ContainsFunc(d.Cards, func(c *diagnose.Card) bool { return c.ID == f.Subject.Device && c.State == diagnose.StateFailing })
@@ -62,7 +62,9 @@ func judge(e *diagnose.Evidence) *diagnose.Diagnosis {
 	return d
 }
 
-func needsRepair(f appconfig.Fault) bool { return f.Repairable && f.Severity == finding.Error }
+func needsRepair(f appconfig.Fault) bool {
+	return f.Repairable && (f.Severity == finding.Error || f.Code == appconfig.Harmful)
+}
 
 // ofFiles returns what the rules of [appconfig] have found.
 func ofFiles(d *diagnose.Diagnosis) (all []finding.Finding) {

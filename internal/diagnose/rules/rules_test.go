@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -34,12 +35,14 @@ func TestMain(m *testing.M) {
 	os.Exit(status)
 }
 
+var quotation = regexp.MustCompile(`"[^"]+"`)
+
 // diagnosed is how tests run the rules: it checks the words of whatever is found.
 func diagnosed(tb testing.TB, e *diagnose.Evidence) *diagnose.Diagnosis {
 	tb.Helper()
 	d := Diagnose(e)
 	for _, f := range d.Findings {
-		if text := f.Message + f.Fix; !strings.HasSuffix(f.Message, ".") || f.Fix == "" || strings.Contains(text, "%!") || strings.Contains(text, "()") {
+		if text := quotation.ReplaceAllString(f.Message, "words") + f.Fix; !strings.HasSuffix(f.Message, ".") || f.Fix == "" || strings.Contains(text, "%!") || strings.Contains(text, "()") {
 			tb.Errorf("badly worded: %+v", f)
 		}
 		raised.Store(f.Code, true)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/fetchagent/fetchagent/fetch/audit"
 	"github.com/fetchagent/fetchagent/finding"
+	"github.com/fetchagent/fetchagent/internal/boinc/eventlog"
 	"github.com/fetchagent/fetchagent/internal/diagnose"
 	"github.com/fetchagent/fetchagent/internal/text/output"
 	"github.com/fetchagent/fetchagent/internal/text/words"
@@ -92,12 +93,12 @@ func (x reply) unexplained() bool { return x.Refusal != nil && x.Refusal[0].Like
 var Refused = Table.Add(rule{
 	Code: "refused", Topic: finding.Requests, Severity: finding.Warning,
 	Meaning: "The server gave its reason for sending nothing. An error for a bad key, platform or request; info for no work, a limit or a wait. A log can show it",
-	Check: func(d *diagnose.Diagnosis, report report) {
-		eachShortage(d, report, func(f finding.Finding) string { return f.Cause }, refused)
+	Check: func(d *diagnose.Diagnosis, to report) {
+		eachShortage(d, to, func(f finding.Finding) string { return f.Cause }, func(x reply, report report) { refused(d, x, report) })
 	},
 })
 
-func refused(x reply, report report) {
+func refused(d *diagnose.Diagnosis, x reply, report report) {
 	if x.Refusal == nil || x.unexplained() {
 		return
 	}
@@ -115,6 +116,16 @@ func refused(x reply, report report) {
 	f := caused("No task came. The server says "+words.And(said)+".", x.Refusal[0], x.refusedResource(), x.ours())
 	if f.Severity = x.Refusal[0].Reason.Severity(); modelled != nil {
 		f.Message += " The model adds: " + strings.Join(modelled, "; ") + "."
+	}
+	for _, c := range x.Refusal {
+		switch cure := causeWording[c.Reason].cure; {
+		case c.Likelihood != audit.Stated:
+		case c.Reason == audit.Disk && diskLimits(d, x, c.Text, &f):
+		case c.Reason == audit.GPURequired && d.Standing(eventlog.NoGPUs) != nil:
+			f.Message += " The client found no usable GPU when it started."
+		case c.Reason.Severity() != finding.Info && !strings.Contains(f.Fix, cure):
+			f.Fix += " " + cure
+		}
 	}
 	report(f)
 }
@@ -166,7 +177,7 @@ var WorkRequestZero = Table.Add(rule{
 	Meaning: "A refused request for GPU work had `work_req_seconds` 0. A log can show it",
 	Check: func(d *diagnose.Diagnosis, to report) {
 		eachShortage(d, to, byResource, func(x reply, report report) {
-			if x.unexplained() && x.WorkSecondsZero && (x.Refusal[0].Likelihood < audit.Certain || x.Refusal[0].Reason == audit.OldServer) {
+			if x.unexplained() && x.WorkSecondsZero && x.Said(wire.TopicDriverAdvice) == "" && (x.Refusal[0].Likelihood < audit.Certain || x.Refusal[0].Reason == audit.OldServer) {
 				report(finding.Finding{
 					Subject: ofResource(x.refusedResource()),
 					Message: "Only GPU work was asked for, so the stock client sent a work_req_seconds of 0. A current server then keeps its reasons to itself, and an old one sees no request at all.",

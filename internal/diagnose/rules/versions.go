@@ -16,8 +16,11 @@ import (
 var SlowerVersion = Table.Add(rule{
 	Code: "slower-version", Topic: finding.Versions, Severity: finding.Info, Hides: []finding.Code{chosenByHistory},
 	Meaning: "The card could have had a faster version, but for its reported memory, a quota, its driver, a lesser card's description, or chance. " +
-		"A warning if understated memory is the cause. Needs the project",
-	Check: func(d *diagnose.Diagnosis, report report) { eachBatch(d, report, slower) },
+		"A warning if understated memory is the cause. Needs the project, or its scheduler's log",
+	Check: func(d *diagnose.Diagnosis, report report) {
+		eachBatch(d, report, slower)
+		withheldInServerLog(d, report)
+	},
 })
 
 // fastest returns the version of the batch's app and resource that ranks

@@ -110,6 +110,8 @@ func placed(d *diagnose.Diagnosis, project string, f finding.Finding) finding.Fi
 	switch n := len(f.Lines); {
 	case d.Lone != nil:
 		return f
+	case n == 1 && f.Lines[0] == 0:
+		place = "error log"
 	case n == 0 || n == 1 && f.Subject.File != "":
 	case d.Live != nil: // a running client's log has no lines to point at
 		place = words.Count(n, "time") + " in the event log"

@@ -57,6 +57,8 @@ type Column struct {
 	// BoardMemory is the card's if BoardKnown, and otherwise the most that its description states.
 	BoardMemory int64
 	BoardKnown  bool
+	// Undescribed is set for cards that a file counts beside the one that it describes.
+	Undescribed bool
 	Cells       []Cell
 	Choices     []Choice
 }
@@ -142,12 +144,16 @@ func (q *Question) cells(c *Column, p *selection.Prediction) (cells []Cell) {
 // each kind of card that this does not describe truly.
 func (e *Explanation) addCards(q *Question, r wire.Resource) error {
 	var classes []coproc.Class
+	reported, undescribed := e.Request.Coprocs.Of(r), Column{Resource: r, Name: "unknown card", Undescribed: true}
 	if q.Host != nil {
-		classes = coproc.Classes(*q.Host, r, q.Report)
+		classes = coproc.Classes(q.Host.Described(), r, q.Report)
+		undescribed.Cards = slices.DeleteFunc(q.Host.Usable(probe.Vendor(r)), func(d *probe.Device) bool { return !d.Undescribed() })
+		undescribed.Count = len(undescribed.Cards)
+	} else if reported != nil {
+		undescribed.Count = max(reported.Count-1, 0)
 	}
-	reported := e.Request.Coprocs.Of(r)
 	if q.Request != nil && reported != nil && reported.Count > 0 {
-		c := Column{Resource: r, Name: blockName(reported), Count: reported.Count, AsReported: true}
+		c := Column{Resource: r, Name: blockName(reported), Count: max(reported.Count-undescribed.Count, 1), AsReported: true}
 		c.BoardMemory, c.BoardKnown = boardMemory(reported, classes)
 		said := coproc.Describe(r, reported)
 		if i := slices.IndexFunc(classes, func(class coproc.Class) bool { return class.Description == said }); i >= 0 {
@@ -168,7 +174,21 @@ func (e *Explanation) addCards(q *Question, r wire.Resource) error {
 		c.BoardMemory, c.BoardKnown = boardMemory(&block, []coproc.Class{class})
 		e.add(q, c, p)
 	}
+	if undescribed.Count > 0 && len(e.Columns) > 0 {
+		e.addUndescribed(undescribed, e.Columns[len(e.Columns)-1])
+	}
 	return nil
+}
+
+// addUndescribed adds the cards that a file only counts. Only a version that no card can have is known not to suit them.
+func (e *Explanation) addUndescribed(c, best Column) {
+	for _, cell := range best.Cells {
+		if !cell.Obsolete() {
+			cell.Verdict = selection.Verdict{Version: cell.Version, Resource: cell.Resource, Answer: selection.Unknown}
+		}
+		c.Cells = append(c.Cells, cell)
+	}
+	e.Columns = append(e.Columns, c)
 }
 
 func blockName(block *wire.Coproc) string {
@@ -213,7 +233,7 @@ func requestFor(h *probe.Host, report coproc.Options, p *selection.Project) *wir
 		req.SetDemand(r, wire.Demand{Seconds: bufferSeconds * float64(n), Instances: float64(n)})
 	}
 	ask(wire.CPU, req.Host.CPUs)
-	for r, classes := range coproc.Report(*h, report) {
+	for r, classes := range coproc.Report(h.Described(), report) {
 		req.Coprocs.Set(r, new(classes[0].Block))
 		ask(r, classes[0].Block.Count)
 	}

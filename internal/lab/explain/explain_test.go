@@ -157,7 +157,11 @@ func TestAgainstRecordings(t *testing.T) {
 			cells := map[wire.VersionID]Cell{}
 			for _, column := range e.Columns {
 				for _, c := range column.Cells {
-					cells[c.Version] = c
+					if !column.Undescribed {
+						cells[c.Version] = c
+					} else if c.Answer == selection.Yes {
+						t.Errorf("a card that the request only counts is said to get %v", c.Version)
+					}
 				}
 			}
 			for _, v := range reply.AppVersions {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/fetchagent/fetchagent/fetch/selection"
+	"github.com/fetchagent/fetchagent/internal/boinc/schedlog"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
@@ -34,6 +35,8 @@ type Evidence struct {
 	Replies []*wire.Reply
 	// Request adds the versions that its client holds.
 	Request *wire.Request
+	// Served holds requests of the scheduler's own log.
+	Served []*schedlog.Request
 	// Platform is the host's. With no other evidence, the built-in classes are offered for it.
 	Platform string
 }
@@ -66,6 +69,11 @@ func Guess(e Evidence) (*selection.Project, Origins) {
 			g.addSent(&e.Request.AppVersions[i], e.Platform)
 		}
 	}
+	for _, r := range e.Served {
+		for _, v := range r.Versions {
+			g.addLogged(v, e.Platform)
+		}
+	}
 	switch {
 	case e.Config != nil:
 		g.Config.Name = e.Config.Name
@@ -86,7 +94,10 @@ func (g *guesser) add(id wire.VersionID, origin Origin) {
 		g.Jobs = append(g.Jobs, selection.Jobs{App: id.App, Count: 1, Job: selection.Job{FLOP: 1, MemoryMB: 1, DiskMB: 1}})
 	}
 	v := selection.Version{App: id.App, VersionNum: id.VersionNum, Platform: id.Platform, PlanClass: id.PlanClass}
-	if _, listed := g.origins[v.ID()]; !listed {
+	known := id.VersionNum == 0 && slices.ContainsFunc(g.Versions, func(o selection.Version) bool {
+		return o.App == v.App && o.Platform == v.Platform && o.PlanClass == v.PlanClass
+	})
+	if _, listed := g.origins[v.ID()]; !listed && !known {
 		g.Versions, g.origins[v.ID()] = append(g.Versions, v), origin
 	}
 }

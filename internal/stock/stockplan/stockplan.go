@@ -26,7 +26,7 @@ const flopsPerCredit = 1e9 / 200
 // vendor. [fetch.Device] gets all that cc_config.xml does not rule out, by class.
 // Its projects are those of the directory, in the same order.
 func Snapshot(dir *stock.Dir, policy fetch.Policy, now float64) (*fetch.Snapshot, error) {
-	host, err := dir.Cards()
+	host, err := dir.CountedCards()
 	if err != nil {
 		return nil, err
 	}
