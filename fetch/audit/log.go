@@ -13,7 +13,8 @@ import (
 
 // Logged is an exchange of which an event log tells.
 type Logged struct {
-	Outline
+	// Outline is shared by exchanges in a row that went alike, as hundreds do while a project is dry.
+	*Outline
 	Line int
 }
 
@@ -24,10 +25,10 @@ func CheckLog(exchanges []eventlog.Exchange, failed []eventlog.Task) (all []Logg
 	all = make([]Logged, 0, len(exchanges))
 	var recent []eventlog.Task
 	var unanswered []wire.Resource // what requests asked for since the last reply
-	for _, e := range exchanges {
-		o := sketchLogged(e)
+	for i := range exchanges {
+		e := &exchanges[i]
 		if !e.Answered {
-			unanswered = slices.Compact(append(unanswered, o.Wanted...))
+			unanswered = slices.Compact(append(unanswered, sketchLogged(e).Wanted...))
 			continue
 		}
 		for len(failed) > 0 && failed[0].Index < e.Index {
@@ -37,10 +38,15 @@ func CheckLog(exchanges []eventlog.Exchange, failed []eventlog.Task) (all []Logg
 		for len(recent) > 0 && !recent[0].Finished.IsZero() && e.Time.Sub(recent[0].Finished) > 24*time.Hour {
 			recent = recent[1:]
 		}
+		if n := len(all); n > 0 && all[n-1].failures == len(recent) && wentAlike(e, &exchanges[i-1]) {
+			all = append(all, Logged{all[n-1].Outline, e.Line})
+			continue
+		}
+		o := sketchLogged(e)
 		o.Served, o.seenSent, o.failures = served, served, len(recent)
 		o.traceResends(unanswered)
 		o.Refusal = o.refusal()
-		all, unanswered = append(all, Logged{*o, e.Line}), nil
+		all, unanswered = append(all, Logged{o, e.Line}), nil
 		for _, r := range wire.Resources() {
 			if !served[r] && (e.Received[r] > 0 || e.Tasks > 0 && slices.Equal(o.Wanted, []wire.Resource{r})) {
 				served = maps.Clone(served) // earlier outlines keep theirs
@@ -51,7 +57,13 @@ func CheckLog(exchanges []eventlog.Exchange, failed []eventlog.Task) (all []Logg
 	return all
 }
 
-func sketchLogged(e eventlog.Exchange) *Outline {
+// wentAlike reports whether two exchanges brought nothing, and are the same in all that an outline has.
+func wentAlike(a, b *eventlog.Exchange) bool {
+	return b.Answered && a.Tasks+b.Tasks == 0 && a.WantsWork == b.WantsWork && a.ServerVersion == b.ServerVersion &&
+		slices.Equal(a.Wanted, b.Wanted) && slices.Equal(a.Messages, b.Messages) && maps.Equal(a.Demands, b.Demands) && maps.Equal(a.Received, b.Received)
+}
+
+func sketchLogged(e *eventlog.Exchange) *Outline {
 	o := &Outline{WantsWork: e.WantsWork, Wanted: e.Wanted, Received: e.Tasks, Messages: e.Messages, statements: e.Statements, serverVersion: e.ServerVersion}
 	if e.Demands != nil {
 		o.Wanted = nil

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -50,6 +51,8 @@ The exit status is 3 if a finding of severity error stands.`,
 			if yes && !fix {
 				return usagef("--yes goes with --fix or --undo")
 			}
+			// Nearly all that is allocated is needed to the end, so collecting it is wasted.
+			debug.SetGCPercent(1600)
 			e, err := client.gather(cmd)
 			if err != nil {
 				return err

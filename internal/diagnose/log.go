@@ -161,11 +161,11 @@ func (d *Diagnosis) findStories() {
 		}
 		return named[name]
 	}
-	for _, x := range d.Log.Exchanges {
-		of(x.Project).Requests = append(of(x.Project).Requests, x)
+	for s, own := range share(d.Log.Exchanges, func(x *eventlog.Exchange) *Story { return of(x.Project) }) {
+		s.Requests = own
 	}
-	for _, t := range d.Log.Tasks {
-		of(t.Project).Tasks = append(of(t.Project).Tasks, t)
+	for s, own := range share(d.Log.Tasks, func(t *eventlog.Task) *Story { return of(t.Project) }) {
+		s.Tasks = own
 	}
 	d.addServed()
 	for _, s := range d.Stories {
@@ -176,6 +176,19 @@ func (d *Diagnosis) findStories() {
 			later.Add(x.Outline)
 		}
 	}
+}
+
+// share gives each story its items. It counts them first, as growing long lists of large items costs more than the rest.
+func share[T any](items []T, owner func(*T) *Story) map[*Story][]T {
+	counts, shares := map[*Story]int{}, map[*Story][]T{}
+	for i := range items {
+		counts[owner(&items[i])]++
+	}
+	for i := range items {
+		s := owner(&items[i])
+		shares[s] = append(slices.Grow(shares[s], counts[s]-len(shares[s])), items[i])
+	}
+	return shares
 }
 
 func (d *Diagnosis) addServed() {
@@ -193,10 +206,17 @@ func (d *Diagnosis) addServed() {
 }
 
 func (d *Diagnosis) findReplies(s *Story) {
-	logged := audit.CheckLog(s.Requests, slices.DeleteFunc(slices.Clone(s.Tasks), func(t eventlog.Task) bool { return t.Trouble == "" }))
-	for i := range logged {
-		if x := &logged[i]; d.Recent(x.Line) {
-			s.Replies = append(s.Replies, Reply{Outline: &x.Outline, Line: x.Line})
+	var troubled []eventlog.Task
+	for _, t := range s.Tasks {
+		if t.Trouble != "" {
+			troubled = append(troubled, t)
+		}
+	}
+	logged := audit.CheckLog(s.Requests, troubled)
+	s.Replies = slices.Grow(s.Replies, len(logged))
+	for _, x := range logged {
+		if d.Recent(x.Line) {
+			s.Replies = append(s.Replies, Reply{Outline: x.Outline, Line: x.Line})
 		}
 	}
 	files := d.Exchanges[s.Project.URL]

@@ -36,7 +36,8 @@ type runs struct {
 }
 
 func (d *Diagnosis) findRuns() {
-	r := runs{d, map[[2]string]int{}}
+	r := runs{d, make(map[[2]string]int, len(d.Log.Tasks))}
+	d.Runs = slices.Grow(d.Runs, len(d.Log.Tasks))
 	d.outputs = map[[2]string]string{}
 	for _, run := range d.History.Runs {
 		r.merge(run)
@@ -148,11 +149,9 @@ type Tally struct {
 
 // Tally is that of a project's app, or with "" of all its apps, on a card, or with nil anywhere.
 func (d *Diagnosis) Tally(p *stock.Project, app string, c *Card) (t Tally) {
-	for _, run := range slices.Backward(d.Runs) {
-		if t.Total == recentRuns {
-			break
-		}
-		if run.Project != p.URL || app != "" && run.App != app || c != nil && run.Card != c.Key || d.cured(p, run) {
+	for i := len(d.Runs) - 1; i >= 0 && t.Total < recentRuns; i-- {
+		run := &d.Runs[i]
+		if app != "" && run.App != app || c != nil && run.Card != c.Key || run.Project != p.URL || run.Failed && d.cured(p, *run) {
 			continue
 		}
 		if t.Total++; run.Failed {
@@ -175,7 +174,7 @@ func (d *Diagnosis) cured(p *stock.Project, run history.Run) bool {
 	before := func(kind appconfig.Kind, project string) bool {
 		return run.Ended <= float64(cmp.Or(d.File(kind, project), &ConfigFile{}).Modified.Unix()+1)
 	}
-	return run.Failed && slices.ContainsFunc(d.Apps, func(a *App) bool {
+	return slices.ContainsFunc(d.Apps, func(a *App) bool {
 		if a.Project != p || run.App != "" && run.App != a.Name {
 			return false
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/fetchagent/fetchagent/internal/boinc/boincxml"
@@ -362,6 +363,12 @@ func (p *Project) version(id wire.VersionID) (found *wire.AppVersion) {
 }
 
 func number(e *boincxml.Element) float64 {
+	// Most are whole, written with six zeros, and much quicker to read as such.
+	if digits := strings.TrimSuffix(e.Text(), ".000000"); digits != "" && !strings.Contains(digits, ".") {
+		if n, err := strconv.Atoi(digits); err == nil {
+			return float64(n)
+		}
+	}
 	x, _ := e.Float()
 	return x
 }

@@ -32,9 +32,15 @@ var byInitial = sync.OnceValue(func() (index *[256][]pattern) {
 	return index
 })
 
+// mayMatch rules out most patterns by one letter.
+func (p *pattern) mayMatch(text string) bool {
+	last := len(p.parts[0]) - 1
+	return len(text) > last && text[last]|0x20 == p.parts[0][last]|0x20
+}
+
 func (p *pattern) match(text string) (args [3]string, ok bool) {
 	head := p.parts[0]
-	if len(text) < len(head) || text[len(head)-1]|0x20 != head[len(head)-1]|0x20 || !strings.EqualFold(text[:len(head)], head) {
+	if !strings.EqualFold(text[:len(head)], head) {
 		return args, false
 	}
 	rest, n := text[len(head):], 0
@@ -57,6 +63,9 @@ func lookUp(text string) (Kind, [3]string) {
 	if text != "" {
 		candidates := byInitial()[text[0]|0x20]
 		for i := range candidates {
+			if !candidates[i].mayMatch(text) {
+				continue
+			}
 			if args, ok := candidates[i].match(text); ok {
 				return candidates[i].kind, args
 			}

@@ -84,6 +84,15 @@ func (l *Log) newestFirst() bool {
 	return !last.IsZero() && (first(ClientStarted) == end && l.Lines[end-1].Project == "" && l.Lines[0].Kind != ConfigRejected || first(RequestSent) == end && answered >= 0)
 }
 
+func (l *Log) count(k Kind) (n int) {
+	for i := range l.Lines {
+		if l.Lines[i].Kind == k {
+			n++
+		}
+	}
+	return n
+}
+
 // Recognised reports whether the text is a log at all: whether an event has a time, or is one that tells something.
 func (l *Log) Recognised() bool {
 	return slices.ContainsFunc(l.Lines, func(line Line) bool { return line.Kind > Harmless || !line.Time.IsZero() })

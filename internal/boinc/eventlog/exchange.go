@@ -2,7 +2,6 @@ package eventlog
 
 import (
 	"cmp"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -45,17 +44,12 @@ type Exchange struct {
 	quiet      bool // the server's messages are over
 }
 
-var (
-	asking    = regexp.MustCompile(`(?:^|\. +|, )(?:Requesting|requesting) (?:new tasks(?: for (.*))?|(\d+) seconds of (?:new )?work)`)
-	reporting = regexp.MustCompile(`[Rr]eporting (\d+) `)
-)
-
 // replyTime is how long after a reply the client may still be logging its messages.
 const replyTime = 10 * time.Second
 
 // Exchanges returns the log's scheduler requests, in order.
 func (l *Log) Exchanges() []Exchange {
-	var found []Exchange
+	found := make([]Exchange, 0, l.count(RequestSent))
 	// The client has one request under way at a time. A project may change
 	// its name in the middle: until the first reply it goes by its URL.
 	last := &Exchange{Failure: "none yet"}
@@ -114,17 +108,13 @@ func (e *Exchange) readRequest(line *Line) {
 }
 
 func (e *Exchange) readAsking(text string) {
-	if strings.Contains(text, "eporting ") {
-		if m := reporting.FindStringSubmatch(text); m != nil {
-			e.Reported = atoi(m[1])
-		}
+	if _, count, ok := strings.Cut(text, "eporting "); ok {
+		e.Reported = int(min(decimal(count), 1e6))
 	}
-	if !strings.Contains(text, "equesting ") {
-		return
-	}
-	if m := asking.FindStringSubmatch(text); m != nil {
-		e.WantsWork = m[2] != "0"
-		for name := range strings.SplitSeq(m[1], " and ") {
+	_, what, ok := strings.Cut(text, "equesting ")
+	resources, ofTasks := strings.CutPrefix(what, "new tasks")
+	if e.WantsWork = e.WantsWork || ok && (ofTasks || decimal(what) > 0); ofTasks {
+		for name := range strings.SplitSeq(strings.TrimPrefix(resources, " for "), " and ") {
 			if r, ok := resourceNamed(name); ok {
 				e.Wanted = append(e.Wanted, r)
 			}
@@ -159,7 +149,9 @@ func put[K comparable, V any](m *map[K]V, key K, v V) {
 
 // decimal reads the number with which a text begins. The log never has a mark for thousands.
 func decimal(s string) float64 {
-	s = s[:len(s)-len(strings.TrimLeft(s, "0123456789.,"))]
+	if s = s[:len(s)-len(strings.TrimLeft(s, "0123456789.,"))]; s == "" {
+		return 0
+	}
 	x, _ := strconv.ParseFloat(strings.Replace(s, ",", ".", 1), 64)
 	return x
 }

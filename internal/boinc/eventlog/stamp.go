@@ -125,7 +125,11 @@ func (l *Log) setTimes(texts []string, zone *time.Location) {
 		swap = monthFirst.length < dayFirst.length
 	}
 	for i, s := range stamps {
-		l.Lines[i].Time = s.time(swap, zone)
+		if i > 0 && s == stamps[i-1] {
+			l.Lines[i].Time = l.Lines[i-1].Time
+		} else {
+			l.Lines[i].Time = s.time(swap, zone)
+		}
 	}
 }
 

@@ -43,8 +43,8 @@ var (
 
 // Tasks returns the tasks that the log mentions, in order.
 func (l *Log) Tasks() []Task {
-	var found []Task
-	index := map[[2]string]int{}
+	n := l.count(TaskStarted)
+	found, index := make([]Task, 0, n), make(map[[2]string]int, n)
 	for i := range l.Lines {
 		line := &l.Lines[i]
 		if line.Kind != TaskStarted && line.Kind != TaskFinished && line.Kind != TaskPlaced && troubles[line.Kind] == "" {

@@ -58,6 +58,7 @@ type dueTask struct {
 
 func dueTasks(d *diagnose.Diagnosis) (due []dueTask) {
 	for _, p := range d.Dir.Projects {
+		due = slices.Grow(due, len(p.Tasks))
 		for i := range p.Tasks {
 			if t := &p.Tasks[i]; !t.Computed() && !t.Suspended && !p.Suspended && !p.NonCPUIntensive && t.Deadline > float64(d.Now.Unix()) && !d.Undated {
 				due = append(due, dueTask{t, p})
@@ -92,8 +93,9 @@ func heldTooLong(d *diagnose.Diagnosis, report report) {
 		needs, limit := seconds, ""
 		pass := func(b bottleneck, share, width float64, name string) {
 			if width > 0 {
-				if queued[b] += seconds * share / width; queued[b] > needs*1.001 {
-					needs, limit = queued[b], name
+				total := queued[b] + seconds*share/width
+				if queued[b] = total; total > needs*1.001 {
+					needs, limit = total, name
 				}
 			}
 		}

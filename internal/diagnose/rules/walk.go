@@ -41,10 +41,15 @@ func either(ours bool, forOurs, forStock string) string {
 func eachReply(d *diagnose.Diagnosis, to report, key func(finding.Finding) string, check func(reply, report)) {
 	for _, s := range d.Stories {
 		supplied := slices.ContainsFunc(s.Project.Tasks, func(t stock.Task) bool { return !t.Computed() }) && !slices.ContainsFunc(d.Cards, d.Idle)
-		var all []finding.Finding
-		for _, x := range s.Replies {
+		var all, found []finding.Finding
+		note := func(f finding.Finding) { found = append(found, f) }
+		for n, x := range s.Replies {
+			if n == 0 || x.Outline != s.Replies[n-1].Outline || x.Cleared != s.Replies[n-1].Cleared {
+				found = found[:0]
+				check(reply{x, supplied}, note)
+			}
 			earlier := len(all)
-			check(reply{x, supplied}, func(f finding.Finding) {
+			for _, f := range found {
 				if f.Subject.Project = s.Project.URL; x.Whole != nil {
 					f.Subject.File = s.Project.Files.Reply
 				}
@@ -56,7 +61,7 @@ func eachReply(d *diagnose.Diagnosis, to report, key func(finding.Finding) strin
 					f.Lines = append(f.Lines, x.Line)
 				}
 				all[i] = f
-			})
+			}
 		}
 		for _, f := range all {
 			to(placed(d, s.Project.Title(), f))
