@@ -89,14 +89,18 @@ func (s *Set) read(name string, stdin io.Reader) error {
 	case err != nil:
 		return err
 	case info.IsDir():
-		return s.walk(os.DirFS(name))
+		// A folder may be anyone's home, so only what belongs together is read: its own files, or those of its only entry.
+		if entries, _ := os.ReadDir(name); len(entries) == 1 && entries[0].IsDir() && entries[0].Name() != "projects" {
+			return s.read(filepath.Join(name, entries[0].Name()), stdin)
+		}
+		return s.walk(os.DirFS(name), false)
 	case bundle.Is(name):
 		archive, err := bundle.Open(name)
 		if err != nil {
 			return err
 		}
 		defer archive.Close()
-		return s.walk(archive)
+		return s.walk(archive, true)
 	}
 	text, err := textfile.Read(name, bundle.MaxBytes)
 	if err != nil {
@@ -105,14 +109,15 @@ func (s *Set) read(name string, stdin io.Reader) error {
 	return s.take(filepath.Base(name), text)
 }
 
-func (s *Set) walk(folder fs.FS) error {
+func (s *Set) walk(folder fs.FS, deep bool) error {
 	seen := 0
 	return fs.WalkDir(folder, ".", func(name string, entry fs.DirEntry, err error) error {
 		inProject := path.Base(path.Dir(path.Dir(name))) == "projects"
 		switch base := path.Base(name); {
 		case err != nil:
 			return err
-		case entry.IsDir() && (inProject || slices.Contains([]string{"slots", "notices", "__MACOSX", ".git"}, base)):
+		case entry.IsDir() && !deep && name != "." && name != "projects" && path.Dir(name) != "projects",
+			entry.IsDir() && (inProject || slices.Contains([]string{"slots", "notices", "__MACOSX", ".git"}, base)):
 			return fs.SkipDir
 		case !entry.Type().IsRegular() || inProject && !strings.HasPrefix(base, "app_") || isClutter(base):
 			return nil

@@ -43,7 +43,7 @@ var allowed = []struct{ from, to places }{
 	{places{"internal/client/guiserver"}, places{"internal/client/api"}},
 	{places{"internal/client"}, places{"internal/diagnose"}},
 	{places{"internal/testproject"}, nil},
-	{places{"internal/lab"}, places{"internal/client", "internal/diagnose", "internal/testproject"}},
+	{places{"internal/lab"}, places{"internal/client", "internal/diagnose", "internal/stock", "internal/testproject"}},
 	{places{"internal/web"}, places{"internal/client/api"}},
 	{places{"internal/cli"}, places{"internal/client", "internal/diagnose", "internal/lab", "internal/stock", "internal/testproject", "internal/web"}},
 	{places{"internal/testkit"}, nil},

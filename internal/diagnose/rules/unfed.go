@@ -13,7 +13,7 @@ import (
 )
 
 var _ = Table.Add(rule{
-	Code: "cpu-idle", Topic: finding.Tasks, Severity: finding.Warning,
+	Code: "cpu-idle", Topic: finding.Requests, Severity: finding.Warning,
 	Meaning: "Half or more of the CPUs that the volunteer wants used have no task. Those left out by preferences or a concurrency limit do not count. The message gives each project's reason",
 	Check: func(d *diagnose.Diagnosis, report report) {
 		load := d.CPULoad()
