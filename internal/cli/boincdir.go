@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -46,13 +45,8 @@ func (b *boincDirFlag) path() (string, error) {
 		b.packed = true
 		return unpackBundle(b.named)
 	case !b.takesPosts:
-	case b.named == "-", err == nil && !info.IsDir():
+	case b.named == "-", err == nil && (!info.IsDir() || posted.Loose(b.named)):
 		return b.layOut([]string{b.named})
-	case b.named != "" && posted.Loose(b.named):
-		// A folder with nothing known in it gets the error of any that is no data directory.
-		if dir, err := b.layOut([]string{b.named}); !errors.Is(err, posted.ErrNothingKnown) {
-			return dir, err
-		}
 	}
 	if b.named != "" {
 		return b.named, nil

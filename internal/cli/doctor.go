@@ -40,7 +40,7 @@ The exit status is 3 if a finding of severity error stands.`,
   fetchagent doctor client_state.xml stdoutdae.txt`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if client.dir.stdin = cmd.InOrStdin(); len(args) > 0 {
-				if client.dir.named != "" || undo {
+				if cmd.Flags().Changed("boinc-dir") || undo {
 					return usagef("posted files go with neither --boinc-dir nor --undo")
 				}
 				client.dir.posts = args

@@ -223,12 +223,15 @@ func Loose(dir string) bool {
 		return slices.Contains([]string{"slots", "lockfile", "gui_rpc_auth.cfg", "state.db", diagnose.RecordingFile}, name) || strings.HasPrefix(name, "account_")
 	}) {
 		return false
-	} else if !has(func(name string) bool { return name == boinc.StateFile }) {
-		return true
 	}
 	s, err := Read([]string{dir}, nil)
-	if err != nil {
-		return false
+	if hasState := has(func(name string) bool { return name == boinc.StateFile }); err != nil {
+		return !hasState && !errors.Is(err, ErrNothingKnown)
+	} else if !hasState {
+		// Configuration alone is found in many a folder that is not meant.
+		return slices.ContainsFunc(s.Files, func(f File) bool {
+			return !slices.Contains([]Kind{ClientConfig, AppConfig, Preferences, Override}, f.Kind)
+		})
 	}
 	placed := s.Directory()
 	return slices.ContainsFunc(slices.Collect(maps.Keys(placed)), func(name string) bool {
