@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -19,7 +18,7 @@ type boincDirFlag struct {
 	named string
 	// packed is set once named has turned out to be a bundle or posted files, which are laid out in a temporary directory.
 	packed bool
-	// takesPosts is set for a command that can do with any of the client's files. They are named, or else the posts.
+	// takesPosts is set for a command that can do with any of the client's files. Posts has them where named stands for several.
 	takesPosts bool
 	posts      []string
 	stdin      io.Reader
@@ -33,13 +32,9 @@ func (b *boincDirFlag) add(cmd *cobra.Command) {
 }
 
 func (b *boincDirFlag) path() (string, error) {
-	if len(b.posts) == 1 {
-		b.named, b.posts = b.posts[0], nil
-	}
 	info, err := os.Stat(b.named)
 	switch {
 	case b.posts != nil:
-		b.named = strings.Join(b.posts, ", ")
 		return b.layOut(b.posts)
 	case bundle.Is(b.named) && (!b.takesPosts || bundle.Made(b.named)):
 		b.packed = true

@@ -43,7 +43,9 @@ The exit status is 3 if a finding of severity error stands.`,
 				if cmd.Flags().Changed("boinc-dir") || undo {
 					return usagef("posted files go with neither --boinc-dir nor --undo")
 				}
-				client.dir.posts = args
+				if client.dir.named = strings.Join(args, ", "); len(args) > 1 {
+					client.dir.posts = args
+				}
 			}
 			if undo {
 				return client.undo(cmd)

@@ -19,6 +19,7 @@ func newAgentDoctorView(dir string, e *diagnose.Evidence, r *agentRecord, verbos
 	v := &doctorView{
 		Directory: dir, Version: r.Version, Agent: true, Cards: []doctorCard{}, Fixed: []doctorFinding{},
 		Findings: slices.Concat([]doctorFinding{}, output.List(rules.OfAgentFiles(e), newDoctorFinding), r.Findings),
+		Coverage: diagnose.Coverage{Checked: []string{"its configuration files", "what the agent finds of itself"}, Unchecked: []string{}},
 		projects: len(r.Projects), verbose: verbose, notice: r.Notice, Running: &r.Running,
 	}
 	slices.SortStableFunc(v.Findings, func(a, b doctorFinding) int { return a.Severity.Rank() - b.Severity.Rank() })

@@ -101,7 +101,7 @@ func Misnamed(path string) string {
 // Check checks the file against what a client knows, which may be nil.
 func (f ConfigFile) Check(e *Evidence) (*appconfig.Report, error) {
 	var host appconfig.Host
-	if e != nil && e.HasState() {
+	if e != nil && (e.HasState() || e.Agent) {
 		host = e.known(f)
 	}
 	r, err := appconfig.Check(f.Kind, f.Content, host)
