@@ -90,7 +90,9 @@ func TestSensorsAreReadOnlyWhenNeededAndDue(t *testing.T) {
 	s.take(t.Context(), limits.Needs{}, nil, 0)
 	var seen []float64
 	for range 13 {
+		s.round++
 		s.take(t.Context(), limits.Needs{Load: true}, nil, 0)
+		s.take(t.Context(), limits.Needs{Load: true}, nil, 0) // as after a rereading
 		seen = append(seen, s.Readings.Load)
 	}
 	if want := []float64{0, 0, 0, 0, .5, .5, .5, .5, .5, .5, .5, .5, 0}; scans > 0 || loads != 4 || !slices.Equal(seen, want) {

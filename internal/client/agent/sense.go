@@ -48,8 +48,9 @@ const (
 type senses struct {
 	Sensors
 	limits.Readings
-	round  int
-	needed limits.Needs
+	// round counts periods, and taken is that of the last reading. One between periods takes only what is newly needed.
+	round, taken int
+	needed       limits.Needs
 	// A hold outlasts its cause by one reading, so that a lull does not start every task.
 	programs []string
 	load     float64
@@ -61,7 +62,7 @@ type senses struct {
 // take reads what is needed and due, or has only now come to be needed.
 func (s *senses) take(ctx context.Context, n limits.Needs, ignoredTerminals []string, now float64) {
 	was := s.needed
-	due := func(every int, before bool) bool { return !before || s.round%every == 0 }
+	due := func(every int, before bool) bool { return !before || s.round != s.taken && s.round%every == 0 }
 	if !n.Battery || s.Sensors.OnBattery == nil {
 		s.Readings.OnBattery = false
 	} else if due(batteryEvery, was.Battery) {
@@ -83,18 +84,18 @@ func (s *senses) take(ctx context.Context, n limits.Needs, ignoredTerminals []st
 		s.programs, s.programsErr = s.Sensors.Programs(n.Programs)
 		s.Readings.Programs = slices.Concat(last, s.programs)
 	}
-	if !n.Load || s.Sensors.Load == nil {
+	switch {
+	case !n.Load || s.Sensors.Load == nil:
 		s.Readings.Load, s.load, s.loadErr = 0, 0, nil
-	} else if !was.Load {
+	case !was.Load:
 		_, s.loadErr = s.Sensors.Load() // it begins the first span
 		s.round = 0
-	} else if s.round%loadEvery == 0 {
+	case due(loadEvery, true):
 		last := s.load
 		s.load, s.loadErr = s.Sensors.Load()
 		s.Readings.Load = max(last, s.load)
 	}
-	s.needed = n
-	s.round++
+	s.needed, s.taken = n, s.round
 }
 
 func (s *senses) unsensed() (all []api.Unsensed) {
@@ -146,6 +147,7 @@ func (a *Agent) watchUse(ctx context.Context, s *senses) {
 			return
 		case <-a.obeying.resense:
 		case <-time.After(wait):
+			s.round++
 		}
 	}
 }

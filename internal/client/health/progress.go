@@ -104,7 +104,7 @@ var _ = Progress.Add(finding.Rule[*api.Snapshot]{
 		if s.Rest == "" && slices.ContainsFunc(s.Tasks, waits) && !slices.ContainsFunc(s.Tasks, func(t api.Task) bool { return t.Running != nil }) {
 			report(finding.Finding{
 				Message: "Tasks of " + p.Title() + " need more memory than the preferences allow, even with nothing else running.",
-				Fix:     "Raise ram_max_used_idle_pct, or give them back with `fetchagent abort`.",
+				Fix:     "Raise " + cmp.Or(s.Limits.Memory.Setting, "ram_max_used_idle_pct") + ", or give them back with `fetchagent abort`.",
 			})
 		}
 	}),

@@ -1,6 +1,7 @@
 package limits
 
 import (
+	"slices"
 	"time"
 
 	"github.com/fetchagent/fetchagent/appconfig"
@@ -57,8 +58,7 @@ func (f *Facts) volume() Hold {
 		return Hold{}
 	}
 	today := state.DayOf(f.Local)
-	for i := len(f.Traffic) - 1; i >= 0; i-- {
-		t := f.Traffic[i]
+	for _, t := range slices.Backward(f.Traffic) {
 		if t.Day > today || t.Day <= today-period {
 			continue
 		}

@@ -24,19 +24,19 @@ func (s screens) Idle(display string) (time.Duration, error) {
 
 func TestRead(t *testing.T) {
 	now := time.Unix(1.8e9, 0)
-	ago := func(minutes time.Duration) time.Time { return now.Add(-minutes * time.Minute) }
+	ago := func(minutes int) time.Time { return now.Add(-time.Duration(minutes) * time.Minute) }
 	const none = -1
 	for name, c := range map[string]struct {
-		terminals map[string]time.Duration
+		terminals map[string]int
 		desktop   desktops
 		display   string
-		minutes   time.Duration
+		minutes   int
 		doubt     bool
 	}{
 		"nothing":                  {minutes: none},
-		"the latest terminal":      {terminals: map[string]time.Duration{"tty1": 9, "pts/3": 4}, minutes: 4},
-		"no person's terminal":     {terminals: map[string]time.Duration{"tty": 1, "ttyS0": 1, "pts/ptmx": 1, "pts/70": 1}, minutes: none},
-		"our own screen":           {terminals: map[string]time.Duration{"tty1": 9}, display: ":0", minutes: 7},
+		"the latest terminal":      {terminals: map[string]int{"tty1": 9, "pts/3": 4}, minutes: 4},
+		"no person's terminal":     {terminals: map[string]int{"tty": 1, "ttyS0": 1, "pts/ptmx": 1, "pts/70": 1}, minutes: none},
+		"our own screen":           {terminals: map[string]int{"tty1": 9}, display: ":0", minutes: 7},
 		"a forwarded screen":       {display: "localhost:10", minutes: none},
 		"a screen that refuses":    {display: ":1", minutes: none, doubt: true},
 		"X knows better":           {desktop: desktops{{X11: true, Display: ":0", Began: ago(20)}}, minutes: 7},
@@ -55,7 +55,7 @@ func TestRead(t *testing.T) {
 		}
 		s := Sources{Dev: os.DirFS(dev), Sessions: c.desktop, Screens: screens{":0": 7 * time.Minute, "localhost:10": 0}, Display: c.display}
 		r := s.Read(t.Context(), now, []string{"/dev/pts/7", ""})
-		if r.Known != (c.minutes != none) || r.Idle != max(c.minutes, 0)*time.Minute || (r.Doubt != "") != c.doubt {
+		if r.Known != (c.minutes != none) || r.Idle != time.Duration(max(c.minutes, 0))*time.Minute || (r.Doubt != "") != c.doubt {
 			t.Errorf("%s: %+v", name, r)
 		}
 	}
