@@ -27,7 +27,8 @@ func Load(nameOrPath string) (probe.Host, error) {
 	text, err := textfile.ReadLarge(nameOrPath, "<client_state>", maxFileBytes)
 	if err != nil && strings.Contains(nameOrPath, "MB)") && pageCard.MatchString(nameOrPath) {
 		return Parse(nameOrPath)
-	} else if errors.Is(err, fs.ErrNotExist) {
+	}
+	if errors.Is(err, fs.ErrNotExist) {
 		return probe.Host{}, fmt.Errorf("%q is neither a file nor a built-in host; 'fetchagent hosts' lists those", nameOrPath)
 	} else if err != nil {
 		return probe.Host{}, err

@@ -191,11 +191,19 @@ func (r *Request) readChoice(line, id int, text string) bool {
 		r.endClass(0, line)
 		v := r.version(id, line)
 		v.App, v.GFLOPS, v.Chosen, v.Bar = m[1], number(m[2]), true, nil
-	} else if strings.Contains(text, "Random factor wins") {
-		r.version(id, line).ByChance = true
-	} else if id > 0 && (strings.HasPrefix(text, "Best app version is now") || strings.HasPrefix(text, "Not selected") || strings.HasPrefix(text, "Comparing")) {
-		r.endClass(id, line)
 	} else {
+		return r.readComparison(line, id, text)
+	}
+	return true
+}
+
+func (r *Request) readComparison(line, id int, text string) bool {
+	switch {
+	case strings.Contains(text, "Random factor wins"):
+		r.version(id, line).ByChance = true
+	case id > 0 && (strings.HasPrefix(text, "Best app version is now") || strings.HasPrefix(text, "Not selected") || strings.HasPrefix(text, "Comparing")):
+		r.endClass(id, line)
+	default:
 		return false
 	}
 	return true
@@ -209,11 +217,19 @@ func (r *Request) readOutcome(text string) bool {
 		r.Demands[resourceOf[m[1]]] = wire.Demand{Seconds: number(m[2]), Instances: number(m[3])}
 	} else if m := replied.FindStringSubmatch(text); m != nil {
 		r.Tasks, r.Replied = int(number(m[1])), true
-	} else if strings.Contains(text, "ending [RESULT#") {
-		r.Tasks++
-	} else if strings.Contains(text, "can't resend") || strings.Contains(text, "not resending") {
-		r.Expired = append(r.Expired, strings.Trim(lost.FindString(text), "[]"))
 	} else {
+		return r.readTask(text)
+	}
+	return true
+}
+
+func (r *Request) readTask(text string) bool {
+	switch {
+	case strings.Contains(text, "ending [RESULT#"):
+		r.Tasks++
+	case strings.Contains(text, "can't resend") || strings.Contains(text, "not resending"):
+		r.Expired = append(r.Expired, strings.Trim(lost.FindString(text), "[]"))
+	default:
 		return false
 	}
 	return true
