@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/fetchagent/fetchagent/internal/boinc"
+	"github.com/fetchagent/fetchagent/internal/boinc/guirpc"
 	"github.com/fetchagent/fetchagent/internal/client/handover"
 	"github.com/fetchagent/fetchagent/internal/client/state"
 	"github.com/fetchagent/fetchagent/internal/client/statedb"
@@ -116,7 +117,7 @@ func (g *giving) leave() (err error) {
 		g.order.Outgoing = append(g.order.Outgoing, store.SlotDir(number))
 	}
 	// The port is the stock client's again.
-	g.order.Outgoing = slices.Concat(g.order.Outgoing, settingsFiles, []string{addressFile})
+	g.order.Outgoing = slices.Concat(g.order.Outgoing, settingsFiles, []string{guirpc.AddressFile})
 	note, err := json.Marshal(kept{StockDir: g.stock.Path, Exported: true})
 	g.order.Files = map[string][]byte{keptFile: note}
 	return err

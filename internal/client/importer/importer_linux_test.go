@@ -16,6 +16,7 @@ import (
 
 	"github.com/fetchagent/fetchagent/appconfig"
 	"github.com/fetchagent/fetchagent/internal/boinc"
+	"github.com/fetchagent/fetchagent/internal/boinc/guirpc"
 	"github.com/fetchagent/fetchagent/internal/client/api"
 	"github.com/fetchagent/fetchagent/internal/client/runner"
 	"github.com/fetchagent/fetchagent/internal/client/state"
@@ -37,7 +38,7 @@ func TestImport(t *testing.T) {
 		"w1_0": "finished", "w2_0": "uploading", "w3_0": "ready", "w4_0": "ready", "w5_0": "ready", "w6_0": "ready", "w7_0": "ready", "w8_0": "ready",
 	}, states)
 	h.same("the files", work, h.work(h.agent))
-	h.same("the password and port", "secret\n31416\n", h.read(h.agent, passwordFile)+h.read(h.agent, addressFile))
+	h.same("the password and port", "secret\n31416\n", h.read(h.agent, guirpc.PasswordFile)+h.read(h.agent, guirpc.AddressFile))
 
 	held := h.held()
 	p := find(h, held.Projects, func(p *state.Project) bool { return p.URL == trip })
@@ -335,7 +336,7 @@ func TestExportHandsBackWhatHasChanged(t *testing.T) {
 		t.Errorf("the Manager's proxy is not in\n%s", got)
 	}
 	h.must(os.Remove(filepath.Join(h.agent, appconfig.PreferencesOverrideFile)))
-	h.write(h.agent, passwordFile, "another\n")
+	h.write(h.agent, guirpc.PasswordFile, "another\n")
 	h.withState(func(db *statedb.DB, held *state.State) {
 		p, failed := &held.Projects[0], find(h, held.Tasks, func(t *state.Task) bool { return t.Name == "w3_0" })
 		p.Seqno, p.Route.Address, p.NoWorkFor = 90, "https://127.0.0.1:8000/trip/", []wire.Resource{wire.CPU}
@@ -350,7 +351,7 @@ func TestExportHandsBackWhatHasChanged(t *testing.T) {
 	h.same("the project", []any{"https://127.0.0.1:8000/trip/", int64(90), []wire.Resource{wire.NVIDIA}}, []any{d.Projects[0].URL, h.contents().Projects[0].Seqno, d.Projects[0].Forbidden})
 	h.same("the preferences", []any{1.8e9, trip}, []any{d.Preferences.Stock.ModTime, d.Preferences.Stock.SourceProject})
 	files := h.tree(h.stock)
-	h.same("the settings", []string{config, "", "another\n"}, []string{files[appconfig.ClientConfigFile], files[appconfig.PreferencesOverrideFile], files[passwordFile]})
+	h.same("the settings", []string{config, "", "another\n"}, []string{files[appconfig.ClientConfigFile], files[appconfig.PreferencesOverrideFile], files[guirpc.PasswordFile]})
 	message, _ := h.result("w3_0").Said()
 	h.same("the failure", []any{stock.ComputeError, "no ]] > file"}, []any{h.result("w3_0").State, message})
 }
@@ -368,7 +369,7 @@ func TestServiceLayout(t *testing.T) {
 	h.must(os.Chmod(top, 0o755))
 	h.must(os.Mkdir(h.agent, 0o700))
 	h.must(os.Chown(h.agent, agentUser, agentUser))
-	for name, mode := range map[string]os.FileMode{appconfig.ClientConfigFile: 0o664, passwordFile: 0o640} {
+	for name, mode := range map[string]os.FileMode{appconfig.ClientConfigFile: 0o664, guirpc.PasswordFile: 0o640} {
 		etc := filepath.Join(top, "etc", name)
 		h.write(top, "etc/"+name, h.read(h.stock, name))
 		h.must(errors.Join(os.Remove(filepath.Join(h.stock, name)), os.Symlink(etc, filepath.Join(h.stock, name)), os.Chown(etc, 0, boincUser), os.Chmod(etc, mode)))
@@ -399,13 +400,13 @@ func TestServiceLayout(t *testing.T) {
 	each(h.stock, ownedBy(boincUser))
 	h.same("the owner", "agent", h.owner(whole))
 	h.write(h.agent, appconfig.ClientConfigFile, "<cc_config/>")
-	h.write(h.agent, passwordFile, "another\n")
+	h.write(h.agent, guirpc.PasswordFile, "another\n")
 	h.do(Export)
 	each(h.agent, ownedBy(agentUser))
 	each(h.stock, ownedBy(boincUser))
 	h.same("the owner", "stock", h.owner(whole))
 	h.same("the settings", []string{"<cc_config/>", "secret\n", "another\n"},
-		[]string{h.read(top, "etc/cc_config.xml"), h.read(top, "etc/"+passwordFile), h.read(h.stock, passwordFile)})
+		[]string{h.read(top, "etc/cc_config.xml"), h.read(top, "etc/"+guirpc.PasswordFile), h.read(h.stock, guirpc.PasswordFile)})
 }
 
 func TestADynamicManagersPreferencesGoOnWinning(t *testing.T) {

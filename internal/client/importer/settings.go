@@ -49,12 +49,10 @@ func (s *session) readKept() error {
 	return nil
 }
 
-const passwordFile, addressFile = guirpc.PasswordFile, guirpc.AddressFile
-
 // settingsFiles have one name and meaning for both clients.
 var settingsFiles = []string{
 	appconfig.ClientConfigFile, appconfig.PreferencesFile, appconfig.PreferencesOverrideFile,
-	passwordFile, guirpc.RemoteHostsFile, guirpc.ProjectListFile,
+	guirpc.PasswordFile, guirpc.RemoteHostsFile, guirpc.ProjectListFile,
 }
 
 // readSettings follows links, such as Debian's into /etc.
@@ -85,8 +83,8 @@ func (s *session) takeSettings(c *datadir.Contents, k *kept, e *evidence) (map[s
 	if c.Proxy != "" {
 		files[appconfig.ClientConfigFile] = withProxy(files[appconfig.ClientConfigFile], c.Proxy)
 	}
-	if password, set := files[passwordFile]; set && len(bytes.TrimSpace(password)) == 0 {
-		e.noPassword = s.agent.Join(passwordFile)
+	if password, set := files[guirpc.PasswordFile]; set && len(bytes.TrimSpace(password)) == 0 {
+		e.noPassword = s.agent.Join(guirpc.PasswordFile)
 	}
 	for _, name := range settingsFiles {
 		if content, ok := files[name]; ok {
@@ -95,8 +93,8 @@ func (s *session) takeSettings(c *datadir.Contents, k *kept, e *evidence) (map[s
 			}
 		}
 	}
-	if !s.agent.Has(addressFile) {
-		files[addressFile] = []byte(guirpc.DefaultPort + "\n")
+	if !s.agent.Has(guirpc.AddressFile) {
+		files[guirpc.AddressFile] = []byte(guirpc.DefaultPort + "\n")
 	}
 	return files, nil
 }
