@@ -87,7 +87,9 @@ func (b boinccmd) transfers() {
 	s := b.await("a failed download", func(s *api.Snapshot) bool {
 		return slices.ContainsFunc(s.Transfers, func(t api.Transfer) bool { return t.Failures > 0 })
 	})
-	input := s.Transfers[slices.IndexFunc(s.Transfers, func(t api.Transfer) bool { return strings.HasPrefix(t.Name, "sieve") && strings.HasSuffix(t.Name, "_in") })].Name
+	input := s.Transfers[slices.IndexFunc(s.Transfers, func(t api.Transfer) bool {
+		return strings.HasPrefix(t.Name, "sieve") && strings.HasSuffix(t.Name, "_in")
+	})].Name
 	b.run("--get_file_transfers", "name: "+input, "direction: download")
 	b.run("--file_transfer URL " + input + " retry")
 	b.run("--file_transfer URL " + input + " abort")

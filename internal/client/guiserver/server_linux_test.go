@@ -126,6 +126,9 @@ func TestTheWizardFindsAnAccountAndAttaches(t *testing.T) {
 	login := func(address, word string) string {
 		return at + "<email_addr>" + address + "</email_addr><passwd_hash>" + guirpc.Proof(word, address) + "</passwd_hash>"
 	}
+	p.want("<get_all_projects_list/>", "<project>", "<name>x86_64-pc-linux-gnu<", "<account_manager>")
+	r.write(guirpc.ProjectListFile, "<?xml version=\"1.0\"?><projects><project><name>R&D</name></project></projects>")
+	p.want("<get_all_projects_list/>", "\n<name>R&amp;D<", "!Any")
 	p.slow("get_project_config", at, "<platform_name>x86_64-pc-linux-gnu<", "!error_num")
 	p.slow("get_project_config", "<url>"+r.url+"nothing/</url>", "<error_num>-224<")
 	p.slow("lookup_account", login(email, "wrong"), "<error_num>-206<")

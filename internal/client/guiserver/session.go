@@ -125,7 +125,8 @@ func (c *session) read(in *bufio.Reader) (string, error) {
 		first, err := in.ReadByte()
 		if err != nil {
 			return "", err
-		} else if first == '<' {
+		}
+		if first == '<' {
 			break
 		} else if first > ' ' {
 			// A browser lets a page choose the body, but never how a request begins.

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"net"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/fetchagent/fetchagent/internal/boinc/guirpc"
@@ -43,10 +44,18 @@ func urlOf(r request, name string) (string, error) {
 }
 
 // getProjectList gives the list that was brought along from the stock client, if any. None is fetched.
-func getProjectList(_ context.Context, c *session, _ request) (reply, error) {
+func getProjectList(ctx context.Context, c *session, _ request) (reply, error) {
 	text, err := textfile.Read(filepath.Join(c.dir, guirpc.ProjectListFile), 4*textfile.MB)
 	if errors.Is(err, fs.ErrNotExist) {
-		return within("projects"), nil
+		// With nothing to select, Manager 7.20 crashes on a manager's URL, and doubts any project's.
+		m, err := c.agent.Machine(ctx)
+		other := func(name string) reply {
+			return slices.Concat(leaf("name", name), leaf("url", ""), leaf("description", "Type its URL below."))
+		}
+		platforms := within("platforms", each("name", m.Platforms, func(name *string) string { return *name }))
+		return within("projects",
+			within("project", other("Any project"), leaf("general_area", "Any"), platforms), within("account_manager", other("Any account manager")),
+		), err
 	} else if err != nil {
 		return nil, err
 	}
