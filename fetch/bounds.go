@@ -39,8 +39,8 @@ func (d *devicePlanner) backlog(p *Project, l *lane) backlog {
 	if slices.Contains(p.Untimed, l.Resource) || !p.hasVersions() {
 		b.part = untimedPart
 	}
-	if l.history.DeadlineSpan > 0 {
-		b.span = l.history.DeadlineSpan
+	if l.past.span > 0 {
+		b.span = l.past.span
 	}
 	r, firstApp := uint8(resourceIndex(l.Resource)), d.projects[l.Project].firstApp
 	// A task that other cards may run as well weighs on this lane only in part.
@@ -52,7 +52,7 @@ func (d *devicePlanner) backlog(p *Project, l *lane) backlog {
 		for i := range (j.cards & l.cards).All {
 			parts += d.host.Cards[i].Portion(j.gpus)
 		}
-		return parts * max(j.gpus, 1) / float64(max((j.cards&d.active).Len(), 1))
+		return parts * max(j.gpus, 1) / float64(max((j.cards&d.active).Len(), 1)) / d.s.Tasks[j.task].pace(j.cards&d.active)
 	}
 	for i := range d.jobs {
 		j := &d.jobs[i]
@@ -66,8 +66,8 @@ func (d *devicePlanner) backlog(p *Project, l *lane) backlog {
 			continue
 		}
 		t, w := &d.s.Tasks[j.task], weight(j)
-		b.own, b.ownInBuffer = b.own+w*j.left, b.ownInBuffer+w*min(j.left, d.high)
-		if span := t.Deadline - t.Received; l.history.DeadlineSpan == 0 && t.Received > 0 && span > 0 {
+		b.own, b.ownInBuffer = b.own+w*j.left, b.ownInBuffer+w*min(j.left, max(l.high, d.high))
+		if span := t.Deadline - t.Received; l.past.span == 0 && t.Received > 0 && span > 0 {
 			b.span = min(b.span, span)
 		}
 		if j.app == None {
@@ -135,8 +135,8 @@ func (d *devicePlanner) boundByApps(p *Project, l *lane, b *backlog) {
 // width returns how many devices of a lane's resource one app can keep busy.
 func (d *devicePlanner) width(p *Project, app *App, l *lane) (float64, Reason) {
 	width, why := l.devices, Reason{Code: l.Reason.Code, Bound: l.Reason.Bound}
-	if l.Class != None && app.Excluded&l.cards != 0 {
-		width = float64((l.cards &^ app.Excluded).Len())
+	if l.Class != None {
+		width = float64((l.cards &^ app.Excluded &^ l.barred(app.Name)).Len())
 	}
 	each := l.grain
 	if i := slices.IndexFunc(app.Versions, func(u Usage) bool { return u.Resource == l.Resource }); i >= 0 {

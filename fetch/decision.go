@@ -68,7 +68,7 @@ type Decision struct {
 	// snapshot, so an agent makes the first and plans again.
 	Requests []Request
 	// Asks has an entry for each project planned for, best priority first, and
-	// within it for the CPU and each class.
+	// within it for the CPU and each set of cards that the project is asked for together.
 	Asks []Ask
 	// Next is when to plan again if nothing happens first. It is after
 	// Snapshot.Now, by a day at most.
@@ -87,7 +87,6 @@ type Request struct {
 	// The server counts both against its limits.
 	pile      stockpile
 	uploading int
-	trimmed   bool
 }
 
 // Ask is what one project is asked for the CPU or for one class of cards.
@@ -95,13 +94,15 @@ type Ask struct {
 	Project  int
 	Resource wire.Resource
 	Class    int // index into Snapshot.Classes; None for the CPU
+	// Cards are those that it is asked for. Only cuts their description down.
+	Cards CardSet
+	Only  API
 	wire.Demand
 	Reason Reason
 
 	// The rest is for judging the reply.
 	classID      string
 	availability float64
-	devices      float64
 	backedOff    bool     // it only rides along
 	gluttedApps  []string // more tasks of these would feed no device
 }

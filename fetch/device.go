@@ -11,21 +11,14 @@ import (
 // forecastFloor is the least wait that the device policy bases on a forecast.
 const forecastFloor = 10
 
-// The pause in asking for one empty device is firstPause, or one of droughtParts
-// of the time without work. For any number, it is from shortestPause to idleBackoff.
-const (
-	firstPause, droughtParts   = 240, 16
-	shortestPause, idleBackoff = 90, hour
-)
-
 // devicePlanner goes through the projects by priority, and gives each the idle
 // time that it can fill and that no better one has claimed.
 type devicePlanner struct {
 	*deviceRules
 	why    Occasion
 	wake   wakeup
-	lanes  []lane  // by project, then the CPU and each class
-	claims []claim // by pool
+	lanes  [][]lane // by project, in order of priority
+	claims []claim  // by pool
 	out    Decision
 }
 
@@ -46,24 +39,26 @@ func planDevice(s *Snapshot, only int, why Occasion) Decision {
 	if why == Named || why == Forced {
 		order = []int{only}
 	}
-	n := 1 + len(s.Classes)
-	d.out.Asks, d.lanes = make([]Ask, n*len(order)), make([]lane, n*len(order))
-	for k, p := range order {
-		for c := range n {
-			d.lanes[k*n+c].Ask = &d.out.Asks[k*n+c]
-			d.openLane(&d.lanes[k*n+c], p, c-1)
-		}
-		if s.Projects[p].InFlight && p != only {
-			d.claimUnanswered(p, d.lanesAt(k))
-		}
+	for _, p := range order {
+		d.lanes = append(d.lanes, d.openLanes(p))
 	}
 	d.run()
+	for k, p := range order {
+		if d.lanes[k] = d.withTrials(d.lanes[k]); s.Projects[p].InFlight && p != only {
+			d.claimUnanswered(d.lanes[k])
+		}
+	}
 	d.findSuppliers(order)
 	for k, p := range order {
 		before := len(d.out.Requests)
-		d.planProject(p, d.lanesAt(k), p == only)
+		d.planProject(p, d.lanes[k], p == only)
 		if p == only {
-			d.out.Requests, d.out.Asks = d.out.Requests[before:], d.out.Asks[k*n:][:n]
+			d.out.Requests, d.out.Asks = d.out.Requests[before:], nil
+		}
+		for i := range d.lanes[k] {
+			d.out.Asks = append(d.out.Asks, d.lanes[k][i].Ask)
+		}
+		if p == only {
 			break
 		}
 	}
@@ -98,33 +93,27 @@ func (d *devicePlanner) byPriority() []int {
 // findSuppliers marks the pools that would be fed even if no backoff were cut
 // short, by planning once with every backoff in full. Backups do not count.
 func (d *devicePlanner) findSuppliers(order []int) {
-	overdue := func(l lane) bool {
-		b := l.history.Backoff
-		return l.open && !b.Futile && b.Until > d.s.Now && b.Since+idleBackoff <= d.s.Now
+	overdue := func(lanes []lane) bool {
+		return slices.ContainsFunc(lanes, func(l lane) bool {
+			return l.open && !l.past.futile && l.past.until > d.s.Now && l.past.askedAt+longestPause <= d.s.Now
+		})
 	}
 	if len(order) < 2 || !slices.ContainsFunc(d.lanes, overdue) {
 		return
 	}
-	lanes, asks, claims, wake := slices.Clone(d.lanes), slices.Clone(d.out.Asks), slices.Clone(d.claims), d.wake
+	claims, wake := slices.Clone(d.claims), d.wake
 	for i := range d.claims {
 		d.claims[i].supplied = true
 	}
 	for k, p := range order {
 		if d.s.Projects[p].Share > 0 {
-			d.planProject(p, d.lanesAt(k), false)
+			d.planProject(p, slices.Clone(d.lanes[k]), false)
 		}
 	}
 	for i := range claims {
 		claims[i].supplied = d.claims[i].whole
 	}
-	copy(d.out.Asks, asks)
-	d.lanes, d.claims, d.wake, d.out.Requests = lanes, claims, wake, nil
-}
-
-// lanesAt returns the lanes of the project that comes kth.
-func (d *devicePlanner) lanesAt(k int) []lane {
-	n := 1 + len(d.s.Classes)
-	return d.lanes[k*n:][:n]
+	d.claims, d.wake, d.out.Requests = claims, wake, nil
 }
 
 // barReason says why a project wants no work at all, if so.
@@ -148,7 +137,7 @@ func (d *devicePlanner) planProject(project int, lanes []lane, named bool) {
 	for i := range lanes {
 		d.read(&lanes[i])
 	}
-	bar, wait, trimmed := d.barReason(p), waitReason(p, d.s.Now), false
+	bar, wait := d.barReason(p), waitReason(p, d.s.Now)
 	switch {
 	case bar.Code != "":
 		refuseAll(lanes, bar)
@@ -157,7 +146,7 @@ func (d *devicePlanner) planProject(project int, lanes []lane, named bool) {
 	case !p.InFlight && d.recoverLost(p, lanes):
 	default:
 		d.size(p, lanes)
-		trimmed = d.steer(p, lanes)
+		d.steer(p, lanes)
 	}
 	due := slices.ContainsFunc(lanes, func(l lane) bool { return l.due })
 	if wait.Code != "" && !anyway {
@@ -167,7 +156,7 @@ func (d *devicePlanner) planProject(project int, lanes []lane, named bool) {
 	first := len(d.out.Requests)
 	for more := due || named; more; {
 		r := d.request(lanes)
-		r.pile, r.uploading, r.trimmed = d.projects[project].pile, p.Uploading, trimmed
+		r.pile, r.uploading = d.projects[project].pile, p.Uploading
 		if anyway || r.WantsWork() {
 			d.out.Requests = append(d.out.Requests, r)
 		}
@@ -223,12 +212,15 @@ func (d *devicePlanner) request(lanes []lane) Request {
 		if best == nil {
 			continue
 		}
-		ask := *best.Ask
+		ask := best.Ask
 		if !best.open {
 			ask.Demand = wire.Demand{} // it went in an earlier request
 		} else if ask.Seconds > 0 {
 			d.claim(best, true)
-			best.open, best.due = false, false
+			if ask.Seconds > 1 && ask.Reason.Code != Recovering {
+				ask.Seconds *= best.stretch
+			}
+			best.Ask, best.open, best.due = ask, false, false
 		}
 		r.Asks = append(r.Asks, ask)
 		r.WorkSeconds = max(r.WorkSeconds, ask.Seconds)
@@ -243,6 +235,8 @@ func (l *lane) hungrier(other *lane) bool {
 		return wants
 	case l.due != other.due:
 		return l.due
+	case l.trial != other.trial:
+		return l.trial
 	}
 	return wants && l.dry < other.dry
 }
@@ -254,12 +248,12 @@ func (d *devicePlanner) closeLanes(lanes []lane, made []Request) {
 		switch {
 		case !l.open || l.Seconds == 0:
 		case l.backedOff:
-			l.refuse(l.backoffReason(d.backoffEnd(l)))
+			l.refuse(d.backoffReason(l))
 		case len(made) > 0:
 			l.refuse(Reason{Code: OtherClass})
 		default:
 			d.claim(l, false)
-			l.refuse(Reason{Code: BufferFull, Bound: d.low})
+			l.refuse(Reason{Code: BufferFull, Bound: l.low})
 		}
 	}
 }
@@ -284,9 +278,9 @@ func (d *devicePlanner) claim(l *lane, firm bool) {
 }
 
 // claimUnanswered keeps other projects from being asked for what is on its way.
-func (d *devicePlanner) claimUnanswered(project int, lanes []lane) {
+func (d *devicePlanner) claimUnanswered(lanes []lane) {
 	for i := range lanes {
-		if lanes[i].unanswered(&d.s.Projects[project]) != nil {
+		if d.unanswered(&lanes[i], lanes) != nil {
 			d.claim(&lanes[i], true)
 		}
 	}
@@ -301,7 +295,7 @@ func (d *devicePlanner) keepOne(lanes []lane) {
 	case d.projects[l.Project].tasks+d.s.Projects[l.Project].Uploading > 0:
 		l.refuse(Reason{Code: HasOne})
 	case until > d.s.Now:
-		l.refuse(l.backoffReason(until))
+		l.refuse(d.backoffReason(l))
 		d.wake.at(until)
 	default:
 		l.Seconds, l.Reason.Code, l.due, l.partial = 1, KeepOne, true, true

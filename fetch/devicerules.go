@@ -18,6 +18,7 @@ type deviceRules struct {
 	horizon             float64
 	high, low, lastCall float64
 	cpuPool             int
+	classed             CardSet
 	bySpeed             []int   // the pools, fastest first and the CPUs last
 	active              CardSet // in a class and not paused
 
@@ -25,6 +26,7 @@ type deviceRules struct {
 	lines         []*line    // beside host.Lanes
 	load, gpuLoad place.Load // of all running tasks, and of those on cards
 	reviewAt      float64
+	reserved      []reservation
 
 	gauges     []gauge // by project, then by pool
 	cardsKnown bool    // no card has been taken or left since their gauges found room
@@ -51,24 +53,32 @@ func newDeviceRules(s *Snapshot) *deviceRules {
 	if !s.CPUPaused {
 		d.host.CPUs = s.CPUs
 	}
-	var classed CardSet
-	fastestFirst := func(a, b Class) int { return cmp.Compare(b.PeakFLOPS, a.PeakFLOPS) }
-	for _, c := range slices.SortedStableFunc(slices.Values(s.Classes), fastestFirst) {
-		for i := range (c.Own &^ classed).All {
+	for _, c := range s.Classes {
+		for i := range (c.Own &^ d.classed).All {
 			d.bySpeed = append(d.bySpeed, i)
-			d.host.Cards[i] = place.Card{FLOPS: c.PeakFLOPS, Memory: s.Cards[i].Memory, Tasks: s.Cards[i].Tasks}
+			d.host.Cards[i] = place.Card{FLOPS: cmp.Or(s.Cards[i].FLOPS, c.PeakFLOPS), Memory: s.Cards[i].Memory, Tasks: s.Cards[i].Tasks}
 			if !s.Cards[i].Paused {
 				d.active |= 1 << i
 			}
 		}
-		classed |= c.Own
+		d.classed |= c.Own
 	}
+	slices.SortStableFunc(d.bySpeed, func(a, b int) int { return cmp.Compare(d.host.Cards[b].FLOPS, d.host.Cards[a].FLOPS) })
 	d.bySpeed, d.host.Paused = append(d.bySpeed, d.cpuPool), ^d.active
 	d.load, d.gpuLoad, d.onCPU = d.host.Idle(), d.host.Idle(), make([]int, len(s.Projects))
-	d.lookahead = newLookahead(s, classed)
-	d.lineUp()
-	d.setUpGauges()
+	d.lookahead = newLookahead(s, d.classed)
+	d.gauges = make([]gauge, len(d.projects)*(d.cpuPool+1))
+	for i := range d.gauges {
+		d.gauges[i].dry = d.horizon
+	}
 	return d
+}
+
+// reservation is cards that the look-ahead keeps a version off, since they are to be asked a better one for.
+type reservation struct {
+	project        int
+	app, planClass string
+	cards          CardSet
 }
 
 // lineUp queues the jobs: those that have begun first, and the rest by deadline.
@@ -77,6 +87,11 @@ func (d *deviceRules) lineUp() {
 		j := &d.jobs[i]
 		t := &d.s.Tasks[j.task]
 		j.cards &= t.Cards
+		for _, r := range d.reserved {
+			if r.project == t.Project && r.app == t.App && r.planClass == t.PlanClass && !t.Running && j.cards&d.active&^r.cards != 0 {
+				j.cards &^= r.cards
+			}
+		}
 		j.cpus = min(j.cpus, float64(d.s.CPUs))
 		if j.resource == cpu && d.host.CPUs == 0 || j.resource != cpu && j.cards&d.active == 0 {
 			continue
@@ -107,13 +122,13 @@ func (d *deviceRules) task(job int32) *Task { return &d.s.Tasks[d.jobs[job].task
 func (d *deviceRules) lineFor(j *job, t *Task) *line {
 	cards := j.cards & d.active
 	for i, l := range d.lines {
-		if l.project == j.project && l.app == j.app && l.Cards == cards && l.CPUs == j.cpus && l.GPUs == j.gpus && l.VideoMemory == t.VideoMemory {
+		if l.project == j.project && l.app == j.app && l.Cards == cards && l.Spare == t.Spare && l.CPUs == j.cpus && l.GPUs == j.gpus && l.VideoMemory == t.VideoMemory {
 			j.line = int32(i)
 			return l
 		}
 	}
 	l := &line{queue: emptyQueue, project: j.project, app: j.app, leastMemory: t.Memory, Lane: place.Lane{
-		Project: &d.projects[j.project].Project, CPUs: j.cpus, GPUs: j.gpus, VideoMemory: t.VideoMemory, Cards: cards,
+		Project: &d.projects[j.project].Project, CPUs: j.cpus, GPUs: j.gpus, VideoMemory: t.VideoMemory, Cards: cards, Spare: t.Spare,
 	}}
 	if j.app == None {
 		l.App = new(place.Limit)
@@ -128,6 +143,7 @@ func (d *deviceRules) lineFor(j *job, t *Task) *line {
 func (d *deviceRules) keepsItsCards(l *line, job int32) bool {
 	d.show(l, job)
 	pinned := l.Lane
+	pinned.Spare = 0
 	if pinned.Cards &= d.task(job).On; pinned.Cards == 0 || l.Places() <= 0 {
 		return false
 	}
@@ -211,8 +227,23 @@ func (d *deviceRules) begin(job int32, on CardSet) {
 	j, t := &d.jobs[job], d.task(job)
 	j.on = on
 	d.occupy(j, 1)
+	left := j.left
+	j.left /= t.pace(on)
 	d.start(job)
+	j.left = left
 	d.projects[j.project].Serve(RecentWork(0, t.Remaining*t.FLOPS, 0))
+}
+
+// pace returns how much faster than its estimate the task runs on some cards, on average.
+func (t *Task) pace(on CardSet) float64 {
+	if t.Speeds == nil || on == 0 || t.FLOPS <= 0 {
+		return 1
+	}
+	sum := 0.0
+	for i := range on.All {
+		sum += cmp.Or(t.Speeds[i], t.FLOPS)
+	}
+	return within(sum/float64(on.Len())/t.FLOPS, 1e-3, 1e3)
 }
 
 // occupy takes a job's devices when n is 1, and gives them back when it is -1.
@@ -240,14 +271,15 @@ func (d *deviceRules) step(end float64) float64 {
 	}
 	d.cardsKnown = true
 	d.findRoom(d.cpuPool)
-	seconds := max(min(end, d.high)-d.clock, 0)
 	for p := range d.projects {
-		d.measure(p, seconds)
+		d.measure(p, end)
 	}
 	return end
 }
 
 func (d *deviceRules) run() {
+	d.lineUp()
+	d.sizeGauges()
 	d.play(d)
 	if !d.settled() {
 		d.step(d.horizon)

@@ -9,6 +9,8 @@ import (
 type gauge struct {
 	// grain is the least that one of its tasks takes of the pool, or 0 if it may not use the pool.
 	grain float64
+	// low and high are the levels of the buffer that the project is to keep in the pool.
+	low, high float64
 	// memory and videoMemory are the least that those it holds for the pool need; sized is set if it holds any.
 	memory      float64
 	videoMemory int64
@@ -33,11 +35,7 @@ func (d *deviceRules) gaugesOf(project int) []gauge {
 	return d.gauges[project*pools:][:pools]
 }
 
-func (d *deviceRules) setUpGauges() {
-	d.gauges = make([]gauge, len(d.projects)*(d.cpuPool+1))
-	for i := range d.gauges {
-		d.gauges[i].dry = d.horizon
-	}
+func (d *deviceRules) sizeGauges() {
 	for _, l := range d.lines {
 		for pool := range d.cpuPool + 1 {
 			switch g := &d.gaugesOf(int(l.project))[pool]; {
@@ -68,8 +66,8 @@ func (d *deviceRules) findRoom(pool int) {
 	}
 }
 
-// measure adds the room that there is now, for so many seconds of the buffer, to a project's gauges.
-func (d *deviceRules) measure(project int, seconds float64) {
+// measure adds the room that there is from now until end to a project's gauges.
+func (d *deviceRules) measure(project int, end float64) {
 	h, gauges := &d.projects[project], d.gaugesOf(project)
 	taken := 0.0 // places under the project's limits that new tasks on faster pools would take
 	for k, pool := range d.bySpeed {
@@ -80,7 +78,7 @@ func (d *deviceRules) measure(project int, seconds float64) {
 		}
 		if h.limited {
 			if places := d.places(project, k, taken); places < tasks {
-				tasks, g.capped = places, g.capped || d.clock < d.high
+				tasks, g.capped = places, g.capped || d.clock < g.high
 			}
 			if g.reserves {
 				taken += tasks
@@ -97,11 +95,11 @@ func (d *deviceRules) measure(project int, seconds float64) {
 		if pool == d.cpuPool && !h.limited {
 			wanted += d.overtaken(h)
 		}
-		g.shortfall += wanted * seconds
+		g.shortfall += wanted * max(min(end, g.high)-d.clock, 0)
 		if d.clock == 0 {
 			g.idleNow = room
 		}
-		if d.clock <= d.low && room > g.idleLow {
+		if d.clock <= g.low && room > g.idleLow {
 			g.idleLow = room
 		}
 		if d.clock <= d.lastCall {

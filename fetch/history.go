@@ -2,22 +2,27 @@ package fetch
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
-// History is what earlier exchanges with a project have taught. The zero value
-// is a new project. It is made to be stored, and its JSON keys are stable.
+// History is what a project was asked and what it answered. The zero value is a
+// new project. It is made to be stored, and its JSON keys are stable. It holds no
+// conclusions: [Device] draws them each time that it plans.
 //
 // Its methods return the new history and leave the old one as it was. Call
 // [History.Sending] before a request, and store the result first; then one of
 // [History.Replied], [History.NotSent] and [History.Failed].
 type History struct {
-	Lanes []Lane `json:"lanes,omitempty"`
+	// Exchanges are the recent and the telling ones, oldest first.
+	Exchanges []Exchange `json:"exchanges,omitempty"`
+	// Delay is the wait between requests that the last reply asked for.
+	Delay float64 `json:"delay,omitempty"`
 	// NoApps holds the resources that the project, at NoAppsAt, had no app for.
 	NoApps   []wire.Resource `json:"no_apps,omitempty"`
 	NoAppsAt float64         `json:"no_apps_at,omitempty"`
+	// Lanes holds the backoffs of [Stock]. [Device] heeds one that it inherits until it has asked for that resource itself.
+	Lanes []Lane `json:"lanes,omitempty"`
 
 	// Failures counts the requests in a row that got no usable reply.
 	Failures int     `json:"failures,omitempty"`
@@ -27,36 +32,13 @@ type History struct {
 	// Attempts counts the requests for it that may have reached the server.
 	Unanswered []Asked `json:"unanswered,omitempty"`
 	Attempts   int     `json:"attempts,omitempty"`
-
-	// Ration is how many tasks the next reply is expected to hold at most. It is
-	// 0 until a reply falls short.
-	Ration int `json:"ration,omitempty"`
-	// Ceiling is how many tasks were held when the project last named a limit.
-	Ceiling int `json:"ceiling,omitempty"`
-	// Most and MostOnGPUs are the most tasks that were ever held at once.
-	Most       int `json:"most,omitempty"`
-	MostOnGPUs int `json:"most_on_gpus,omitempty"`
 }
 
-// Lane is the history of the CPU or of one class of cards.
+// Lane is the backoff of a resource or, if Class is set, of one class of it.
 type Lane struct {
 	Resource wire.Resource `json:"resource"`
-	// Class is a [Class] ID. Empty, it stands for each class of the resource that has no lane of its own.
-	Class   string  `json:"class,omitempty"`
-	Backoff Backoff `json:"backoff,omitzero"`
-	// Of the tasks last received: their mean and greatest device-seconds, and
-	// the least time allowed for one.
-	TaskSeconds    float64 `json:"task_seconds,omitempty"`
-	LongestSeconds float64 `json:"longest_seconds,omitempty"`
-	DeadlineSpan   float64 `json:"deadline_span,omitempty"`
-	// ServedAt is when it last got a task that could feed a device.
-	ServedAt float64 `json:"served_at,omitempty"`
-	// PlanClasses are the last few that such tasks came in.
-	PlanClasses []string `json:"plan_classes,omitempty"`
-	// Most is the most tasks of the resource that were held after it was served.
-	// Capped is set when a limit has since been named at that number.
-	Most   int  `json:"most,omitempty"`
-	Capped bool `json:"capped,omitempty"`
+	Class    string        `json:"class,omitempty"`
+	Backoff  Backoff       `json:"backoff,omitzero"`
 }
 
 // Backoff is a pause in asking, after a reply without work.
@@ -64,42 +46,22 @@ type Backoff struct {
 	Since    float64 `json:"since"`
 	Until    float64 `json:"until"`
 	Interval float64 `json:"interval"` // before it was randomised
-	// Futile is set when the project has no app that would feed the device.
-	Futile bool `json:"futile,omitempty"`
-	// CrowdedOut is set from a reply whose tasks all went to other resources
-	// until the next that has any. Empty ones show nothing of the lane's chances.
-	CrowdedOut bool `json:"crowded_out,omitempty"`
-	// Held is set when the cause was a limit on tasks in progress. It is how
-	// many were held then, and Busy how long they would keep the lane at work.
-	Held int     `json:"held,omitempty"`
-	Busy float64 `json:"busy,omitempty"`
 }
 
-// Asked is one part of a request.
-type Asked struct {
-	Resource  wire.Resource `json:"resource"`
-	Class     string        `json:"class,omitempty"`
-	Seconds   float64       `json:"seconds"`
-	Instances float64       `json:"instances,omitempty"`
-	Delay     float64       `json:"delay,omitempty"`
-}
+// firstBackoff follows the first empty reply.
+const firstBackoff = 600
 
-// lane returns what is known of a class.
-func (h *History) lane(r wire.Resource, class string) (found Lane) {
+func (h *History) backoff(r wire.Resource, class string) Backoff {
 	for _, l := range h.Lanes {
-		if l.Resource == r && l.Class == class {
-			return l
-		} else if l.Resource == r && l.Class == "" {
-			found = l
+		if l.Resource == r && (l.Class == "" || l.Class == class) {
+			return l.Backoff
 		}
 	}
-	found.Resource, found.Class = r, class
-	return found
+	return Backoff{}
 }
 
-func (h *History) setLane(l Lane) {
-	h.Lanes = slices.DeleteFunc(slices.Clone(h.Lanes), func(o Lane) bool { return o.Resource == l.Resource && o.Class == l.Class })
-	h.Lanes = append(h.Lanes, l)
+func (h *History) endBackoff(r wire.Resource) {
+	h.Lanes = slices.DeleteFunc(slices.Clone(h.Lanes), func(l Lane) bool { return l.Resource == r || r == "" })
 }
 
 // Sending notes a request that is about to be sent. If no reply is noted, for
@@ -115,7 +77,7 @@ func (h History) Sending(r *Request) History {
 	h.Unanswered, h.Attempts = nil, 1
 	for _, a := range r.Asks {
 		if a.Seconds > 0 {
-			h.Unanswered = append(h.Unanswered, Asked{a.Resource, a.classID, a.Seconds, a.Instances, a.EstimatedDelay})
+			h.Unanswered = append(h.Unanswered, a.asked())
 		}
 	}
 	return h
@@ -142,15 +104,19 @@ func (h History) Failed(p Policy, now, random float64) History {
 	return h
 }
 
-// Forgiven ends the backoffs after empty replies, of one resource or with "" of all.
+// Forgiven ends the pauses after refusals of a resource, or with "" of all, so that it may be asked for at once.
 func (h History) Forgiven(r wire.Resource) History {
-	h.Lanes = slices.Clone(h.Lanes)
-	for i := range h.Lanes {
-		if r == "" || h.Lanes[i].Resource == r {
-			h.Lanes[i].Backoff = Backoff{}
+	h.endBackoff(r)
+	h.NoApps = slices.DeleteFunc(slices.Clone(h.NoApps), func(o wire.Resource) bool { return o == r || r == "" })
+	h.Exchanges = slices.Clone(h.Exchanges)
+	for i := range h.Exchanges {
+		x := &h.Exchanges[i]
+		x.Answers = slices.Clone(x.Answers)
+		for k := range x.Answers {
+			a := &x.Answers[k]
+			a.Forgiven = a.Forgiven || (a.Resource == r || r == "") && !a.served()
 		}
 	}
-	h.NoApps = slices.DeleteFunc(slices.Clone(h.NoApps), func(o wire.Resource) bool { return r == "" || o == r })
 	return h
 }
 
@@ -173,18 +139,15 @@ func (p Policy) RetryPause(first float64, more int) float64 {
 // Finished notes that a task has been computed and uploaded, which ends the
 // stock client's backoff for its resource. [Device] needs no telling.
 func (h History) Finished(p Policy, r wire.Resource) History {
-	for _, l := range h.Lanes {
-		if p == Stock && l.Resource == r && l.Backoff != (Backoff{}) {
-			l.Backoff = Backoff{}
-			h.setLane(l)
-		}
+	if p == Stock && len(h.Lanes) > 0 {
+		h.endBackoff(r)
 	}
 	return h
 }
 
 // Replied learns from the reply to r. tasks are the reply's, as [wire.Reply.Tasks]
-// gives them, and random is uniform from 0 to 1. The reply's request delay is
-// not kept here: it belongs in [Project.NotBefore].
+// gives them, and random is uniform from 0 to 1. The end of the reply's
+// request delay belongs in [Project.NotBefore].
 func (h History) Replied(p Policy, r *Request, reply *wire.Reply, tasks []wire.Task, now, random float64) History {
 	if reply.ProjectDown {
 		return h.NotSent(r).Failed(p, now, random)
@@ -195,102 +158,41 @@ func (h History) Replied(p Policy, r *Request, reply *wire.Reply, tasks []wire.T
 		res, _ := wire.ResourceOfType(name)
 		h.NoApps, h.NoAppsAt = append(h.NoApps, res), now
 	}
-	o := outcome{request: r, now: now, random: random}
-	o.read(reply, tasks)
+	h.Delay = within(reply.RequestDelay, 0, day)
+	x, resent, tooSoon := h.read(r, reply, tasks, now, random)
 	if p == Stock {
-		h.learnAsStock(&o)
-	} else {
-		h.learn(&o)
+		h.learnAsStock(r, &x)
+		return h
+	}
+	if r.WantsWork() {
+		h.settleUnanswered(&x, resent)
+	}
+	if resent || tooSoon {
+		// A server that resends sends nothing new, so neither reply shows what it has.
+		x.Answers = slices.DeleteFunc(x.Answers, func(a Answer) bool { return len(a.Got) == 0 })
+		for i := range x.Answers {
+			x.Answers[i].Seconds, x.Answers[i].Instances = 0, 0
+		}
+	}
+	if len(x.Answers) > 0 {
+		h.record(x)
 	}
 	return h
 }
 
-// outcome is a reply, reduced to what work fetch learns from.
-type outcome struct {
-	request     *Request
-	now, random float64
-	got         [nResources]delivery
-	tasks       int
-	resent      bool
-	// What the messages say.
-	limit, tooSoon bool
-	unfit          [nResources]bool
-}
-
-// delivery is what came for one resource.
-type delivery struct {
-	tasks, useful               int
-	seconds, longest, instances float64
-	span                        float64
-	planClasses                 []string
-}
-
-func (o *outcome) read(reply *wire.Reply, tasks []wire.Task) {
-	for _, m := range reply.Messages {
-		o.readMessage(m.Raw)
-	}
-	for i := range tasks {
-		t := &tasks[i]
-		u := t.Usage()
-		o.resent = o.resent || t.Resent
-		r := resourceIndex(u.Resource())
-		if t.Damage != nil || r == None {
-			continue
-		}
-		ask, d := o.request.Of(u.Resource()), &o.got[r]
-		o.tasks++
-		d.tasks++
-		if !slices.Contains(ask.gluttedApps, t.Workunit.App) {
-			d.useful, d.planClasses = d.useful+1, withRecent(d.planClasses, t.Version.PlanClass)
-		}
-		d.instances += u.Instances()
-		if u.FLOPS > 0 {
-			// As the server reckons it against the request.
-			seconds := t.Workunit.FLOP / u.FLOPS / max(fraction(ask.availability), 0.1) * u.Instances()
-			d.seconds, d.longest = d.seconds+seconds, max(d.longest, seconds)
-		}
-		if span := t.Result.Deadline - o.now; !t.Resent && span > 0 && (d.span == 0 || span < d.span) {
-			d.span = span
+// settleUnanswered takes resent tasks off the work that was lost. A reply holds
+// only so many of them, so more may be waiting until one comes with none.
+func (h *History) settleUnanswered(x *Exchange, resent bool) {
+	rest, more := slices.Clone(h.Unanswered), false
+	for i := range rest {
+		if a := &rest[i]; resourceIndex(a.Resource) != None && !slices.Contains(h.NoApps, a.Resource) {
+			got := x.answerFor(a.Resource).total()
+			a.Seconds, a.Instances = max(a.Seconds-got.Seconds, 0), max(a.Instances-got.Instances, 0)
+			more = more || a.Seconds > 0 || a.Instances > 0
 		}
 	}
-}
-
-// withRecent adds names to a short list, which it leaves as it was. The oldest give way.
-func withRecent(list []string, names ...string) []string {
-	const most = 16
-	for _, name := range names {
-		if !slices.Contains(list, name) {
-			list = append(slices.Clone(list[max(len(list)+1-most, 0):]), strings.Clone(name))
-		}
-	}
-	return list
-}
-
-// getsAllOf reports whether a lane has been sent every plan class that another has.
-func (l *Lane) getsAllOf(other *Lane) bool {
-	return !slices.ContainsFunc(other.PlanClasses, func(name string) bool { return !slices.Contains(l.PlanClasses, name) })
-}
-
-// readMessage knows the server's wording, which is all that marks these cases.
-func (o *outcome) readMessage(text string) {
-	has := func(s string) bool { return strings.Contains(text, s) }
-	switch {
-	case has("limit on tasks in progress"), has("reached limit of"), has("per-CPU limit of"):
-		o.limit = true
-	case has("request too recent"):
-		o.tooSoon = true
-	case has("to process tasks using your computer's"):
-		o.unfit[resourceIndex(wire.NVIDIA)] = o.unfit[resourceIndex(wire.NVIDIA)] || has("NVIDIA")
-		o.unfit[resourceIndex(wire.AMD)] = o.unfit[resourceIndex(wire.AMD)] || has("AMD") || has("ATI")
-		o.unfit[resourceIndex(wire.Intel)] = o.unfit[resourceIndex(wire.Intel)] || has("Intel")
+	h.Unanswered, h.Attempts = nil, 0
+	if resent && more {
+		h.Unanswered, h.Attempts = rest, 1
 	}
 }
-
-// grown returns the next backoff: twice the last, from first up to a day, times 0.5 to 1.5.
-func (b Backoff) grown(first float64, o *outcome) Backoff {
-	interval := min(max(2*b.Interval, first), day)
-	return Backoff{Since: o.now, Until: o.now + interval*(0.5+o.random), Interval: interval}
-}
-
-// firstBackoff follows the first empty reply.
-const firstBackoff = 600

@@ -6,19 +6,29 @@ import (
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
-// lane is the CPU or a class, as one project sees it.
+// lane is the CPU, or some cards that one project is asked for under one class.
 type lane struct {
-	*Ask
-	history Lane
-	cards   CardSet // that it is asked for; none for the CPU
-	grain   float64
+	Ask
+	past  past
+	cards CardSet // those of Ask.Cards that the settings leave to the project
+	// offers are the versions that the project has sent for the resource.
+	offers []offer
+	// limits are those on tasks in progress that its last exchange ended at.
+	limits         []limit
+	grain, devices float64
+	low, high      float64 // the levels of its buffer
+	// most, unless 0, is all that the project may have queued for each device, as it is not trusted with more.
+	most  float64
+	trial bool
+	// stretch is the seconds that the server counts for one of the lane's.
+	stretch float64
 	open    bool // no setting rules it out
 	// due is set when the lane's need is enough to cause a request.
 	due bool
 	// partial is set when the project can fill only a part of the room.
 	partial bool
-	// yields, if set, is why it is asked only at the last moment.
-	yields Reason
+	// sparing, if set, is why it is asked only at the last moment.
+	sparing Reason
 	room
 }
 
@@ -41,28 +51,49 @@ func (d *devicePlanner) pools(l *lane) func(func(int) bool) {
 	}
 }
 
-// openLane finds the devices of a lane that settings leave to the project, and
-// sets up their gauges.
-func (d *devicePlanner) openLane(l *lane, project, class int) {
-	p := &d.s.Projects[project]
-	*l.Ask = Ask{Project: project, Resource: wire.CPU, Class: class}
+// openLanes returns a project's lanes, and sets up their gauges.
+func (d *devicePlanner) openLanes(project int) []lane {
+	lanes := append(make([]lane, 0, 4), lane{Ask: Ask{Project: project, Resource: wire.CPU, Class: None}})
+	for _, r := range wire.GPUs() {
+		lanes = d.appendCardLanes(lanes, project, r)
+	}
+	for i := range lanes {
+		d.recall(&lanes[i])
+		d.open(&lanes[i])
+	}
+	d.reserve(lanes)
+	return lanes
+}
+
+// recall brings to mind what came of asking in the lane's way.
+func (d *devicePlanner) recall(l *lane) {
+	if l.Class != None {
+		l.classID = d.s.Classes[l.Class].ID
+	}
+	h := &d.s.Projects[l.Project].History
+	l.past = h.pastOf(l.way(), d.s.Now)
+	l.limits = h.limitsMet(l.way(), l.past.last)
+}
+
+// open finds the devices of a lane that settings leave to the project.
+func (d *devicePlanner) open(l *lane) {
+	p := &d.s.Projects[l.Project]
 	own, paused := d.s.CPUs, d.s.CPUPaused
-	if class != None {
-		c := &d.s.Classes[class]
-		l.Resource, l.classID = c.Resource, c.ID
-		own, paused = c.Own.Len(), c.Own&d.active == 0
-		l.cards = c.Own & d.active &^ barredCards(p, c.Resource)
+	if l.Class != None {
+		own, paused = l.Cards.Len(), l.Cards&d.active == 0
+		l.cards = l.Cards & d.active &^ barredCards(p, l.Resource)
 	}
 	l.availability = d.s.Availability.of(l.Resource)
-	l.history = p.History.lane(l.Resource, l.classID)
 	noApps := slices.Contains(p.History.NoApps, l.Resource) && d.why != Forced && d.s.Now < p.History.NoAppsAt+day
-	switch refusal := p.refusal(l.Resource, l.classID); {
+	switch refusal := p.refusal(l.Resource, ""); {
 	case refusal.Code != "":
 		l.Reason = refusal
 		d.wake.at(refusal.Until)
+	case l.Reason.Code != "":
+		d.wake.at(l.Reason.Until)
 	case paused:
 		l.Reason = Reason{Code: Paused, Count: own}
-	case class != None && l.cards == 0:
+	case l.Class != None && l.cards == 0:
 		l.Reason = Reason{Code: Excluded, Count: own}
 	case p.OwnApps && !p.hasVersion(l.Resource):
 		l.Reason = Reason{Code: NoApps}
@@ -75,11 +106,12 @@ func (d *devicePlanner) openLane(l *lane, project, class int) {
 	if !l.open {
 		return
 	}
+	d.setLevels(p, l)
 	for pool := range d.pools(l) {
-		g := &d.gaugesOf(project)[pool]
-		b := &l.history.Backoff
-		g.grain, g.reserves = l.grain, d.why == Forced || b.Interval <= firstBackoff || b.Held > 0
-		if d.projects[project].limited {
+		g := &d.gaugesOf(l.Project)[pool]
+		g.grain, g.low, g.high = l.grain, l.low, l.high
+		g.reserves = d.why == Forced || l.past.emptySince == l.past.askedAt || l.past.emptySince == 0 || l.limits != nil
+		if d.projects[l.Project].limited {
 			g.apps = limitedApps(p, l.Resource, pool)
 		}
 	}

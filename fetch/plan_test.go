@@ -120,6 +120,11 @@ func backedOff(r wire.Resource, since float64) fetch.History {
 	return fetch.History{Lanes: []fetch.Lane{{Resource: r, Backoff: fetch.Backoff{Since: since, Until: start + 20*hour, Interval: day}}}}
 }
 
+func served(r wire.Resource, class string, got fetch.Delivery) fetch.History {
+	answer := fetch.Answer{Asked: fetch.Asked{Resource: r, Class: class}, Got: []fetch.Delivery{got}}
+	return fetch.History{Exchanges: []fetch.Exchange{{At: start - hour, Answers: []fetch.Answer{answer}}}}
+}
+
 func TestDevicePolicy(t *testing.T) {
 	cpu, gpu := wire.CPU, wire.NVIDIA
 	checkPlans(t, fetch.Device, []planCase{
@@ -170,7 +175,7 @@ func TestDevicePolicy(t *testing.T) {
 		{"no request for every task", func(h *host) { h.Buffer.Extra = 0; h.add(0, 4, oneCPU, 9.5); h.add(0, 2, oneGPU, 30) }, 0, cpu, asked{0, 0, fetch.BufferFull}},
 		{"one long task would meet the seconds", func(h *host) {
 			h.add(0, 4, oneCPU, 5)
-			h.first().History.Lanes = []fetch.Lane{{Resource: cpu, TaskSeconds: 100 * hour}}
+			h.first().History = served(cpu, "", fetch.Delivery{Tasks: 1, Seconds: 100 * hour})
 		}, 0, cpu, asked{60, 4, fetch.BufferLow}},
 		{"a resource that may get a limited app is tried first", func(h *host) { h.add(0, 1, oneCPU, 30); h.first().Apps[0].MaxConcurrent = 1 }, 0, gpu, asked{second, 2, fetch.FillIdle}},
 		{"and filled once it has another", func(h *host) {
@@ -181,7 +186,7 @@ func TestDevicePolicy(t *testing.T) {
 		{"a limit's time to the deadline is shared by all resources", func(h *host) {
 			h.add(0, 3, oneCPU, 4)
 			h.first().MaxConcurrent, h.first().Apps[0].Versions = 1, []fetch.Usage{oneCPU, oneGPU}
-			h.first().History.Lanes = []fetch.Lane{{Resource: gpu, DeadlineSpan: 40 * hour}}
+			h.first().History = served(gpu, "a", fetch.Delivery{Tasks: 1, Span: 40 * hour})
 		}, 0, gpu, asked{8, 1, fetch.DeadlineBound}},
 		{"a damaged estimate", func(h *host) { h.add(0, 1, oneCPU, math.Inf(1)); h.add(0, 1, oneCPU, math.NaN()) }, 0, cpu, asked{60, 3, fetch.BufferLow}},
 		{"a part-time host", func(h *host) { h.Availability.CPU = 0.5; h.add(0, 4, oneCPU, 4) }, 0, cpu, asked{48, 0, fetch.BufferLow}},
@@ -282,15 +287,36 @@ func TestOnlyARequestThatMayHaveArrivedIsRepeated(t *testing.T) {
 }
 
 func TestStoredKeysAreStable(t *testing.T) {
-	const text = `{"lanes":[{"resource":"amd","class":"c","backoff":{"since":1,"until":2,"interval":3,"futile":true,"held":4,"busy":5},` +
-		`"task_seconds":6,"longest_seconds":7,"deadline_span":8}],"no_apps":["cpu"],"no_apps_at":9,"failures":1,"retry_at":2,` +
-		`"unanswered":[{"resource":"amd","class":"c","seconds":3,"instances":4,"delay":5}],"attempts":6,"ration":7,"ceiling":8}`
+	const text = `{"exchanges":[{"at":1,"chance":0.5,"held":[1,2,3,4,5],"uploading":6,"limit":true,"answers":[{"resource":"amd","class":"c",` +
+		`"only":"opencl","seconds":7,"got":[{"app":"a","plan_class":"p","tasks":1,"instances":2,"seconds":3,"longest":4,"flops":5,"span":6,` +
+		`"surplus":true}],"unfit":true}]}],"delay":8,"no_apps":["cpu"],"no_apps_at":9,` +
+		`"lanes":[{"resource":"amd","class":"c","backoff":{"since":1,"until":2,"interval":3}}],"failures":1,"retry_at":2,` +
+		`"unanswered":[{"resource":"amd","class":"c","seconds":3,"instances":4,"delay":5}],"attempts":6}`
 	var h fetch.History
 	if err := json.Unmarshal([]byte(text), &h); err != nil {
 		t.Fatal(err)
 	}
 	if back, _ := json.Marshal(h); string(back) != text {
 		t.Errorf("got %s", back)
+	}
+}
+
+func TestFirstFormatKeepsItsWaitsAndItsLostRequest(t *testing.T) {
+	const lane = `"lanes":[{"resource":"nvidia","class":"a","backoff":{"since":1799999990,"until":1800000500,"interval":600,"held":4,"busy":5},` +
+		`"task_seconds":6,"most":3,"capped":true}],"ration":7,"ceiling":8`
+	for more, want := range map[string]asked{
+		``:                                    {0, 0, fetch.BackedOff},
+		`,"failures":1,"retry_at":1800000060`: {0, 0, fetch.Unreachable},
+		`,"unanswered":[{"resource":"nvidia","class":"a","seconds":36000,"instances":2}],"attempts":1`: {11, 2, fetch.Recovering},
+	} {
+		h := newHost()
+		h.Projects, h.first().Refused = h.Projects[:1], []wire.Resource{wire.CPU}
+		if err := json.Unmarshal([]byte("{"+lane+more+"}"), &h.first().History); err != nil {
+			t.Fatal(err)
+		}
+		if got := askedOf(fetch.Device.Plan(&h.Snapshot), 0, wire.NVIDIA); got != want {
+			t.Errorf("with %s: %+v, want %+v", more, got, want)
+		}
 	}
 }
 

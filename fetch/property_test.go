@@ -24,11 +24,24 @@ func anyUsage(t *rapid.T) fetch.Usage {
 	return fetch.Usage{Resource: wire.CPU, CPUs: pick(t, 1, 1, 4, 0.5)}
 }
 
+func anyExchange(t *rapid.T, at float64) fetch.Exchange {
+	x := fetch.Exchange{At: at, Limit: pick(t, false, true), Held: [...]int{pick(t, 0, 5), pick(t, 0, 4), 0, 0, 0}}
+	for _, asked := range []fetch.Asked{{Resource: wire.CPU}, {Resource: wire.NVIDIA, Class: pick(t, "big", "small", "gone")}, {Resource: wire.AMD, Class: "amd"}} {
+		a := fetch.Answer{Asked: asked}
+		if a.Seconds = pick(t, 1.0, day); pick(t, false, true) {
+			a.Got = []fetch.Delivery{{
+				App: pick(t, "x", "y"), PlanClass: pick(t, "a", "b"), Tasks: pick(t, 1, 20), Seconds: pick(t, 0.0, 600, day), Span: pick(t, 0.0, hour, 9*day),
+			}}
+		}
+		x.Answers = append(x.Answers, a)
+	}
+	return x
+}
+
 func anyProject(t *rapid.T, url string) fetch.Project {
 	p := fetch.Project{
 		URL: url, Share: pick(t, 100.0, 10, 0), RecentWork: pick(t, 0, 1e9, 1e12), NoNewWork: pick(t, false, false, false, true),
 		NotBefore: start + pick(t, 0.0, 0, 7, day), Excluded: pick[fetch.CardSet](t, 0, 0, 1, 6), MaxConcurrent: pick(t, 0, 0, 1, 3),
-		History: fetch.History{Ration: pick(t, 0, 1, 20), Ceiling: pick(t, 0, 5)},
 	}
 	for _, name := range []string{"x", "y"} {
 		p.Apps = append(p.Apps, fetch.App{
@@ -36,19 +49,23 @@ func anyProject(t *rapid.T, url string) fetch.Project {
 		})
 	}
 	for _, r := range []wire.Resource{wire.CPU, wire.NVIDIA, wire.AMD} {
-		backoff := fetch.Backoff{Since: start - pick(t, 60.0, day), Until: start + pick(t, 0.0, 0, hour), Interval: hour, Held: pick(t, 0, 9)}
-		p.History.Lanes = append(p.History.Lanes, fetch.Lane{Resource: r, Backoff: backoff, TaskSeconds: pick(t, 0.0, 600, day), DeadlineSpan: pick(t, 0.0, hour, 9*day)})
+		backoff := fetch.Backoff{Since: start - pick(t, 60.0, day), Until: start + pick(t, 0.0, 0, hour), Interval: hour}
+		p.History.Lanes = append(p.History.Lanes, fetch.Lane{Resource: r, Backoff: backoff})
 	}
+	for n := pick(t, 0, 1, 5); n > 0; n-- {
+		p.History.Exchanges = append(p.History.Exchanges, anyExchange(t, start-float64(n)*pick(t, 60.0, day)))
+	}
+	p.Versions = []fetch.Version{{App: "x", PlanClass: "a", Works: pick[fetch.CardSet](t, 0, 3), Failing: 1, Barred: pick[fetch.CardSet](t, 0, 1, 3)}}
 	return p
 }
 
 func anySnapshot(t *rapid.T) *fetch.Snapshot {
 	s := &fetch.Snapshot{
-		Now: start, CPUs: pick(t, 1, 4, 8), CPUFLOPS: 1e9, CPUPaused: pick(t, false, false, false, true),
+		Now: start, CPUs: pick(t, 1, 4, 8), CPUFLOPS: 1e9, Wary: pick(t, false, true), CPUPaused: pick(t, false, false, false, true),
 		Buffer: fetch.Buffer{Min: pick(t, 0.0, hour, day), Extra: pick(t, 0.0, day)}, Availability: fetch.Availability{CPU: pick(t, 1, 0.3)},
 		Cards: []fetch.Card{{Resource: wire.NVIDIA, Paused: pick(t, false, true)}, {Resource: wire.NVIDIA}, {Resource: wire.AMD}},
 		Classes: []fetch.Class{
-			{ID: "big", Resource: wire.NVIDIA, Own: 1, Counted: 1}, {ID: "small", Resource: wire.NVIDIA, Own: 2, Counted: 3},
+			{ID: "big", Resource: wire.NVIDIA, Own: 1, Counted: 1, TwoAPIs: true}, {ID: "small", Resource: wire.NVIDIA, Own: 2, Counted: 3},
 			{ID: "amd", Resource: wire.AMD, Own: 4, Counted: 4},
 		},
 	}

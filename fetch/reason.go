@@ -29,6 +29,8 @@ const (
 	DeadlineBound Code = "deadline-bound" // cut to what ends in time, with deadlines Bound away
 	LimitBound    Code = "limit-bound"    // cut to what can run Max at once, of App or of the project
 	Rationed      Code = "rationed"       // cut to Count tasks, as the project has little to give
+	Trial         Code = "trial"          // a little, to see whether a better description earns more
+	Unproven      Code = "unproven"       // cut to Bound, until a version has worked on the cards
 	Recovering    Code = "recovering"     // repeats a request whose reply was lost
 	KeepOne       Code = "keep-one"       // a project that is not CPU-intensive has no task
 	FirstContact  Code = "first-contact"  // Stock: a token second

@@ -1,7 +1,6 @@
 package fetch
 
 import (
-	"math"
 	"slices"
 )
 
@@ -32,64 +31,29 @@ func (d *devicePlanner) read(l *lane) {
 		l.idleSoon += max(g.idleSoon-instances, 0)
 	}
 	l.Reason.Busy, l.Reason.Beyond = l.dry, l.dry >= d.horizon
+	l.stretch = d.stretch(l)
 }
 
-// backoffEnd returns when a lane may next cause a request.
-func (d *devicePlanner) backoffEnd(l *lane) float64 {
-	b := l.history.Backoff
-	if d.why == Forced || b.Until <= d.s.Now {
-		return 0
+// stretch allows for a server that takes each card to be as slow as the one that
+// is described. Asked for an hour of a faster card, it would send less.
+func (d *devicePlanner) stretch(l *lane) float64 {
+	if l.Class == None || l.past.served == nil || d.s.Classes[l.Class].PeakFLOPS <= 0 {
+		return 1
 	}
-	// By then the level is, at the earliest:
-	reaches := func(level float64) float64 {
-		if l.dry <= level {
-			return 0
+	got, sum := &l.past.served.Got[0], 0.0
+	speeds := d.s.Projects[l.Project].version(got.App, got.PlanClass).Speeds
+	for i := range l.cards.All {
+		times := max(d.host.Cards[i].FLOPS/d.s.Classes[l.Class].PeakFLOPS, 1)
+		if speeds != nil && got.FLOPS > 0 {
+			times = min(times, speeds[i]/got.FLOPS)
 		}
-		return d.s.Now + max((l.dry-level)*l.availability, forecastFloor)
+		sum += times
 	}
-	end := b.Until
-	if !b.Futile && !d.supplied(l) {
-		end = min(end, max(b.Since+l.idlePause(), reaches(fetchTime)))
-	}
-	if 2*d.counted(l) <= b.Held && b.Held > 0 {
-		return 0 // other projects' queues must not keep this one from its share
-	}
-	if d.counted(l) < b.Held {
-		// There is room under the limit. Waiting for half the queue to go saves a request for each task.
-		end = min(end, reaches(max(b.Busy/2, fetchTime)))
-	} else if d.projects[l.Project].tasks < b.Held {
-		d.wake.after(l.dry/2, forecastFloor) // there will be, once an upload ends
-	}
-	return end
+	return max(sum/l.devices, 1)
 }
 
-// idlePause returns how long a backoff may keep a device empty. A project that
-// had work lately is likely to have more soon, so the pause is a small part of
-// the time for which it has had none. The more devices wait, the more a pause costs.
-func (l *lane) idlePause() float64 {
-	b := &l.history.Backoff
-	if b.Held > 0 {
-		return idleBackoff // a limit is lifted by tasks that finish, not by time
-	}
-	pause := max((b.Since-l.history.ServedAt)/droughtParts, firstPause) / math.Sqrt(max(l.idleSoon, 1))
-	return min(max(pause, shortestPause), idleBackoff)
-}
-
-func (d *devicePlanner) supplied(l *lane) bool {
-	for pool := range d.pools(l) {
-		if !d.claims[pool].supplied {
-			return false
-		}
-	}
-	return true
-}
-
-func (l *lane) backoffReason(until float64) Reason {
-	if held := l.history.Backoff.Held; held > 0 {
-		return Reason{Code: ServerLimit, Until: until, Count: held}
-	}
-	return Reason{Code: BackedOff, Until: until}
-}
+// taskSeconds returns the device-seconds that one of the lane's tasks is expected to take, or 0 if unknown.
+func (l *lane) taskSeconds() float64 { return l.past.taskSeconds / l.stretch }
 
 // size works out what each open lane would ask for.
 func (d *devicePlanner) size(p *Project, lanes []lane) {
@@ -97,14 +61,11 @@ func (d *devicePlanner) size(p *Project, lanes []lane) {
 		l := &lanes[i]
 		l.backedOff = l.open && d.backoffEnd(l) > d.s.Now
 	}
-	for i := range lanes {
-		l := &lanes[i]
-		if better := d.betterCapped(l, lanes); better != nil {
-			l.yields = Reason{Code: LeavesRoom, Max: better.history.Most}
-		}
-		if l.open && l.Class != None && (!l.backedOff || d.counted(l) < l.history.Backoff.Held) {
-			d.cover(l, lanes)
-		}
+	for l, better := range d.lesserAndBetter(lanes) {
+		d.leaveRoom(l, better)
+	}
+	for l, better := range d.lesserAndBetter(lanes) {
+		d.cover(l, better)
 	}
 	for i := range lanes {
 		if l := &lanes[i]; l.open {
@@ -113,73 +74,76 @@ func (d *devicePlanner) size(p *Project, lanes []lane) {
 	}
 }
 
-// cover has a class ask for the better cards that it counts, in two cases. Their
-// own class is backed off: a limit per GPU grows with the count, so it may be
-// served when they are not. Or work is short and it gets the same version: its
-// tasks can then feed any card, while theirs would queue beside an idle one.
-func (d *devicePlanner) cover(l *lane, lanes []lane) {
-	pools := d.s.Projects[l.Project].History.Ration > 0 && l.idleSoon > 0 && !l.backedOff && l.history.ServedAt > 0
-	for i := range lanes {
-		other := &lanes[i]
-		switch {
-		case other == l || !other.open || !d.counts(l, other):
-			continue
-		case other.backedOff:
-			until := d.backoffEnd(other)
-			d.wake.at(until)
-			other.refuse(other.backoffReason(until))
-		case pools && other.history.ServedAt > 0 && l.history.getsAllOf(&other.history):
-			other.refuse(Reason{Code: OtherClass})
-		default:
-			continue
+// lesserAndBetter yields each pair of open lanes of which the first's class counts the second's cards too.
+func (d *devicePlanner) lesserAndBetter(lanes []lane) func(func(l, better *lane) bool) {
+	return func(yield func(l, better *lane) bool) {
+		for i := 1; i < len(lanes); i++ {
+			for k := 1; k < len(lanes); k++ {
+				l, better := &lanes[i], &lanes[k]
+				if l.open && better.open && l.Class != better.Class && !better.trial &&
+					better.cards&^d.s.Classes[l.Class].Counted == 0 && !yield(l, better) {
+					return
+				}
+			}
 		}
-		l.cards, other.open = l.cards|other.cards, false
+	}
+}
+
+// leaveRoom allows for a limit per GPU being held against all the vendor's tasks.
+// A buffer for the lesser cards would take the places of the better version.
+func (d *devicePlanner) leaveRoom(l, better *lane) {
+	most := better.ownLimit()
+	if most == 0 || l.trial || l.past.servedAt == 0 || l.sparing.Code != "" {
+		return
+	}
+	// It takes a third of them at a time, to save requests, if that leaves two for each better card.
+	tasks := max(min((most+2)/3, most-2*better.cards.Len()), 1)
+	if l.sparing, l.low = (Reason{Code: LeavesRoom, Count: tasks, Max: most}), d.lastCall; most <= (l.cards | better.cards).Len() {
+		l.low = 0 // there is no place for a task that waits
+	}
+}
+
+// cover has a lane ask for better cards too while their own class is refused.
+// A limit per GPU grows with the count, so it may be served when they are not.
+func (d *devicePlanner) cover(l, better *lane) {
+	if better.backedOff && !d.expectsWork(better) && (!l.backedOff || l.limits != nil) {
+		d.wake.at(d.backoffEnd(better))
+		better.refuse(d.backoffReason(better))
+		l.cards, better.open = l.cards|better.cards, false
 		d.read(l)
 		l.backedOff = d.backoffEnd(l) > d.s.Now
 	}
 }
 
 func (d *devicePlanner) sizeLane(p *Project, l *lane) {
-	low, held := d.low, d.projects[l.Project].tasks
-	// Some projects are asked only at the last moment, for a task a device.
-	sparing := l.yields
-	switch {
-	case p.Share <= 0:
-		sparing = Reason{Code: Backup, Bound: d.lastCall}
-	case d.s.Buffer.Minimal:
-		sparing = Reason{Code: BufferFull, Bound: d.lastCall}
-	case held > maxRunnable:
-		sparing = Reason{Code: TooManyTasks, Count: held, Max: maxRunnable}
-	}
-	if sparing.Code != "" {
-		low = d.lastCall
-	}
-	l.due = l.dry <= low
+	// A first trial does not wait, or the server would settle on the version that it has sent so far.
+	l.due = l.dry <= l.low || l.trial && (l.past.last == nil || l.past.last.Limit) && !l.backedOff && l.sparing.Code == "" && l.shortfall > 0
 	if !l.due {
-		d.wake.after((l.dry-low)*l.availability, forecastFloor)
+		d.wake.after((l.dry-l.low)*l.availability, forecastFloor)
 	}
 	rival, preferred := d.rival(l)
+	// A report uses up a backup's turn, so it must bring what lasts until the next.
+	sparing := l.sparing.Code != "" && (d.why != Reporting || l.high <= fetchTime || l.sparing.Code != Backup || rival != None)
 	switch {
 	case l.dry >= d.high && !l.due && l.capped:
 		l.refuse(limitReason(ConcurrencyLimit, p, candidates(p, l.Resource)))
 	case l.dry >= d.high && !l.due:
 		l.refuse(Reason{Code: BufferFull, Bound: d.low})
-	case sparing.Code != "" && !l.due:
-		l.refuse(sparing)
+	case sparing && !l.due:
+		l.refuse(l.sparing)
 	case l.shortfall == 0 && l.idleSoon == 0 && rival == None:
-		l.refuse(Reason{Code: BufferFull, Bound: low})
+		l.refuse(Reason{Code: BufferFull, Bound: l.low})
 		d.wake.after(0, forecastFloor)
-	case l.shortfall == 0 && l.idleSoon == 0, preferred && !l.due, sparing.Code != "" && l.idleSoon == 0:
+	case l.shortfall == 0 && l.idleSoon == 0, preferred && !l.due, sparing && l.idleSoon == 0:
 		l.refuse(Reason{Code: Outranked, Rival: rival})
 	default:
-		d.demand(p, l, sparing.Code != "")
+		d.demand(p, l)
 	}
 	if l.backedOff && l.Seconds > 0 {
-		until := d.backoffEnd(l)
-		d.wake.at(until)
+		d.wake.at(d.backoffEnd(l))
 		// It may ride along on another's request, unless that could only do harm.
-		if l.due = false; len(l.gluttedApps) > 0 {
-			l.refuse(l.backoffReason(until))
+		if l.due = false; len(l.gluttedApps) > 0 || l.sparing.Code == Failing {
+			l.refuse(d.backoffReason(l))
 		}
 	}
 }
@@ -204,26 +168,34 @@ func (l *lane) ask(r Reason) {
 }
 
 // demand asks for the lane's room, less what could not be done in time.
-func (d *devicePlanner) demand(p *Project, l *lane, sparing bool) {
-	l.Seconds, l.Instances, l.partial = max(l.shortfall, 1), l.idleNow, l.capped
-	if l.Seconds < l.history.TaskSeconds*l.idleLow/l.grain {
+func (d *devicePlanner) demand(p *Project, l *lane) {
+	l.Seconds, l.Instances, l.partial = max(l.shortfall, 1), l.idleNow, l.capped || l.trial
+	if l.Seconds < l.taskSeconds()*l.idleLow/l.grain {
 		// One long task would meet the seconds, and leave each other device to ask in turn.
 		l.Instances = l.idleLow
 	}
 	switch {
-	case sparing && l.yields.Code != "" && p.Share > 0 && !d.s.Buffer.Minimal:
-		// It takes a third of the better class's limit at a time, to save requests.
-		tasks := (l.yields.Max + 2) / 3
-		l.Seconds, l.Instances = max(min(l.Seconds, (float64(tasks)-0.5)*l.history.TaskSeconds), 1), l.idleSoon
+	case l.sparing.Code == LeavesRoom:
+		tasks := l.sparing.Count
+		l.Seconds, l.Instances = max(min(l.Seconds, (float64(tasks)-0.5)*l.taskSeconds()), 1), l.idleSoon
 		l.ask(Reason{Code: Rationed, Count: tasks})
-	case sparing, d.mayMeetLimit(p, l):
+	case l.sparing.Code != "" && l.high > fetchTime:
+		l.Instances = l.idleSoon
+		l.ask(Reason{Code: FillIdle, Bound: l.high})
+	case l.sparing.Code != "", d.mayMeetLimit(p, l):
 		l.fillIdle()
+	case l.trial:
+		l.Seconds, l.Instances = min(l.Seconds, little(p)*l.devices), l.devices
+		l.ask(Reason{Code: Trial})
 	case l.capped:
 		l.ask(limitReason(LimitBound, p, candidates(p, l.Resource)))
 	case l.due:
-		l.ask(Reason{Code: BufferLow, Bound: d.low})
+		l.ask(Reason{Code: BufferLow, Bound: l.low})
 	default:
-		l.ask(Reason{Code: TopUp, Bound: d.high})
+		l.ask(Reason{Code: TopUp, Bound: l.high})
+	}
+	if l.sparing.Code == Failing || l.most == oneTask {
+		l.Instances = min(l.Instances, l.grain)
 	}
 	b := d.backlog(p, l)
 	l.EstimatedDelay = b.ahead / b.devices
@@ -231,10 +203,12 @@ func (d *devicePlanner) demand(p *Project, l *lane, sparing bool) {
 		l.EstimatedDelay = min(l.EstimatedDelay, l.dry)
 	}
 	d.boundByApps(p, l, &b)
+	d.boundByTrust(l, &b)
 	// Room that the project's own tasks leave, being too wide for it, is never filled.
-	if spare := b.devices*d.high - b.ownInBuffer; l.Seconds > 0 && spare < 1 {
-		l.refuse(Reason{Code: Surplus, Queued: b.own / b.devices, Bound: d.high})
-		d.wake.after(-spare/b.devices, d.high/10)
+	top := max(l.high, d.high)
+	if spare := b.devices*top - b.ownInBuffer; l.Seconds > 0 && spare < 1 {
+		l.refuse(Reason{Code: Surplus, Queued: b.own / b.devices, Bound: top})
+		d.wake.after(-spare/b.devices, top/10)
 	} else if l.Seconds > 0 {
 		l.Seconds = min(l.Seconds, spare)
 		d.boundByDeadlines(p, l, &b)

@@ -30,9 +30,13 @@ type Snapshot struct {
 	CPUPaused bool
 	Memory    float64 // bytes that running tasks may take; 0 is no limit
 	Cards     []Card
-	// Classes holds each vendor's classes, best first. A card in none is not
-	// used. [Stock] looks only at a vendor's first class.
+	// Classes holds the ways of describing each vendor's cards, best first. A card
+	// that is no class's own is not used. [Stock] looks only at a vendor's first class.
 	Classes []Class
+	// Wary takes little of a GPU version until [Project.Versions] shows that it works.
+	Wary bool
+	// Eager does without the pauses after replies that merely had no work.
+	Eager bool
 
 	// The order of Projects makes no difference to [Device].
 	Projects []Project
@@ -94,8 +98,9 @@ type Card struct {
 	Name     string // only for wording reasons
 	Resource wire.Resource
 	Paused   bool
-	Memory   int64 // usable bytes; 0 if unknown
-	Tasks    int   // that run on it at once; 0 leaves it to their usage
+	FLOPS    float64 // at its peak; 0 is that of its class
+	Memory   int64   // usable bytes; 0 if unknown
+	Tasks    int     // that run on it at once; 0 leaves it to their usage
 }
 
 // Class is a description under which some cards of one vendor are reported.
@@ -103,10 +108,39 @@ type Class struct {
 	// ID names the class in a [History], so it must stay the same between runs.
 	ID       string
 	Resource wire.Resource
-	// Own are the cards that the class is asked for. Counted are all that meet
-	// its description, and so may run its tasks.
+	// Own are the cards of this kind, if any are. Counted are all that meet its
+	// description, and so may run its tasks.
 	Own, Counted CardSet
 	PeakFLOPS    float64 // of one card
+	// TwoAPIs is set when it offers both OpenCL and the vendor's own API.
+	TwoAPIs bool
+}
+
+// API is the one programming interface that a description is cut down to. Empty is all.
+type API string
+
+// The APIs.
+const (
+	OpenCL API = "opencl"
+	Native API = "native" // CUDA or CAL
+)
+
+// Version is what running a GPU version has shown.
+type Version struct {
+	App, PlanClass string
+	// Works are the cards on which a task has succeeded, Failing those on which the
+	// last one failed, and Barred those that it is kept off until BarredUntil.
+	Works, Failing, Barred CardSet
+	BarredUntil            float64
+	// Speeds holds its FLOPS on each card. It is nil until a task has been timed.
+	Speeds []float64
+}
+
+// Outruns reports whether v is known to do the same app's work clearly faster than another version on a card.
+func (v *Version) Outruns(other *Version, card int) bool {
+	const margin = 1.1 // the sizes of jobs vary
+	return v.App == other.App && v.Speeds != nil && other.Speeds != nil && !v.Barred.Has(card) &&
+		v.Speeds[card] > margin*other.Speeds[card]
 }
 
 // Project is an attached project.
@@ -133,7 +167,8 @@ type Project struct {
 	Excluded      CardSet // for all apps
 	MaxConcurrent int     // tasks running at once; 0 is no limit
 	// Apps are those known from replies or from configuration.
-	Apps []App
+	Apps     []App
+	Versions []Version
 	// Untimed lists the resources on which none of its tasks has finished yet,
 	// so that its estimates may be far out.
 	Untimed []wire.Resource
@@ -203,6 +238,18 @@ func (p *Project) hasAppFor(one, other wire.Resource) bool {
 	return slices.ContainsFunc(p.Apps, func(a App) bool { return a.runsOn(one) && a.runsOn(other) })
 }
 
+// version returns what is known of a version, which may be nothing.
+func (p *Project) version(app, planClass string) *Version {
+	for i := len(p.Versions) - 1; i >= 0; i-- {
+		if v := &p.Versions[i]; v.App == app && v.PlanClass == planClass {
+			return v
+		}
+	}
+	return &unknownVersion
+}
+
+var unknownVersion Version
+
 func (p *Project) allApps(yield func(int, *App) bool) {
 	for i := range p.Apps {
 		if !yield(i, &p.Apps[i]) {
@@ -234,18 +281,22 @@ func (u *Usage) instances() float64 {
 
 // Task is a task that is still to be computed.
 type Task struct {
-	Project int // index into Snapshot.Projects
-	App     string
+	Project        int // index into Snapshot.Projects
+	App, PlanClass string
 	Usage
 	// Remaining is the running time left, and FLOPS the speed at which it was estimated.
+	// Speeds, unless nil, holds its speed on each card.
 	Remaining, FLOPS   float64
+	Speeds             []float64
+	Elapsed            float64
 	Received, Deadline float64
 	// Memory and VideoMemory are the bytes that it takes while it runs.
 	Memory      float64
 	VideoMemory int64
 	// Cards are those that it may run on; exclusions need not be taken out.
-	// On are those that it is running on.
-	Cards, On CardSet
+	// Spare are those of them that it takes only when they would be idle, and On
+	// those that it is running on.
+	Cards, Spare, On CardSet
 
 	Running      bool
 	Suspended    bool // by the volunteer

@@ -3,8 +3,6 @@ package fetch
 import (
 	"math"
 	"slices"
-
-	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
 // The server fills one resource after another in a fixed order, so when it has
@@ -25,28 +23,34 @@ func (p *portion) sated() bool {
 }
 
 // nextStart estimates when one more task would start.
-func (p *portion) nextStart(high float64) float64 {
+func (p *portion) nextStart() float64 {
 	if p.tasks < p.idle() {
 		return float64(p.tasks) * epsilon // so that idle lanes take turns
 	}
-	return max(high-p.shortfall/p.devices, 0) + float64(p.tasks)*p.each/p.devices
+	return max(p.high-p.shortfall/p.devices, 0) + float64(p.tasks)*p.each/p.devices
 }
 
-// steer shares out what a project is expected to give among the lanes that want
-// work, and reports whether it cut any of them.
-func (d *devicePlanner) steer(p *Project, lanes []lane) (trimmed bool) {
-	if p.History.Ration == 0 {
-		return false
+// steer shares out what a project is expected to give among the lanes that want work.
+func (d *devicePlanner) steer(p *Project, lanes []lane) {
+	shared := p.History.sharedLimit()
+	ration, more := max(shared.tasks-d.held(lanes[0].Project, shared.scope), 1), false
+	if shared.tasks == 0 {
+		shared.scope = everything
+		ration, more = p.History.ration()
+	}
+	if ration == 0 {
+		return
 	}
 	parts := make([]portion, 0, len(lanes))
 	for i := range lanes {
 		// A lane that rides along only on the off chance is left as it is.
-		if l := &lanes[i]; l.Seconds > 0 && (!l.backedOff || l.history.TaskSeconds > 0 || l.history.Backoff.CrowdedOut) {
-			parts = append(parts, portion{lane: l, each: l.history.TaskSeconds})
+		l := &lanes[i]
+		if l.Seconds > 0 && shared.scope.has(l.Resource) && (!l.backedOff || l.past.served != nil || l.past.passedOver || l.limits != nil) {
+			parts = append(parts, portion{lane: l, each: l.taskSeconds()})
 		}
 	}
 	if len(parts) < 2 {
-		return false
+		return
 	}
 	if slices.ContainsFunc(parts, func(p portion) bool { return p.each == 0 && p.idle() > 0 }) {
 		// A task for each idle device feeds them all, and shows how long tasks take.
@@ -54,27 +58,30 @@ func (d *devicePlanner) steer(p *Project, lanes []lane) (trimmed bool) {
 			parts[i].tasks = parts[i].idle()
 		}
 	} else {
-		setAside(p, parts)
-		d.deal(p, parts)
+		if shared.tasks == 0 {
+			setAside(p, parts, ration)
+		}
+		if deal(parts, ration, shared.tasks > 0); more {
+			askForMore(parts, ration)
+		}
 	}
 	keepOneDue(parts)
 	for i := range parts {
-		trimmed = parts[i].trim() || trimmed
+		parts[i].trim()
 	}
-	return trimmed
 }
 
 // setAside gives an equal part of the ration to each lane that shares no app with
 // another. It takes no job from them, and waiting for them to be full would keep a
 // project with scarce CPU work off the GPU for good.
-func setAside(p *Project, parts []portion) {
-	if p.History.Ceiling > 0 || !p.hasVersions() {
+func setAside(p *Project, parts []portion, ration int) {
+	if !p.hasVersions() {
 		return
 	}
 	for i := range parts {
 		part := &parts[i]
 		if !slices.ContainsFunc(parts, func(o portion) bool { return o.lane != part.lane && p.hasAppFor(part.Resource, o.Resource) }) {
-			part.tasks = max(p.History.Ration/len(parts), 1)
+			part.tasks = max(ration/len(parts), 1)
 		}
 	}
 }
@@ -83,9 +90,7 @@ func setAside(p *Project, parts []portion) {
 // goes where it would start soonest, which keeps every device busy. When tasks
 // are scarce each goes where it would end soonest, and the dealing goes on until
 // it has reached every idle device.
-func (d *devicePlanner) deal(p *Project, parts []portion) {
-	limited := p.History.Ceiling > 0
-	left := max(p.History.Ration, p.History.Ceiling-d.projects[parts[0].Project].tasks-p.Uploading)
+func deal(parts []portion, left int, limited bool) {
 	for range 4 * maxRunnable {
 		var best *portion
 		bestAt, anyIdle := math.Inf(1), false
@@ -94,7 +99,7 @@ func (d *devicePlanner) deal(p *Project, parts []portion) {
 			if part.sated() || part.each == 0 && part.tasks > 0 {
 				continue
 			}
-			at := part.nextStart(d.high)
+			at := part.nextStart()
 			if !limited {
 				at += part.each / part.grain
 			}
@@ -104,7 +109,7 @@ func (d *devicePlanner) deal(p *Project, parts []portion) {
 			anyIdle = anyIdle || part.tasks < part.idle()
 		}
 		// Tasks that end together are dealt together, or rounding would decide between them.
-		if best == nil || left <= 0 && !anyIdle && (limited || !endsWithOthers(best, bestAt, parts, d.high)) {
+		if best == nil || left <= 0 && !anyIdle && (limited || !endsWithOthers(best, bestAt, parts)) {
 			return
 		}
 		best.tasks++
@@ -114,15 +119,25 @@ func (d *devicePlanner) deal(p *Project, parts []portion) {
 
 // endsWithOthers reports whether a task that ends at a given time would add
 // next to nothing to the time that those already dealt take.
-func endsWithOthers(next *portion, end float64, parts []portion, high float64) bool {
+func endsWithOthers(next *portion, end float64, parts []portion) bool {
 	for _, p := range parts {
 		if p.lane != next.lane && p.tasks > 0 {
-			if p.tasks--; end <= 1.02*(p.nextStart(high)+p.each/p.grain) {
+			if p.tasks--; end <= 1.02*(p.nextStart()+p.each/p.grain) {
 				return true
 			}
 		}
 	}
 	return false
+}
+
+// askForMore adds tasks that the project may not have. They go to the lanes that
+// the server fills last, where they take nothing from the others.
+func askForMore(parts []portion, tasks int) {
+	for i := range parts {
+		for p := &parts[i]; tasks > 0 && p.each > 0 && !p.sated(); tasks-- {
+			p.tasks++
+		}
+	}
 }
 
 // keepOneDue makes sure that a lane that causes the request is part of it.
@@ -141,71 +156,16 @@ func keepOneDue(parts []portion) {
 	}
 }
 
-// trim cuts a lane's demand to its portion, and reports whether that is less.
-func (p *portion) trim() bool {
+// trim cuts a lane's demand to its portion.
+func (p *portion) trim() {
 	// The last task overshoots, so half a task short asks for exactly that many.
 	seconds := max((float64(p.tasks)-0.5)*p.each, 1)
 	switch {
 	case p.tasks == 0:
 		p.refuse(Reason{Code: HungrierFirst})
 	case p.each > 0 && p.sated() || seconds >= p.Seconds:
-		return false
 	default:
 		p.Seconds, p.Instances = seconds, min(p.Instances, float64(p.tasks)*p.grain)
 		p.ask(Reason{Code: Rationed, Count: p.tasks})
 	}
-	return true
-}
-
-func (l *lane) unanswered(p *Project) *Asked {
-	for i := range p.History.Unanswered {
-		if a := &p.History.Unanswered[i]; a.Resource == l.Resource && a.Class == l.classID {
-			return a
-		}
-	}
-	return nil
-}
-
-// recoverLost repeats a request whose reply never came, and reports whether there is one.
-//
-// The server resends a lost task as the fastest version among the resources
-// still wanted, and expires it if there is none. So the request describes the
-// same cards, wants nothing else, and wants each resource until its last task is
-// back, which takes a margin. A GPU gets no margin if it could use it to take
-// the tasks of a resource that is served after it.
-func (d *devicePlanner) recoverLost(p *Project, lanes []lane) bool {
-	lost := func(l lane) bool { return l.open && l.unanswered(p) != nil }
-	if len(p.History.Unanswered) == 0 || !slices.ContainsFunc(lanes, lost) {
-		return false
-	}
-	for i := range lanes {
-		l := &lanes[i]
-		if !lost(*l) {
-			if l.open {
-				l.refuse(Reason{Code: LostReplyFirst})
-			}
-			continue
-		}
-		a := l.unanswered(p)
-		l.Demand = wire.Demand{Seconds: a.Seconds, Instances: a.Instances, EstimatedDelay: a.Delay}
-		if !couldTakeOthers(p, l.Resource) {
-			l.Seconds += max(l.history.LongestSeconds, a.Seconds/10)
-		}
-		if l.Instances > 0 {
-			l.Seconds = max(l.Seconds, 1)
-		}
-		l.due = l.Seconds > 0
-		if l.ask(Reason{Code: Recovering}); !l.due {
-			l.refuse(Reason{Code: LostReplyFirst})
-		}
-	}
-	return slices.ContainsFunc(lanes, func(l lane) bool { return l.due })
-}
-
-// couldTakeOthers reports whether a GPU could be resent tasks that were meant for
-// another resource of the lost request. Unless all is known, it could.
-func couldTakeOthers(p *Project, r wire.Resource) bool {
-	return r != wire.CPU && slices.ContainsFunc(p.History.Unanswered, func(other Asked) bool {
-		return other.Resource != r && (p.hasAppFor(r, other.Resource) || !p.hasVersion(r) || !p.hasVersion(other.Resource))
-	})
 }

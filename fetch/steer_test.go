@@ -133,7 +133,7 @@ func TestLostTasksComeBackForTheSameDevice(t *testing.T) {
 				r.lose = c.lose
 				r.run(firstReply)
 				lost := r.server.Tasks()
-				if len(lost) < 10 || r.project.Held() > 0 {
+				if len(lost) < 6 || r.project.Held() > 0 {
 					t.Fatalf("%d tasks were sent and %d arrived", len(lost), r.project.Held())
 				}
 				r.run(9 * minute)

@@ -144,7 +144,7 @@ func (st *stockPlanner) closedReason(project, k int) Reason {
 	p, pool, share, res := &st.s.Projects[project], &st.pools[k], &st.shares[project][k], wire.Resources()[k]
 	usable := pool.size - float64(share.excluded)
 	enough := st.s.Buffer.Low() * usable / pool.size
-	until := p.History.lane(res, "").Backoff.Until
+	until := p.History.backoff(res, "").Until
 	class := ""
 	if k != cpu {
 		class = st.s.Classes[pool.class].ID
@@ -389,6 +389,9 @@ func (st *stockPlanner) appendAsks(asks []Ask, b, chosen *stockBid) []Ask {
 	for k := range st.resources {
 		a, pool := b.asks[k], &st.pools[k]
 		a.Project, a.Resource, a.Class = b.project, wire.Resources()[k], pool.class
+		if a.Class != None {
+			a.Cards = st.s.Classes[a.Class].Own
+		}
 		a.backedOff = b.closed[k].Code == BackedOff
 		switch {
 		case a.Reason.Code != "":
@@ -409,18 +412,16 @@ func (st *stockPlanner) appendAsks(asks []Ask, b, chosen *stockBid) []Ask {
 
 // learnAsStock backs off each resource that was asked for and got nothing,
 // unless it was backed off already.
-func (h *History) learnAsStock(o *outcome) {
+func (h *History) learnAsStock(r *Request, x *Exchange) {
 	h.Unanswered, h.Attempts = nil, 0
-	for _, a := range o.request.Asks {
-		l := h.lane(a.Resource, "")
+	for _, a := range r.Asks {
 		switch {
-		case o.got[resourceIndex(a.Resource)].tasks > 0:
-			l.Backoff = Backoff{}
+		case x.answerFor(a.Resource).tasks() > 0:
+			h.endBackoff(a.Resource)
 		case a.Seconds > 0 && !a.backedOff && a.Reason.Code != FirstContact:
-			l.Backoff = l.Backoff.grown(firstBackoff, o)
-		default:
-			continue
+			interval := min(max(2*h.backoff(a.Resource, "").Interval, firstBackoff), day)
+			h.endBackoff(a.Resource)
+			h.Lanes = append(h.Lanes, Lane{Resource: a.Resource, Backoff: Backoff{x.At, x.At + interval*(0.5+x.Chance), interval}})
 		}
-		h.setLane(l)
 	}
 }

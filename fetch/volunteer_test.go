@@ -131,7 +131,7 @@ func (r *volunteer) allow(resource wire.Resource, allowed bool) {
 // idle returns each card's idle seconds so far.
 func (r *volunteer) idle() (seconds []float64) {
 	for _, track := range r.Result().Devices[1:] {
-		seconds = append(seconds, track.Idle+track.Lost())
+		seconds = append(seconds, track.Idle+track.Starved+track.Failing)
 	}
 	return seconds
 }

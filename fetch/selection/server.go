@@ -122,6 +122,9 @@ func (s *Server) enqueue(jobs Jobs) {
 	}
 }
 
+// DropJobs empties the queue, as other hosts would.
+func (s *Server) DropJobs() { s.queue = nil }
+
 // Unsent returns the number of jobs queued for an app or, given "", for all.
 func (s *Server) Unsent(app string) (n int) {
 	for _, g := range s.queue {

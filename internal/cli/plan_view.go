@@ -110,7 +110,7 @@ func plannedAsk(s *fetch.Snapshot, a fetch.Ask) PlannedAsk {
 	}
 	if a.Class != fetch.None {
 		out.Count = s.Classes[a.Class].Counted.Len()
-		for i := range s.Classes[a.Class].Own.All {
+		for i := range a.Cards.All {
 			out.Devices = append(out.Devices, s.Cards[i].ID)
 		}
 	}
@@ -124,7 +124,9 @@ func (v Plan) nothingAsked() []PlannedAsk {
 		none := fetch.Reason{Code: "no-projects"}
 		asks := []PlannedAsk{plannedAsk(s, fetch.Ask{Resource: wire.CPU, Class: fetch.None, Reason: none})}
 		for i, c := range s.Classes {
-			asks = append(asks, plannedAsk(s, fetch.Ask{Resource: c.Resource, Class: i, Reason: none}))
+			if c.Own != 0 {
+				asks = append(asks, plannedAsk(s, fetch.Ask{Resource: c.Resource, Class: i, Cards: c.Own, Reason: none}))
+			}
 		}
 		for i := range asks {
 			asks[i].Reason = "0 projects are attached"

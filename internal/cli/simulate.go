@@ -65,7 +65,7 @@ A project is a folder as for explain and serve, or "demo", followed by settings:
 			if err := f.check(cmd); err != nil {
 				return err
 			}
-			fleet, err := f.compare(cmd, g)
+			fleet, err := f.compare(cmd)
 			if err != nil {
 				return err
 			}
@@ -90,7 +90,7 @@ func (f *simulateFlags) add(cmd *cobra.Command) {
 	flags.StringVar(&f.page, "html", "", "write a page with a timeline for each device to `FILE`")
 	flags.IntVar(&f.hosts, "hosts", 0, "generate `N` hosts, each with its own projects")
 	flags.IntVar(&f.only, "only", 0, "simulate only the generated host with `NUMBER`")
-	flags.BoolVar(&f.recipe.VariedVersions, "varied-versions", false, "give generated projects slower versions for small cards, and minimums above their real needs")
+	flags.BoolVar(&f.recipe.VariedVersions, "varied-versions", true, "give generated projects slower versions for small cards, and minimums above their real needs")
 	flags.StringVar(&f.host.replay, "host", "demo", "simulate the host that `FILE` describes, or a built-in one by name")
 	flags.StringArrayVar(&f.projects, "project", []string{"demo,outages=5%,lost-replies=3%"}, "attach to `DIR[,KEY=VALUE...]`; may be repeated")
 	flags.Float64Var(&f.bufferDays, "buffer", 0.1, "ask for work when less than `DAYS` of it is queued")
@@ -115,7 +115,7 @@ func (f *simulateFlags) check(cmd *cobra.Command) error {
 		return usagef("--days must be from 0.01 to %d", maxSimulatedDays)
 	case !(min(f.bufferDays, f.extraDays) >= 0 && max(f.bufferDays, f.extraDays) <= 10):
 		return usagef("--buffer and --extra-buffer must be from 0 to 10 days")
-	case f.recipe.VariedVersions && !generated:
+	case given("varied-versions") && !generated:
 		return usagef("--varied-versions needs --hosts or --only")
 	}
 	f.recipe.Seconds = f.days * secondsPerDay
@@ -126,7 +126,7 @@ func (f *simulateFlags) check(cmd *cobra.Command) error {
 	return nil
 }
 
-func (f *simulateFlags) compare(cmd *cobra.Command, g *globals) (sim.Fleet, error) {
+func (f *simulateFlags) compare(cmd *cobra.Command) (sim.Fleet, error) {
 	if f.hosts > 1 && f.only == 0 {
 		// A host leaves much garbage and little that lives, so memory buys time cheaply.
 		debug.SetGCPercent(400)
@@ -138,7 +138,7 @@ func (f *simulateFlags) compare(cmd *cobra.Command, g *globals) (sim.Fleet, erro
 		}
 		return sim.CompareFleet(cmd.Context(), f.recipe, f.hosts, progress)
 	}
-	scenario, err := f.scenario(cmd, g)
+	scenario, err := f.scenario(cmd)
 	if err != nil {
 		return nil, err
 	}
@@ -146,7 +146,7 @@ func (f *simulateFlags) compare(cmd *cobra.Command, g *globals) (sim.Fleet, erro
 	return sim.Fleet{c}, err
 }
 
-func (f *simulateFlags) scenario(cmd *cobra.Command, g *globals) (*sim.Scenario, error) {
+func (f *simulateFlags) scenario(cmd *cobra.Command) (*sim.Scenario, error) {
 	if f.hosts > 0 || f.only > 0 {
 		return f.recipe.Host(max(f.only, 1))
 	}
@@ -168,7 +168,10 @@ func (f *simulateFlags) scenario(cmd *cobra.Command, g *globals) (*sim.Scenario,
 		return nil, usagef("--host needs a file or a built-in host's name; probe --save FILE describes this machine")
 	}
 	var err error
-	if s.Host, err = f.host.load(cmd.Context(), g); err != nil {
+	if s.Host, err = f.host.describe(cmd.Context()); err != nil {
+		return nil, err
+	}
+	if s.Host, err = sim.Complete(s.Host); err != nil {
 		return nil, err
 	}
 	return s, checkPlatforms(cmd, s)

@@ -131,7 +131,7 @@ func (v *simulationView) WriteText(w io.Writer) {
 	}
 }
 
-const lostTimeWords = "Time is lost when a device is idle while some project has work that it could run, or is running a task that fails."
+const lostTimeWords = "Time is lost when a device is idle while some project has work that it could run, is running a task that fails, or could be running a faster version."
 
 func (v *simulationView) heading() string {
 	if v.Hosts == 1 {

@@ -3,6 +3,7 @@ package place
 import (
 	"cmp"
 	"math"
+	"slices"
 )
 
 // Load is what running tasks take of a host. A copy can be used to try a change.
@@ -75,6 +76,9 @@ func (u *Load) Fit(l *Lane) (on CardSet, ok bool) {
 	for range l.Width() {
 		best := -1
 		for i := range (l.Cards & u.vacant &^ on).All {
+			if l.Spare.Has(i) && !l.Urgent && u.wanted(i) {
+				continue
+			}
 			if u.CardFor(i, l.GPUs, l.VideoMemory) >= 1 && (best < 0 || u.compareCards(l, i, best) < 0) {
 				best = i
 			}
@@ -85,6 +89,14 @@ func (u *Load) Fit(l *Lane) (on CardSet, ok bool) {
 		on |= 1 << best
 	}
 	return on, true
+}
+
+// wanted reports whether a task could start on a card that is not a spare one of its lane.
+func (u *Load) wanted(card int) bool {
+	return slices.ContainsFunc(u.host.Lanes, func(l *Lane) bool {
+		return l.Waiting && l.own().Has(card) && l.Width() == 1 && l.Places() > 0 &&
+			u.hasMemory(l.Next.Memory) && u.CardFor(card, l.GPUs, l.VideoMemory) >= 1
+	})
 }
 
 // hasMemory lets a task that is too large for the limit run alone.
@@ -136,11 +148,12 @@ func (u *Load) CardFor(card int, gpus float64, videoMemory int64) float64 {
 	return min(tasks, inMemory)
 }
 
-// compareCards prefers a card with memory to spare, then the emptier, then the
+// compareCards prefers the lane's own card, then one with memory to spare, then the emptier, then the
 // one that fewer other lanes are waiting for, and then the faster.
 func (u *Load) compareCards(l *Lane, i, j int) int {
 	h := u.host
 	return cmp.Or(
+		cmp.Compare(l.Spare>>i&1, l.Spare>>j&1),
 		cmp.Compare(h.Cards[i].risk(l.VideoMemory), h.Cards[j].risk(l.VideoMemory)),
 		cmp.Compare(u.portion[i], u.portion[j]),
 		cmp.Compare(h.suitors(i), h.suitors(j)),
@@ -161,7 +174,7 @@ func (c *Card) risk(videoMemory int64) int {
 
 func (h *Host) suitors(card int) (n int) {
 	for _, l := range h.Lanes {
-		if l.Waiting && l.Cards.Has(card) {
+		if l.Waiting && l.own().Has(card) {
 			n++
 		}
 	}

@@ -97,6 +97,8 @@ type Lane struct {
 	CPUs, GPUs  float64
 	VideoMemory int64
 	Cards       CardSet
+	// Spare are those of its cards that it takes only when no other lane wants them, or when it is urgent.
+	Spare CardSet
 
 	Running int
 	Waiting bool
@@ -114,6 +116,8 @@ type Task struct {
 	Serial   uint64 // in order of arrival
 	Started  bool
 }
+
+func (l *Lane) own() CardSet { return l.Cards &^ l.Spare }
 
 // Width is the number of cards that a task of the lane needs.
 func (l *Lane) Width() int { return int(math.Ceil(l.GPUs - Tolerance)) }
@@ -157,8 +161,8 @@ func (h *Host) Before(a, b *Lane) bool {
 		return a.Next.Started
 	case a.Cards != b.Cards && a.SharesLimitWith(b) && h.fastest(a) != h.fastest(b):
 		return h.fastest(a) > h.fastest(b)
-	case a.Cards.Len() != b.Cards.Len():
-		return a.Cards.Len() < b.Cards.Len()
+	case a.own().Len() != b.own().Len():
+		return a.own().Len() < b.own().Len()
 	case a.Project.Served != b.Project.Served:
 		return a.Project.Served < b.Project.Served
 	}

@@ -159,7 +159,7 @@ func explain(s *api.Snapshot, d *api.Device, waits []string) (DeviceState, []str
 	basis := s.Plan.Basis
 	basis.Now = s.Now // so that waits count down
 	for _, a := range s.Plan.Asks {
-		if a.Resource == d.Resource && (a.Class == fetch.None || inClass(&basis, a.Class, d.ID)) {
+		if a.Resource == d.Resource && (a.Class == fetch.None || hasCard(&basis, a.Cards, d.ID)) {
 			p := &basis.Projects[a.Project]
 			waits = append(waits, cmp.Or(p.Name, p.URL)+": "+words.Reason(&basis, a))
 		}
@@ -167,9 +167,9 @@ func explain(s *api.Snapshot, d *api.Device, waits []string) (DeviceState, []str
 	return DeviceIdle, waits
 }
 
-func inClass(s *fetch.Snapshot, class int, card string) bool {
+func hasCard(s *fetch.Snapshot, cards fetch.CardSet, card string) bool {
 	i := slices.IndexFunc(s.Cards, func(c fetch.Card) bool { return c.ID == card })
-	return i >= 0 && s.Classes[class].Own.Has(i)
+	return i >= 0 && cards.Has(i)
 }
 
 func stretches(s *api.Snapshot, runs []api.Run) (all []activity.Stretch) {

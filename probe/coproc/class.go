@@ -62,14 +62,7 @@ func Classes(h probe.Host, r wire.Resource, o Options) []Class {
 	if o.Policy == Stock {
 		return []Class{stockClass(r, cards, o.UseAllGPUs)}
 	}
-	g := grouper{r, cards, make(map[*probe.Device]*wire.Coproc, len(cards))}
-	for _, c := range cards {
-		memory := c.Memory().Value
-		if o.UsableMemory {
-			memory = usableMemory(c)
-		}
-		g.blocks[c] = new(block(c, memory))
-	}
+	g := newGrouper(r, cards, o)
 	if o.Policy == Floor {
 		return []Class{g.class(sharingAnAPI(cards))}
 	}
@@ -94,6 +87,18 @@ type grouper struct {
 	blocks   map[*probe.Device]*wire.Coproc
 }
 
+func newGrouper(r wire.Resource, cards []*probe.Device, o Options) grouper {
+	g := grouper{r, cards, make(map[*probe.Device]*wire.Coproc, len(cards))}
+	for _, c := range cards {
+		memory := c.Memory().Value
+		if o.UsableMemory {
+			memory = usableMemory(c)
+		}
+		g.blocks[c] = new(block(c, memory))
+	}
+	return g
+}
+
 func (g grouper) classes() []Class {
 	var classes []Class
 	for left := g.cards; len(left) > 0; {
@@ -113,17 +118,19 @@ func (g grouper) classes() []Class {
 			classes = append(classes, class)
 		}
 	}
-	// A class that is stronger in every way is met by fewer cards.
-	slices.SortStableFunc(classes, func(a, b Class) int {
-		return cmp.Or(
-			cmp.Compare(len(a.Counted), len(b.Counted)),
-			cmp.Compare(b.Block.PeakFLOPS, a.Block.PeakFLOPS),
-			cmp.Compare(b.Description.UsableMemory, a.Description.UsableMemory))
-	})
+	slices.SortStableFunc(classes, strongerFirst)
 	return classes
 }
 
-// alike reports whether no plan class that matters could tell two cards apart.
+// strongerFirst goes by the count, as a class that is stronger in every way is met by fewer cards.
+func strongerFirst(a, b Class) int {
+	return cmp.Or(
+		cmp.Compare(len(a.Counted), len(b.Counted)),
+		cmp.Compare(b.Block.PeakFLOPS, a.Block.PeakFLOPS),
+		cmp.Compare(b.Description.UsableMemory, a.Description.UsableMemory))
+}
+
+// alike reports whether two cards are of one model, or no plan class could tell them apart.
 func (g grouper) alike(a, b *probe.Device) bool {
 	da, db := Describe(g.resource, g.blocks[a]), Describe(g.resource, g.blocks[b])
 	if a.Name.Value == b.Name.Value && a.BoardMemory.Known() && a.BoardMemory.Value == b.BoardMemory.Value {
@@ -131,7 +138,7 @@ func (g grouper) alike(a, b *probe.Device) bool {
 		da.Memory, da.UsableMemory, da.OpenCLMemory = 0, 0, 0
 		db.Memory, db.UsableMemory, db.OpenCLMemory = 0, 0, 0
 	}
-	return da.MetBy(b) && db.MetBy(a)
+	return da.TrueOf(b) && db.TrueOf(a)
 }
 
 // class describes the members, under the name of the slowest, and counts every
@@ -149,7 +156,7 @@ func (g grouper) class(members []*probe.Device) Class {
 		}
 		d := Describe(g.resource, &b)
 		meet := slices.DeleteFunc(slices.Clone(g.cards), func(c *probe.Device) bool {
-			return !d.MetBy(c) && !slices.Contains(counted, c)
+			return !d.TrueOf(c) && !slices.Contains(counted, c)
 		})
 		if len(meet) == len(counted) {
 			b.Count = len(meet)

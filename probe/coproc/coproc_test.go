@@ -202,7 +202,7 @@ func checkClass(t *rapid.T, c Class, cards []*probe.Device) {
 	}
 	for _, d := range cards {
 		counted := slices.Contains(c.Counted, d)
-		if counted != c.Description.MetBy(d) || slices.Contains(c.Members, d) && !counted {
+		if counted != c.Description.TrueOf(d) || slices.Contains(c.Members, d) && !counted {
 			t.Fatalf("%s: counted %v, short in %v", d.ID, counted, c.Description.Shortfalls(d))
 		}
 		if counted && overstates(&b, d) {

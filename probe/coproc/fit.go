@@ -67,7 +67,7 @@ const (
 // description. What is unknown of the card is no shortfall.
 func (d Description) Shortfalls(card *probe.Device) []Shortfall {
 	var all []Shortfall
-	d.compare(card, func(s Shortfall, known bool) {
+	d.compare(card, memorySlack, func(s Shortfall, known bool) {
 		if known {
 			all = append(all, s)
 		}
@@ -76,15 +76,20 @@ func (d Description) Shortfalls(card *probe.Device) []Shortfall {
 }
 
 // MetBy reports whether a card is usable and known to be all that the
-// description promises. It does not allocate.
-func (d Description) MetBy(card *probe.Device) bool {
+// description promises, but for the memory that a driver update may take. It does not allocate.
+func (d Description) MetBy(card *probe.Device) bool { return d.met(card, memorySlack) }
+
+// TrueOf is [Description.MetBy] to the byte, as a plan class compares.
+func (d Description) TrueOf(card *probe.Device) bool { return d.met(card, 0) }
+
+func (d Description) met(card *probe.Device, slack float64) bool {
 	met := card.Usable()
-	d.compare(card, func(Shortfall, bool) { met = false })
+	d.compare(card, slack, func(Shortfall, bool) { met = false })
 	return met
 }
 
 // compare calls short for each promise that the card does not keep, or is not known to.
-func (d Description) compare(c *probe.Device, short func(s Shortfall, known bool)) {
+func (d Description) compare(c *probe.Device, slack float64, short func(s Shortfall, known bool)) {
 	atLeast := func(p Property, need, have int, known bool) {
 		if have < need {
 			short(Shortfall{p, int64(need), int64(have)}, known)
@@ -99,7 +104,7 @@ func (d Description) compare(c *probe.Device, short func(s Shortfall, known bool
 	if !offers(Vendor, true, string(c.Vendor) == string(d.Resource), true) {
 		return
 	}
-	d.compareMemory(c, short)
+	d.compareMemory(c, slack, short)
 	atLeast(ComputeCapability, d.ComputeCapability, hundreds(c.ComputeCapability.Value), c.ComputeCapability.Known())
 	// As on the server, an unknown driver version passes.
 	if have := driverNumber(c); have > 0 {
@@ -122,7 +127,7 @@ func (d Description) compare(c *probe.Device, short func(s Shortfall, known bool
 }
 
 // compareMemory gives one shortfall at most, for the first of the three figures that falls short.
-func (d Description) compareMemory(c *probe.Device, short func(s Shortfall, known bool)) {
+func (d Description) compareMemory(c *probe.Device, slack float64, short func(s Shortfall, known bool)) {
 	less := func(need, have int64, slack float64) bool {
 		isLess := float64(have) < float64(need)*(1-slack)
 		if isLess {
@@ -130,15 +135,15 @@ func (d Description) compareMemory(c *probe.Device, short func(s Shortfall, know
 		}
 		return isLess
 	}
-	slack := memorySlack
-	if !c.BoardMemory.Known() {
-		slack = driverShare
+	boardSlack := slack
+	if slack > 0 && !c.BoardMemory.Known() {
+		boardSlack = driverShare
 	}
-	if less(d.Memory, c.Memory().Value, slack) || less(d.UsableMemory, usableMemory(c), memorySlack) {
+	if less(d.Memory, c.Memory().Value, boardSlack) || less(d.UsableMemory, usableMemory(c), slack) {
 		return
 	}
 	if c.OpenCL != nil {
-		less(d.OpenCLMemory, c.OpenCL.GlobalMemSize, memorySlack)
+		less(d.OpenCLMemory, c.OpenCL.GlobalMemSize, slack)
 	}
 }
 

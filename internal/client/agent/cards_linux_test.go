@@ -17,7 +17,9 @@ import (
 func TestACardThatVanishesAmidTemporaryExitsIsLeftAlone(t *testing.T) {
 	t.Parallel()
 	app := testproject.App{Program: []byte("#!/bin/sh\necho 0 >boinc_temporary_exit\n")}
-	r := newRig(t, jobs(0, 3), testproject.Options{Apps: map[string]testproject.App{"fold": app}})
+	project := jobs(0, 3)
+	project.Jobs[1].FLOP /= 30 // so that all come for the large card's trial
+	r := newRig(t, project, testproject.Options{Apps: map[string]testproject.App{"fold": app}})
 	r.must(forceOrder)
 	whole := *r.host.Load()
 	var probed atomic.Bool

@@ -109,7 +109,7 @@ func TestBadReplyLosesNothing(t *testing.T) {
 }
 
 func TestLostReplyIsAskedForAgain(t *testing.T) {
-	r := newRig(t, jobs(4, 2), testproject.Options{})
+	r := newRig(t, jobs(5, 1), testproject.Options{})
 	r.project.DropReplies(1)
 	if out := r.do(forceOrder); out.Error == "" {
 		t.Fatal("the lost reply went unnoticed")

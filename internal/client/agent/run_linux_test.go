@@ -385,7 +385,9 @@ func TestTaskWhoseFilesCanNeverBeUsedFails(t *testing.T) {
 
 func TestCardThatVanishesCostsOneTask(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, jobs(0, 3), lasting(0.1))
+	project := jobs(0, 3)
+	project.Jobs[1].FLOP /= 30 // so that all three come for the large card's trial
+	r := newRig(t, project, lasting(0.1))
 	r.must(forceOrder)
 	held, whole := len(r.status().Tasks), *r.host.Load()
 	r.Env = []string{demoapp.CardEnv("NVIDIA", 0, 1<<20)}

@@ -64,13 +64,13 @@ func TestDamagedTaskIsReportedUntilAcknowledged(t *testing.T) {
 }
 
 func TestAcknowledgementOfAnUnreportedTaskIsIgnored(t *testing.T) {
-	w := newWorld(t, mixed, gpuProject(3), testConfig())
+	w := newWorld(t, mixed, gpuProject(2), testConfig())
 	w.tamper = func(r *wire.Reply) {
 		for _, task := range w.tasks {
 			r.Acks = append(r.Acks, wire.Named{Name: task.Name})
 		}
 	}
-	if w.pass(hour); len(w.tasks) != 3 || len(w.calls) < 2 {
+	if w.pass(hour); len(w.tasks) != 2 || len(w.calls) < 2 {
 		t.Errorf("%d tasks held after %d requests", len(w.tasks), len(w.calls))
 	}
 }

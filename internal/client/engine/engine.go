@@ -251,7 +251,7 @@ func (e *Engine) Host() probe.Host { return e.host }
 func (e *Engine) Cards() []*probe.Device { return e.Devices(1<<len(e.cards) - 1) }
 
 // ClassCards returns the cards that a class is asked for.
-func (e *Engine) ClassCards(class string) []*probe.Device { return e.Devices(e.ownCards(class)) }
+func (e *Engine) ClassCards(class string) []*probe.Device { return e.Devices(e.classCards(class)) }
 
 // Settings returns the settings of the machine and its cards.
 func (e *Engine) Settings() state.Host { return e.settings }

@@ -18,7 +18,7 @@ func (e *Engine) Progressed(t *Task, p Progress, now float64) {
 	if r == nil {
 		return
 	}
-	if p.Fraction > t.Fraction {
+	if p.Fraction > t.Fraction || p.Checkpointed {
 		r.progressAt = t.ElapsedAt(now)
 	}
 	t.Fraction = min(max(p.Fraction, 0), 1)
@@ -98,6 +98,10 @@ func (e *Engine) Exited(t *Task, x Exit, now float64) {
 		e.succeeded(t, cards)
 		e.sendOutputs(t, now)
 	case state.Failed:
+		if x.Blame == state.TaskFault && e.failsBelowDescription(t, cards) {
+			e.runAgain(t, now)
+			return
+		}
 		end.State, t.End = wire.ComputeError, &end
 		if e.sendOutputs(t, now); x.Blame == state.TaskFault {
 			e.failed(t, cards, false, now)

@@ -39,9 +39,12 @@ type lane struct {
 	// Lane's usage is that after the volunteer's configuration.
 	place.Lane
 	cmdline string
-	// fit are the cards that meet its needs; Cards are those that it is also allowed on.
-	fit           fetch.CardSet
+	// fit are the cards that meet its description and its needs. Cards are those of
+	// them that it is allowed on, and others on which its version is known to run.
+	fit fetch.CardSet
+	// measuredFLOPS is its version's speed on the CPU or the slowest card, and speeds that on each.
 	measuredFLOPS float64
+	speeds        []float64
 
 	ready []*Task // those to be resumed first, then by deadline
 	// reserved counts, during one placement, a task for which another is exiting.
@@ -60,6 +63,7 @@ type laneKey struct {
 	asSent      fetch.Usage
 	gpuRAM      int64
 	description coproc.Description
+	pinned      bool
 }
 
 func (e *Engine) arrange(now float64) {
@@ -72,6 +76,8 @@ func (e *Engine) arrange(now float64) {
 	e.arrangeCards()
 	for _, p := range e.projects {
 		p.setup, p.haste = e.cfg.Setups[p.URL], e.haste()
+		p.UsableMemory = slices.ContainsFunc(p.Troubles, func(tr state.Trouble) bool { return e.lacksMemory(p, &tr) })
+		e.assess(p)
 		p.placed.Limit, p.appLimits = place.Limit{Most: p.setup.Apps.ProjectMaxConcurrent}, map[string]*place.Limit{}
 	}
 	e.postponed = e.postponed[:0]
@@ -117,21 +123,40 @@ func (e *Engine) arrangeCards() {
 		if e.room.Cards = append(e.room.Cards, known); e.cards[i].Paused {
 			e.room.Paused |= 1 << i
 		}
-		s.Cards = append(s.Cards, fetch.Card{ID: d.ID, Name: d.Name.Value, Resource: wire.Resource(d.Vendor), Memory: known.Memory, Tasks: known.Tasks})
+		s.Cards = append(s.Cards, fetch.Card{ID: d.ID, Name: d.Name.Value, Resource: wire.Resource(d.Vendor), FLOPS: known.FLOPS, Memory: known.Memory, Tasks: known.Tasks})
 	}
 	modest := e.cfg.Report
 	modest.UsableMemory = true
 	for _, r := range wire.GPUs() {
-		alternatives := coproc.Classes(used, r, modest)
-		for _, c := range coproc.Classes(used, r, e.cfg.Report) {
-			i := slices.IndexFunc(alternatives, func(a coproc.Class) bool { return slices.Contains(a.Members, c.Members[0]) })
-			e.classes, e.modest = append(e.classes, c), append(e.modest, alternatives[i])
+		alternatives := coproc.Choices(used, r, modest)
+		for _, c := range coproc.Choices(used, r, e.cfg.Report) {
+			// The first that counts the same cards and more is the closest.
+			counted, alternative := e.cardSet(c.Counted), c
+			if i := slices.IndexFunc(alternatives, func(a coproc.Class) bool { return counted&^e.cardSet(a.Counted) == 0 }); i >= 0 {
+				alternative = alternatives[i]
+			}
+			e.classes, e.modest = append(e.classes, c), append(e.modest, alternative)
 			s.Classes = append(s.Classes, fetch.Class{
-				ID: c.Members[0].ID, Resource: r, PeakFLOPS: c.Block.PeakFLOPS,
-				Own: e.cardSet(c.Members), Counted: e.cardSet(c.Counted),
+				ID: c.ID(), Resource: r, PeakFLOPS: c.Block.PeakFLOPS, TwoAPIs: c.TwoAPIs(),
+				Own: e.cardSet(c.Members), Counted: counted,
 			})
 		}
 	}
+}
+
+// classFor returns the description that an ask is to give a project.
+func (e *Engine) classFor(p *Project, a *fetch.Ask) *coproc.Class {
+	class := &e.classes[a.Class]
+	if p.UsableMemory {
+		class = &e.modest[a.Class]
+	}
+	switch a.Only {
+	case fetch.OpenCL:
+		return new(class.OnlyOpenCL())
+	case fetch.Native:
+		return new(class.WithoutOpenCL())
+	}
+	return class
 }
 
 func (e *Engine) cardSet(devices []*probe.Device) (set fetch.CardSet) {
@@ -153,7 +178,7 @@ func (e *Engine) Devices(set fetch.CardSet) []*probe.Device {
 }
 
 func (e *Engine) laneFor(t *Task) *lane {
-	key := laneKey{project: t.project, version: t.Version, asSent: t.Usage, gpuRAM: t.GPURAM}
+	key := laneKey{project: t.project, version: t.Version, asSent: t.Usage, gpuRAM: t.GPURAM, pinned: t.Pinned}
 	if t.Description != nil {
 		key.description = *t.Description
 	}
@@ -165,30 +190,11 @@ func (e *Engine) laneFor(t *Task) *lane {
 		p.appLimits[app] = &place.Limit{Most: p.setup.Apps.App(app).MaxConcurrent}
 	}
 	l := &lane{laneKey: key, fit: e.fitting(key)}
-	cards := l.fit &^ e.excluded(p, app) &^ e.barred(p, t.Version)
-	usage, cmdline := e.configured(p, t.Version, t.Usage, cards)
-	l.Lane = place.Lane{Project: &p.placed, App: p.appLimits[app], CPUs: usage.CPUs, GPUs: usage.GPUs, VideoMemory: t.GPURAM, Cards: cards}
-	l.cmdline = cmdline
-	l.measuredFLOPS = e.measuredFLOPS(t.project.version(t.Version), l.Cards)
+	l.Lane = place.Lane{Project: &p.placed, App: p.appLimits[app], VideoMemory: t.GPURAM}
 	e.laneOf[key] = l
 	e.lanes = append(e.lanes, l)
+	e.assess(p)
 	return l
-}
-
-// fitting returns the cards that meet the description that a lane's tasks were
-// fetched with, and their own need of memory.
-func (e *Engine) fitting(key laneKey) (set fetch.CardSet) {
-	for _, class := range e.snapshot.Classes {
-		if class.Resource != key.asSent.Resource {
-			continue
-		}
-		for i := range class.Counted.All {
-			if e.cfg.rules().CanRun(key.description, key.gpuRAM, e.cards[i].Device) {
-				set |= 1 << i
-			}
-		}
-	}
-	return set
 }
 
 // excluded returns the cards that cc_config.xml keeps an app off; with app "", the whole project.

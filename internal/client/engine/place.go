@@ -16,7 +16,7 @@ func (e *Engine) showLanes() {
 		p := l.project
 		p.placed.Share, p.placed.Served = p.share, 0
 		p.placed.Serve(fetch.RecentWork(p.RecentWork, p.peakFLOPS*hour, 0))
-		if l.Waiting = len(l.ready) > 0; l.Waiting {
+		if l.Waiting = len(l.ready) > 0 && !p.Paused; l.Waiting {
 			t := l.ready[0]
 			l.Next = place.Task{Deadline: t.Deadline, Memory: t.Memory, Serial: t.Serial, Started: t.Started}
 		}

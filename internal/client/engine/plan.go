@@ -47,7 +47,7 @@ func (e *Engine) buffer() fetch.Buffer {
 
 func (e *Engine) fillSnapshot(now float64) *fetch.Snapshot {
 	s := &e.snapshot
-	s.Now, s.Buffer = now, e.buffer()
+	s.Now, s.Buffer, s.Wary, s.Eager = now, e.buffer(), true, e.cfg.UntilIdle
 	s.Availability = fetch.Availability{CPU: e.availability(), GPU: e.gpuAvailability()}
 	s.CPUs, s.Memory, s.CPUFLOPS = e.room.CPUs, e.room.Memory, e.host.Benchmark.FLOPS
 	s.CPUPaused = !e.Limits(now).Computing.Allows()
@@ -65,7 +65,8 @@ func (e *Engine) fillSnapshot(now float64) *fetch.Snapshot {
 			continue
 		}
 		task := fetch.Task{
-			Project: t.project.index, App: t.Version.App, Usage: t.lane.usage(), Cards: t.lane.Cards,
+			Project: t.project.index, App: t.Version.App, PlanClass: t.Version.PlanClass, Usage: t.lane.usage(),
+			Cards: t.lane.Cards, Spare: t.lane.Spare, Speeds: t.lane.speeds, Elapsed: t.ElapsedAt(now),
 			Remaining: t.Remaining(now), FLOPS: t.flops(), Received: t.ReceivedAt, Deadline: t.Deadline,
 			Memory: t.Memory, VideoMemory: t.GPURAM,
 			Suspended: t.Paused, Stalled: t.stalled(now),
@@ -86,7 +87,7 @@ func (e *Engine) describe(p *Project, now float64) fetch.Project {
 		NotBefore: p.NotBefore, InFlight: e.call != nil && e.call.Project == p,
 		Refused:  slices.Concat(p.NoWorkFor, p.forbidden),
 		Excluded: e.excluded(p, ""), MaxConcurrent: p.setup.Apps.ProjectMaxConcurrent,
-		Apps: e.apps(p), Untimed: p.untimed, OwnApps: len(p.setup.OwnVersions) > 0, NonCPUIntensive: p.NonCPUIntensive,
+		Apps: e.apps(p), Versions: p.verdicts, Untimed: p.untimed, OwnApps: len(p.setup.OwnVersions) > 0, NonCPUIntensive: p.NonCPUIntensive,
 		Uploading: p.uploading, DownloadStalled: p.downloadsStalled(now),
 		History: p.History,
 		Stock:   fetch.StockState{FirstContact: p.HostID == 0},
@@ -98,14 +99,6 @@ func (e *Engine) describe(p *Project, now float64) fetch.Project {
 	}
 	for _, w := range p.passed {
 		d.Holds = append(d.Holds, fetch.Hold{Resource: w.resource, Class: w.class, Reason: fetch.Reason{Code: fetch.AskedAlready}})
-	}
-	if e.cfg.UntilIdle {
-		d.History.Lanes = slices.Clone(d.History.Lanes)
-		for i := range d.History.Lanes {
-			if b := &d.History.Lanes[i].Backoff; !b.Futile {
-				*b = fetch.Backoff{}
-			}
-		}
 	}
 	return d
 }
@@ -120,12 +113,6 @@ func (e *Engine) apps(p *Project) (apps []fetch.App) {
 		}
 		usage, _ = e.configured(p, id, usage, 0)
 		apps[i].Versions = append(apps[i].Versions, usage)
-		// Asking for a barred card's class would bring the same version again.
-		for _, tr := range p.Troubles {
-			if tr.Version == id && tr.Ban.Until > 0 {
-				apps[i].Excluded |= e.cardWithID(tr.Card) & e.ownCards(tr.Class)
-			}
-		}
 	}
 	for _, v := range p.setup.OwnVersions {
 		add(v.VersionID, fetch.UsageOf(v.Usage))

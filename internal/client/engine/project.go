@@ -17,6 +17,7 @@ type Project struct {
 	index     int // in the last snapshot
 	share     float64
 	forbidden []wire.Resource // by the account's preferences
+	verdicts  []fetch.Version // beside Versions
 	untimed   []wire.Resource
 	setup     Setup
 	placed    place.Project

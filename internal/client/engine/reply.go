@@ -55,6 +55,7 @@ func (e *Engine) Replied(c *Call, reply *wire.Reply, now float64) Receipt {
 	e.obey(p, reply, now)
 	e.dropOldVersions(p)
 	p.findUntimed()
+	e.assess(p)
 	interleave(p.downloads.waiting)
 	e.rescheduleReport(p, now)
 
@@ -163,6 +164,7 @@ func (e *Engine) receive(c *Call, sent *wire.Task, now float64) *Task {
 	}
 	p.keepVersion(t)
 	t.lane = e.laneFor(t)
+	e.retest(t.lane)
 	if why := e.unrunnable(t, sent); why != "" {
 		e.giveBack(t, why, now)
 	} else if p.Detaching {
@@ -247,8 +249,6 @@ func (e *Engine) unrunnable(t *Task, sent *wire.Task) string {
 		return fmt.Sprintf("it needs %d MB of video memory, more than any card that it was fetched for has", t.GPURAM>>20)
 	case l.fit.Len() < l.Width():
 		return fmt.Sprintf("it needs %d cards, and only %d can run it", l.Width(), l.fit.Len())
-	case l.fit&e.barred(t.project, t.Version) != 0:
-		return whyBarred
 	}
 	return "cc_config.xml excludes its app from the cards that could run it"
 }

@@ -35,6 +35,7 @@ type Call struct {
 type described struct {
 	class       string
 	description *coproc.Description
+	cards       fetch.CardSet // that it was asked for
 }
 
 // maxReports keeps a request, with up to 63 KB of stderr a task, within what servers accept.
@@ -60,12 +61,9 @@ func (e *Engine) Begin(plan *fetch.Request, now float64) *Call {
 		if a.Class == fetch.None {
 			continue
 		}
-		class := &e.classes[a.Class]
-		if p.UsableMemory {
-			class = &e.modest[a.Class]
-		}
+		class := e.classFor(p, &a)
 		c.Request.Coprocs.Set(a.Resource, new(class.Block))
-		c.described[a.Resource] = described{e.snapshot.Classes[a.Class].ID, &class.Description}
+		c.described[a.Resource] = described{e.snapshot.Classes[a.Class].ID, &class.Description, a.Cards}
 	}
 	plan.Apply(c.Request)
 	e.listTasks(c)

@@ -56,6 +56,7 @@ func (e *Engine) review(now float64) {
 		}
 	}
 	e.dropUnusedLanes()
+	e.retestStuck(now)
 	e.markUrgent(now)
 	e.replace = true
 }

@@ -19,6 +19,8 @@ type Rules interface {
 	Card(*probe.Device) place.Card
 	// CanRun reports whether a card that is reported may run a task fetched with a description.
 	CanRun(fetchedWith coproc.Description, gpuRAM int64, card *probe.Device) bool
+	// Meets reports whether a card is, to the byte, all that a description promised.
+	Meets(fetchedWith coproc.Description, card *probe.Device) bool
 	// Margin returns how long before its deadline a task that was allowed so many seconds should be done.
 	Margin(allowed float64, b fetch.Buffer) float64
 	// Stalled reports whether a GPU task is given up, whose last still seconds brought no progress.
@@ -44,6 +46,8 @@ func (ownRules) Card(d *probe.Device) place.Card {
 func (ownRules) CanRun(d coproc.Description, gpuRAM int64, card *probe.Device) bool {
 	return d.CanRun(gpuRAM, card)
 }
+
+func (ownRules) Meets(d coproc.Description, card *probe.Device) bool { return d.TrueOf(card) }
 
 func (ownRules) Margin(allowed float64, _ fetch.Buffer) float64 { return place.Margin(allowed) }
 

@@ -28,11 +28,6 @@ func (e *Engine) learnSpeed(t *Task, cards []*probe.Device) {
 		v.CardFLOPS[c.ID] = average(v.CardFLOPS[c.ID])
 	}
 	t.project.findUntimed()
-	for _, l := range e.lanes {
-		if l.project == t.project && l.version == t.Version {
-			l.measuredFLOPS = e.measuredFLOPS(v, l.Cards)
-		}
-	}
 }
 
 // measuredFLOPS returns a version's speed on the CPU or on the slowest of some cards, or 0 if unknown.
@@ -79,7 +74,7 @@ func (e *Engine) Speeds(c *Call) map[wire.VersionID]float64 {
 	speeds := map[wire.VersionID]float64{}
 	for i := range c.Project.Versions {
 		v := &c.Project.Versions[i]
-		if flops := e.measuredFLOPS(v, e.ownCards(c.described[v.Usage.Resource].class)); flops > 0 {
+		if flops := e.measuredFLOPS(v, c.described[v.Usage.Resource].cards); flops > 0 {
 			speeds[v.ID] = flops
 		}
 	}

@@ -45,6 +45,7 @@ func (e *Engine) succeeded(t *Task, cards []*probe.Device) {
 		return (c.Version == t.Version || c.Version == wire.VersionID{}) && c.Class == t.Class && c.Ban.Until <= t.ReceivedAt
 	})
 	e.learnSpeed(t, cards)
+	e.assess(p)
 	e.saveProject(p)
 }
 
@@ -68,11 +69,7 @@ func (e *Engine) failed(t *Task, cards []*probe.Device, stalled bool, now float6
 		return
 	}
 	e.saveProject(p)
-	// A reply hides the minimum that was tested, so the version may have come
-	// only for the board's memory. OpenCL classes never see that figure.
-	if d := t.Description; d != nil && d.Memory > d.UsableMemory && !strings.Contains(t.Version.PlanClass, "opencl") {
-		p.UsableMemory = true
-	}
+	defer e.assess(p)
 	last := cmp.Or(t.End.Message, fmt.Sprintf("exit status %d", t.End.ExitStatus))
 	for _, id := range deviceIDs(t, cards) {
 		tr := p.trouble(t.Version, id)
@@ -82,10 +79,42 @@ func (e *Engine) failed(t *Task, cards []*probe.Device, stalled bool, now float6
 		case id == "":
 			e.closeWay(t, fmt.Sprintf("%d tasks in a row failed, the last as %s", tr.Strikes, last), hour, now)
 		default:
+			// Tasks wait for one more try before they are given back.
+			again := tr.Strikes-strikes >= maxStrikes && tr.Ban.Until == 0
 			impose(&tr.Ban, day, now)
-			e.enforceBars(t, now)
+			if e.arrange(now); again {
+				e.giveBackBarred(t, now)
+			}
 		}
 	}
+}
+
+// lacksMemory reports whether a bar may be for a version that came only because the
+// project was told the memory on the board. A reply hides the minimum that was tested.
+// But OpenCL classes never see that figure, and a version that has worked on the card, or uses little of it, has room.
+func (e *Engine) lacksMemory(p *Project, tr *state.Trouble) bool {
+	v, cards := p.version(tr.Version), e.cardWithID(tr.Card)
+	if tr.Ban.Until == 0 || v == nil || cards == 0 || v.CardFLOPS[tr.Card] > 0 || strings.Contains(v.ID.PlanClass, "opencl") {
+		return false
+	}
+	card := e.Devices(cards)[0]
+	usable := card.UsableMemory.Value
+	return usable > 0 && usable < card.Memory().Value && (v.GPURAM == 0 || v.GPURAM > usable/2)
+}
+
+// failsBelowDescription reports whether a task has failed on a card that it had only borrowed, and has one of its own to go to.
+func (e *Engine) failsBelowDescription(t *Task, cards []*probe.Device) bool {
+	l := t.lane
+	return e.cardSet(cards)&^l.fit != 0 && (l.Cards&l.fit).Len() >= l.Width()
+}
+
+// runAgain starts a task afresh on its own cards. Some projects choose a job by the memory described, whatever its version.
+func (e *Engine) runAgain(t *Task, now float64) {
+	e.emit(Release, t)
+	t.Pinned, t.Started, t.Elapsed, t.Fraction = true, false, 0, 0
+	t.lane = e.laneFor(t)
+	e.saveTask(t)
+	e.enqueue(t, now)
 }
 
 func (p *Project) trouble(v wire.VersionID, card string) *state.Trouble {
@@ -113,29 +142,56 @@ func (e *Engine) cardWithID(id string) fetch.CardSet {
 	return 0
 }
 
-// ownCards returns the cards that a class is asked for.
-func (e *Engine) ownCards(class string) fetch.CardSet {
+// classCards returns the cards of a class's kind or, if it is what several have in common, all of them.
+func (e *Engine) classCards(class string) fetch.CardSet {
 	if i := slices.IndexFunc(e.snapshot.Classes, func(c fetch.Class) bool { return c.ID == class }); i >= 0 {
-		return e.snapshot.Classes[i].Own
+		return cmp.Or(e.snapshot.Classes[i].Own, e.snapshot.Classes[i].Counted)
 	}
 	return 0
 }
 
 const whyBarred = "the version keeps failing on the cards that could run it"
 
-// enforceBars follows a new bar: tasks that have no card left go back, and a
-// class with no card left is not asked for.
-func (e *Engine) enforceBars(failed *Task, now float64) {
-	p := failed.project
-	e.arrange(now)
-	barred := e.barred(p, failed.Version)
-	if e.ownCards(failed.Class)&^barred == 0 {
-		e.closeWay(failed, whyBarred, day, now)
-	}
+// stuck reports whether bars leave a lane no card.
+func (e *Engine) stuck(l *lane) bool {
+	return l.Cards.Len() < l.Width() && l.fit&e.barred(l.project, l.version) != 0
+}
+
+// giveBackBarred returns the tasks of a failed one's version that have no card left.
+func (e *Engine) giveBackBarred(failed *Task, now float64) {
 	for _, t := range e.tasks {
-		if l := t.lane; l != nil && t.run == nil && t.project == p && t.Version == failed.Version &&
-			l.fit&barred != 0 && l.Cards.Len() < l.Width() {
-			e.giveBack(t, whyBarred, now)
+		if t.lane != nil && t.run == nil && t.project == failed.project && t.Version == failed.Version && e.stuck(t.lane) {
+			e.abort(t, wire.Aborted, boinc.ExitCannotStart, whyBarred, now)
+		}
+	}
+}
+
+// retest lifts, ahead of time, the oldest bars that keep a lane from running. One more failure renews a bar.
+func (e *Engine) retest(l *lane) {
+	p := l.project
+	for e.stuck(l) {
+		var oldest *state.Ban
+		for i := range p.Troubles {
+			tr := &p.Troubles[i]
+			if tr.Version == l.version && tr.Ban.Until > 0 && e.cardWithID(tr.Card)&l.fit != 0 && (oldest == nil || tr.Ban.Until < oldest.Until) {
+				oldest = &tr.Ban
+			}
+		}
+		*oldest = state.Ban{Times: oldest.Times - 1}
+		e.assess(p)
+		e.saveProject(p)
+	}
+}
+
+// retestStuck ends the wait of barred tasks that have had half their time, or that hold places under their project's limit.
+func (e *Engine) retestStuck(now float64) {
+	for _, l := range e.lanes {
+		if len(l.ready) == 0 || !e.stuck(l) {
+			continue
+		}
+		t, past := l.ready[0], l.project.History.Exchanges
+		if now > (t.ReceivedAt+t.Deadline)/2 || len(past) > 0 && past[len(past)-1].Limit {
+			e.retest(l)
 		}
 	}
 }

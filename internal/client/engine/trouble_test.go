@@ -3,6 +3,7 @@ package engine
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/fetchagent/fetchagent/fetch/selection"
@@ -34,6 +35,66 @@ func TestFailingVersionIsKeptOffOneCard(t *testing.T) {
 	}
 	if p := w.projects[0]; !p.UsableMemory || w.calls[len(w.calls)-1].Coprocs.NVIDIA.TotalGlobalMem%(1<<30) == 0 {
 		t.Error("board memory is still reported after a failure")
+	}
+}
+
+func TestUsableMemoryNeedsEvidenceAndIsLifted(t *testing.T) {
+	w := newWorld(t, mixed, gpuProject(1000), testConfig())
+	healthy, p := w.fate, w.projects[0]
+	w.pass(1)
+	w.Exited(w.running[0], Exit{Outcome: state.Failed}, w.now)
+	if w.pass(hour); p.UsableMemory {
+		t.Error("one failure is taken for a lack of memory")
+	}
+	w.pass(day)
+	w.failOn(smallCard, 2)
+	if w.pass(12 * hour); len(p.Troubles) == 0 || p.UsableMemory {
+		t.Errorf("a version that has worked on the card is taken to lack memory: %+v", p.Troubles)
+	}
+
+	w = newWorld(t, mixed, gpuProject(1000), testConfig())
+	w.failOn(smallCard, 2)
+	w.pass(hour)
+	p, w.fate = w.projects[0], healthy
+	told := p.UsableMemory
+	if w.SetWork(p, "", true, w.now); !told || p.UsableMemory {
+		t.Errorf("usable memory: %v, and %v after work is allowed", told, p.UsableMemory)
+	}
+}
+
+func TestTaskThatFailsOnABorrowedCardRunsAgainOnItsOwn(t *testing.T) {
+	project := gpuProject(4)
+	project.Versions = slices.DeleteFunc(project.Versions, func(v selection.Version) bool { return v.PlanClass == "cuda_5gb" })
+	project.Jobs[0].FLOP /= 30
+	w := newWorld(t, mixed, project, testConfig())
+	healthy := w.fate
+	// Jobs that come for the large card's description need its memory, and are the longer.
+	w.fate = func(task *Task) (float64, Exit) {
+		switch {
+		case task.Description.Memory <= 4<<30:
+			return 1, Exit{Outcome: state.Finished}
+		case task.Cards()[0].ID == smallCard:
+			return 2, Exit{Outcome: state.Failed}
+		}
+		return healthy(task)
+	}
+	w.pass(day)
+	borrowed := w.ran(state.Failed)["cuda_2gb "+smallCard]
+	if borrowed == 0 || w.count(selection.Valid) != 4 || len(w.projects[0].Troubles) > 0 {
+		t.Errorf("%d failed on the small card; %d are valid; troubles %v", borrowed, w.count(selection.Valid), w.projects[0].Troubles)
+	}
+}
+
+func TestTaskThatOnlyCheckpointsIsLeftAlone(t *testing.T) {
+	project := gpuProject(1)
+	project.Jobs[0].FLOP /= 50
+	w := newWorld(t, mixed, project, testConfig())
+	w.failOn("", 100*day)
+	for range 100 {
+		if w.pass(20 * minute); len(w.running) != 1 {
+			t.Fatalf("it was stopped: %v", w.runs)
+		}
+		w.Progressed(w.running[0], Progress{Checkpointed: true}, w.now)
 	}
 }
 
@@ -84,11 +145,18 @@ func TestGivingBackNeverLoops(t *testing.T) {
 			spoil(w)
 			w.pass(23 * hour)
 			firstDay := len(w.server.Tasks())
-			if firstDay == 0 || firstDay > 20 || len(w.tasks) > 0 || !w.Idle() {
+			w.pass(3 * hour) // a barred version's tasks wait a day for their last try
+			if waits := slices.ContainsFunc(w.tasks, func(t *Task) bool { return t.End == nil }); firstDay == 0 || firstDay > 20 || waits {
 				t.Errorf("%s: %d tasks sent in a day, %d held", name, firstDay, len(w.tasks))
 			}
-			// Tries come after 1, 2, 4, 8 and 16 days.
-			if w.pass(60 * day); len(w.server.Tasks()) > 6*firstDay {
+			// Tasks that go straight back are tried after 1, 2, 4, 8 and 16 days, and a failing version daily, and whenever a bar ends.
+			most := 6 * firstDay
+			if len(w.runs) > 0 {
+				most = firstDay + 4*60
+			} else if !w.Idle() {
+				t.Errorf("%s: %d tasks held", name, len(w.tasks))
+			}
+			if w.pass(60 * day); len(w.server.Tasks()) > most {
 				t.Errorf("%s: %d tasks sent in a day, and %d in two months", name, firstDay, len(w.server.Tasks()))
 			}
 		}

@@ -72,7 +72,7 @@ var _ = Standing.Add(finding.Rule[*api.Snapshot]{
 	Check: eachProject(func(_ *api.Snapshot, p *api.Project, report report) {
 		if p.UsableMemory {
 			report(finding.Finding{
-				Message: p.Title() + " is told the memory that drivers leave usable, since a task failed that may have come only for the memory on the board.",
+				Message: p.Title() + " is told the memory that drivers leave usable, while a version is barred that may have come only for the memory on the board.",
 			})
 		}
 	}),

@@ -104,7 +104,7 @@ type Project struct {
 	Managed *Managed `json:"managed,omitempty"`
 	Tally   Tally    `json:"tally,omitzero"`
 	About   About    `json:"about,omitzero"`
-	// UsableMemory reports usable in place of board memory, since a failure that the latter may have caused.
+	// UsableMemory reports usable in place of board memory, while a version is barred that may have come only for the latter.
 	UsableMemory bool `json:"usable_memory,omitempty"`
 
 	Confinement Confinement `json:"confinement,omitzero"`

@@ -37,9 +37,10 @@ type Task struct {
 	Memory  float64        `json:"memory,omitempty"`
 	GPURAM  int64          `json:"gpu_ram,omitempty"`
 	// Class and Description are those of the request that brought a GPU task.
-	// It runs only on cards that meet the description.
+	// Pinned is set once it has failed on a card that does not meet the description, and keeps it to those that do.
 	Class       string              `json:"class,omitempty"`
 	Description *coproc.Description `json:"description,omitempty"`
+	Pinned      bool                `json:"pinned,omitempty"`
 
 	ReceivedAt   float64 `json:"received_at"`
 	Deadline     float64 `json:"deadline"`

@@ -70,14 +70,13 @@ func TestUnrequestedTasksAreNoticedAndCostNoWork(t *testing.T) {
 	}
 }
 
-func TestCrashingVersionIsNamedAndGivenUp(t *testing.T) {
+func TestCrashingVersionIsNamedAndAnotherFound(t *testing.T) {
 	r := reproduce(t, CALTargets)
 	if !r.Ours.found(r.Code) || r.Ours.Harms[Failed] != 3 || r.Ours.Requests >= r.Stock.Requests {
 		t.Errorf("%g failed in %d requests, against %g in %d; found %+v", r.Ours.Harms[Failed], r.Ours.Requests, r.Stock.Harms[Failed], r.Stock.Requests, r.Ours.Findings)
 	}
 	// Failures use up the bad version's quota, and the stock client then gets the good one.
-	// Fewer failures must not be shown as a success unless as much work is done.
-	if behind := r.Ours.Finished < r.Stock.Finished; r.Stock.Finished == 0 || behind != (r.Verdict() == NotAvoided) {
+	if r.Stock.Finished == 0 || r.Ours.Finished < r.Stock.Finished || r.Verdict() != Lessened {
 		t.Errorf("%s, with %d finished against %d", r.Verdict(), r.Ours.Finished, r.Stock.Finished)
 	}
 }

@@ -87,7 +87,7 @@ func (f Fault) stage(ctx context.Context, host probe.Host, model *selection.Proj
 		Fault: f, world: w, model: model, ours: policy == sim.Device, finishedAt: map[string]float64{},
 		history: audit.History{Speeds: map[wire.VersionID]float64{}, Lost: map[string]wire.Resource{}},
 	}
-	w.Script = sim.Script{Serve: p.serve, Fate: p.fate, Ran: p.ran}
+	w.Script = sim.Script{Serve: p.serve, Fate: p.fate, Ran: p.ran, FailureSeconds: 30, Undaunted: true}
 	err = w.Run(ctx, f.Seconds)
 	p.sumUp()
 	return p.run, err

@@ -42,8 +42,11 @@ func uniform(r *rand.Rand, least, most float64) float64 { return least + (most-l
 
 // logUniform makes each doubling between the bounds as likely as any other.
 func logUniform(r *rand.Rand, least, most float64) float64 {
-	return least * math.Pow(most/least, r.Float64())
+	return least * power(most/least, r.Float64())
 }
+
+// power drops the last bits of [math.Pow], which depend on the processor.
+func power(x, y float64) float64 { return float64(float32(math.Pow(x, y))) }
 
 // between includes both bounds.
 func between(r *rand.Rand, least, most int) int { return least + r.IntN(most-least+1) }

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -72,7 +73,7 @@ func (w *World) start(j *job) {
 	seconds := (j.size - j.done) / j.flops
 	if j.unfit {
 		w.counts.UnfitStarts++
-		seconds, j.flops = failureSeconds, 0
+		seconds, j.flops = cmp.Or(w.FailureSeconds, failureSeconds), 0
 	}
 	j.setWaiting(false)
 	w.running = append(w.running, j)
@@ -107,6 +108,11 @@ func (w *World) finish(j *job) {
 		exit = engine.Exit{Outcome: state.Failed, End: state.End{ExitStatus: 1, Message: "the card cannot run it"}}
 	} else {
 		j.done = j.size
+	}
+	if stock := w.config.Policy == fetch.Stock; stock && j.crashed {
+		w.backOffAsStock(j.task.Owner())
+	} else if stock && !j.site.down {
+		exit.Outputs = nil // it looks for work only seconds later, when a small upload is done
 	}
 	w.Engine.Exited(j.task, exit, w.Clock())
 }

@@ -15,18 +15,21 @@ const Columns = 336
 type Use struct {
 	Busy    []float64 // by project
 	Failing float64   // on tasks that could not run there
+	// Slower is the part of Busy that a faster version of the same app, which the device could have had, would have saved.
+	Slower float64
 	// Starved is idle while some project had work that the device could run, and Idle is idle otherwise.
 	Starved, Idle float64
 }
 
 // Lost returns the time that another policy might have used.
-func (u *Use) Lost() float64 { return u.Failing + u.Starved }
+func (u *Use) Lost() float64 { return u.Failing + u.Starved + u.Slower }
 
 func (u *Use) add(o *Use, times float64) {
 	for i, busy := range o.Busy {
 		u.Busy[i] += busy * times
 	}
 	u.Failing += o.Failing * times
+	u.Slower += o.Slower * times
 	u.Starved += o.Starved * times
 	u.Idle += o.Idle * times
 }
@@ -89,6 +92,7 @@ func (m *meter) occupy(j *job, n int) {
 	for _, d := range j.on {
 		take(&m.loads[d], j.portion())
 		if !j.unfit {
+			m.loads[d].Slower += float64(n) * j.portion() * s.versions[j.version].on[d].slack
 			m.loads[d].memory += int64(n) * j.task.GPURAM
 		}
 	}
@@ -105,6 +109,9 @@ func (w *World) measure(until float64) {
 		l.Starved, l.Idle = 0, float64(w.records[d].Count)-l.Failing
 		for _, busy := range l.Busy {
 			l.Idle -= busy
+		}
+		if l.Slower < rounding*rounding {
+			l.Slower = 0
 		}
 		if l.Idle < rounding {
 			l.Idle = 0

@@ -7,6 +7,7 @@
 package sim
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -35,6 +36,24 @@ type Scenario struct {
 	Projects []Project
 	Seconds  float64
 	Seed     uint64
+}
+
+// Complete fills in what a host's description leaves out from the built-in host
+// cpu-only, and so with the same figures wherever the simulation runs.
+func Complete(h probe.Host) (probe.Host, error) {
+	plain, err := probe.Builtin("cpu-only")
+	s := &h.System
+	if s.Platform == "" {
+		s.Platform, s.AltPlatforms = plain.System.Platform, plain.System.AltPlatforms
+	}
+	if s.OSName == "" {
+		s.OSName, s.OSVersion = plain.System.OSName, plain.System.OSVersion
+	}
+	s.CPUs, s.Memory, s.CPUFeatures = cmp.Or(s.CPUs, plain.System.CPUs), cmp.Or(s.Memory, plain.System.Memory), cmp.Or(s.CPUFeatures, plain.System.CPUFeatures)
+	if h.Benchmark.FLOPS <= 0 {
+		h.Benchmark = plain.Benchmark
+	}
+	return h, err
 }
 
 // Project is a project, the volunteer's settings for it, and how it behaves over time.

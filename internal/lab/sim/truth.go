@@ -3,7 +3,6 @@ package sim
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/fetchagent/fetchagent/fetch/selection"
@@ -56,6 +55,8 @@ type ability struct {
 	flops float64
 	// takes is how much of the device a task occupies, by the project's word.
 	takes float64
+	// slack is the part of a card's time that its app's fastest version would save.
+	slack float64
 }
 
 func newTruth(s *Scenario) (*truth, error) {
@@ -68,6 +69,7 @@ func newTruth(s *Scenario) (*truth, error) {
 		if err := t.testVersions(&p); err != nil {
 			return nil, fmt.Errorf("project %s: %w", p.Name, err)
 		}
+		p.findSlack()
 		t.projects = append(t.projects, p)
 	}
 	return t, nil
@@ -112,6 +114,18 @@ func (t *truth) testVersions(p *projectTruth) error {
 		}
 	}
 	return nil
+}
+
+func (p *projectTruth) findSlack() {
+	for _, v := range p.versions {
+		for _, rival := range p.versions {
+			for d := cpus + 1; d < len(v.on); d++ {
+				if a, best := &v.on[d], rival.on[d]; rival.app == v.app && a.runs && best.offered && best.flops > 0 {
+					a.slack = max(a.slack, 1-a.flops/best.flops)
+				}
+			}
+		}
+	}
 }
 
 func (p *projectTruth) version(id wire.VersionID) int {
@@ -177,7 +191,7 @@ const jobSpread = 1.15
 
 // trueSize returns the operations that the nth job of an app really takes.
 func (t *truth) trueSize(project, app, n int, estimate float64) float64 {
-	spread := math.Pow(jobSpread, 2*draw(t.Seed, forJobSizes, project, app, n)-1)
+	spread := power(jobSpread, 2*draw(t.Seed, forJobSizes, project, app, n)-1)
 	return estimate * cmp.Or(t.Projects[project].Overrun, 1) * spread
 }
 

@@ -18,7 +18,7 @@ import (
 const (
 	requestSeconds  = 3
 	transferSeconds = 2
-	failureSeconds  = 30 // of a task on a card that cannot run it
+	failureSeconds  = 3 // of a task on a card that cannot run it
 	// progressSeconds is the least time between two readings of the tasks' progress.
 	progressSeconds = minute
 )
@@ -53,6 +53,10 @@ type Script struct {
 	// Fate gives the speed of a task that is starting, which then is just as large as
 	// its project says, and whether it crashes although its cards meet its plan class.
 	Fate func(*engine.Task) (flops float64, crashes bool)
+	// FailureSeconds is how long a task lasts on a card that cannot run it, if not the usual.
+	FailureSeconds float64
+	// Undaunted favours the stock client: it does not back off after a failed task.
+	Undaunted bool
 	// Ran is told of each run that has ended.
 	Ran func(state.Run)
 }

@@ -87,7 +87,7 @@ func (b *builder) addCards(host probe.Host) error {
 		b.devices = append(b.devices, d)
 		b.Cards = append(b.Cards, fetch.Card{
 			ID: d.ID, Name: d.Name.Value, Resource: wire.Resource(d.Vendor),
-			Memory: d.UsableMemory.Or(d.BoardMemory).Value,
+			FLOPS: d.PeakFLOPS.Value, Memory: d.UsableMemory.Or(d.BoardMemory).Value,
 			Paused: b.CPUPaused || b.dir.GPUMode == stock.Never,
 		})
 	}
@@ -98,11 +98,11 @@ func (b *builder) addCards(host probe.Host) error {
 			continue
 		}
 		if b.reported[r] = classes[0]; b.policy != fetch.Stock {
-			classes = coproc.Classes(host, r, coproc.Options{})
+			classes = coproc.Choices(host, r, coproc.Options{})
 		}
 		for _, c := range classes {
 			b.Classes = append(b.Classes, fetch.Class{
-				ID: c.Members[0].ID, Resource: r, PeakFLOPS: c.Block.PeakFLOPS,
+				ID: c.ID(), Resource: r, PeakFLOPS: c.Block.PeakFLOPS,
 				Own:     b.cards(func(d *probe.Device) bool { return slices.Contains(c.Members, d) }),
 				Counted: b.cards(func(d *probe.Device) bool { return slices.Contains(c.Counted, d) }),
 			})
@@ -201,7 +201,28 @@ func (b *builder) history(p *stock.Project) (h fetch.History) {
 			h.Lanes = append(h.Lanes, fetch.Lane{Resource: r, Backoff: fetch.Backoff{Since: since, Until: backoff.Until, Interval: backoff.Interval}})
 		}
 	}
+	for _, r := range wire.GPUs() {
+		if a := b.answered(p, r); len(a.Got) > 0 {
+			h.Exchanges = append(h.Exchanges, fetch.Exchange{Answers: []fetch.Answer{a}})
+		}
+	}
 	return h
+}
+
+// answered returns the versions that a project has sent for a vendor. The client asked with its best card's description.
+func (b *builder) answered(p *stock.Project, r wire.Resource) (a fetch.Answer) {
+	described := b.cards(b.reported[r].Description.TrueOf)
+	i := slices.IndexFunc(b.Classes, func(c fetch.Class) bool { return c.Resource == r && described&^c.Counted == 0 })
+	if i < 0 {
+		return a
+	}
+	a.Resource, a.Class = r, b.Classes[i].ID
+	for _, v := range p.Versions {
+		if v.Resource() == r {
+			a.Got = append(a.Got, fetch.Delivery{App: v.App, PlanClass: v.PlanClass})
+		}
+	}
+	return a
 }
 
 // arrival is a task's place in the queue.
@@ -261,7 +282,7 @@ func (b *builder) addTasks() {
 		u := t.Usage()
 		cards, known := fitting[t.Version]
 		if !known || t.OwnUsage != nil {
-			cards = b.fitting(u.Resource(), t.Version)
+			cards = b.fitting(p, u.Resource(), t.Version)
 		}
 		if t.OwnUsage == nil && !known {
 			fitting[t.Version] = cards
@@ -276,16 +297,22 @@ func (b *builder) addTasks() {
 }
 
 // fitting returns the cards that can run a version's tasks.
-func (b *builder) fitting(r wire.Resource, v *wire.AppVersion) fetch.CardSet {
+func (b *builder) fitting(p *stock.Project, r wire.Resource, v *wire.AppVersion) fetch.CardSet {
 	class, present := b.reported[r]
 	if !present || lacksAPI(&class.Block, v.PlanClass) {
 		return 0
 	}
-	return b.cards(func(d *probe.Device) bool {
-		if b.policy == fetch.Stock {
-			return slices.Contains(class.Counted, d)
-		}
-		return class.Description.CanRun(v.GPURAM, d)
+	counted := b.cards(func(d *probe.Device) bool { return slices.Contains(class.Counted, d) })
+	if b.policy == fetch.Stock {
+		return counted
+	}
+	if own := b.cards(func(d *probe.Device) bool { return class.Description.CanRun(v.GPURAM, d) }); own&^b.excluded(p, v.App) != 0 {
+		return own
+	}
+	// The volunteer keeps the app off the cards described, and so runs it on the others.
+	return counted & b.cards(func(d *probe.Device) bool {
+		room, _ := coproc.RoomFor(v.GPURAM, d)
+		return room != coproc.TooSmall
 	})
 }
 

@@ -17,12 +17,12 @@ func Reason(s *fetch.Snapshot, a fetch.Ask) string {
 	return cmp.Or(w.asking(), w.projectBarred(), w.resourceClosed(), w.needMet(), string(a.Reason.Code))
 }
 
-// AskedDevices names what an ask is for: "4 CPUs", or the cards of its class.
+// AskedDevices names what an ask is for: "4 CPUs", or its cards.
 func AskedDevices(s *fetch.Snapshot, a fetch.Ask) string {
 	if a.Class == fetch.None {
 		return Count(s.CPUs, "CPU")
 	}
-	return CardNames(s, s.Classes[a.Class].Own)
+	return CardNames(s, a.Cards)
 }
 
 // CardNames names a set of cards, counting those that are alike.
@@ -66,7 +66,7 @@ type reasonWords struct {
 func (w reasonWords) busy() string {
 	several := w.s.CPUs > 1
 	if w.Class != fetch.None {
-		several = w.s.Classes[w.Class].Own.Len() > 1
+		several = w.Cards.Len() > 1
 	}
 	switch {
 	case w.r.Busy == 0 && several:
@@ -99,7 +99,17 @@ func (w reasonWords) asking() string {
 	case fetch.TopUp:
 		return fmt.Sprintf("%s; topping up to %s, as a request is made anyway", w.busy(), Span(r.Bound))
 	case fetch.FillIdle:
+		if r.Bound > 0 {
+			return fmt.Sprintf("%s; asking only for %s, to last until the project may be asked again", w.busy(), Span(r.Bound))
+		}
 		return w.busy() + "; asking only for what can start at once"
+	case fetch.Trial:
+		return w.busy() + "; asking for a little under the card's exact description, to see whether that earns another version"
+	case fetch.Unproven:
+		if r.Bound <= 1 {
+			return w.busy() + "; one task at a time is taken, as the last ones failed here"
+		}
+		return fmt.Sprintf("%s; %s at most is taken until the project has settled on a version that works here", w.busy(), Span(r.Bound))
 	case fetch.DeadlineBound:
 		return fmt.Sprintf("%s; cut to what can safely be done within deadlines of %s", w.busy(), Span(r.Bound))
 	case fetch.LimitBound:
