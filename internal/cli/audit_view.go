@@ -143,13 +143,14 @@ func newLoggedProject(s *diagnose.Story) loggedProject {
 
 // WriteText implements the view.
 func (a logAuditView) WriteText(w io.Writer) {
-	if len(a.Projects) == 0 {
+	switch {
+	case len(a.Projects) == 0:
 		fmt.Fprintln(w, "The log shows no request and no task.")
-	} else if a.ofServer {
+	case a.ofServer:
 		output.Table(w, "", []string{"From", "Requests", "Refused", "Tasks sent"}, output.List(a.Projects, func(p loggedProject) []string {
 			return append([]string{cmp.Or(p.Name, "(not named)")}, output.List([]int{p.Requests, p.Refusals, p.Received}, strconv.Itoa)...)
 		}))
-	} else {
+	default:
 		output.Table(w, "", []string{"Project", "Requests", "Refused", "Tasks got", "Finished", "Failed"}, output.List(a.Projects, func(p loggedProject) []string {
 			return append([]string{cmp.Or(p.Name, "(not named)")}, output.List([]int{p.Requests, p.Refusals, p.Received, p.Finished, p.Failed}, strconv.Itoa)...)
 		}))

@@ -81,11 +81,12 @@ func leavingWhenDone(c api.Changed) done {
 type attached api.Attached
 
 func (v attached) WriteText(w io.Writer) {
-	if v.KeptKey {
+	switch {
+	case v.KeptKey:
 		fmt.Fprintf(w, "%s may now move or redirect to the hosts that you have named.\n", v.URL)
-	} else if v.Again {
+	case v.Again:
 		fmt.Fprintf(w, "%s was attached already; its account key is replaced.\n", v.URL)
-	} else {
+	default:
 		fmt.Fprintf(w, "Attached %s. The first request will tell whether it takes the key.\n", v.URL)
 	}
 	if slices.ContainsFunc(v.Schedulers, func(u string) bool { return strings.HasPrefix(u, "http:") && !schedclient.IsLoopback(u) }) {

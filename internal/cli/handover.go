@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 
@@ -61,7 +62,12 @@ func newHandover(g *globals, move func(context.Context, importer.Options) (*impo
 			if err := output.Text(out, func(w io.Writer) { view(r).writePlan(w); fmt.Fprintln(w) }); err != nil || yes {
 				return yes, err
 			}
-			return ask(cmd, out, "Go ahead?")
+			agreed, err := ask(cmd, out, "Go ahead?")
+			if err == nil && !agreed {
+				// A failure, so that a line which goes on to start the other service stops here.
+				err = errors.New("nothing was changed")
+			}
+			return agreed, err
 		}
 		r, err := move(cmd.Context(), o)
 		if err != nil {

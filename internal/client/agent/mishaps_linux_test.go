@@ -68,11 +68,11 @@ func (s *storm) mishaps() map[string]func() (mend func()) {
 		return func() func() { s.failing.Store(step); return func() { s.failing.Store(testproject.Step("")) } }
 	}
 	return map[string]func() func(){
-		"an input changes":         change("projects/*/*_in"),
-		"a shared input changes":   change("projects/*/" + testproject.TableName),
-		"an input goes":            remove("projects/*/*_in"),
-		"the program goes":         remove("projects/*/sieve_*linux*"),
-		"an output goes":           once(func() error {
+		"an input changes":       change("projects/*/*_in"),
+		"a shared input changes": change("projects/*/" + testproject.TableName),
+		"an input goes":          remove("projects/*/*_in"),
+		"the program goes":       remove("projects/*/sieve_*linux*"),
+		"an output goes": once(func() error {
 			// Until it has been collected, its absence cannot be told from an application that wrote none.
 			for _, f := range s.status().Transfers {
 				if f.Upload {

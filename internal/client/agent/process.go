@@ -168,11 +168,11 @@ func (a *Agent) loadSpec(spec *runner.Spec, serial uint64) error {
 	*t = *stored.Task
 	known.Workunit.Cmdline = cmp.Or(known.Workunit.Cmdline, t.Usage().Cmdline)
 	t.Workunit.Usage, t.Result.Deadline = known.Workunit.Usage, known.Result.Deadline
-	t.Workunit.Inputs = append(known.Workunit.Inputs, t.Workunit.Inputs...)
+	t.Workunit.Inputs = slices.Concat(known.Workunit.Inputs, t.Workunit.Inputs)
 	// Of any file but an output, the record knows better.
-	t.Files = append(known.Files, slices.DeleteFunc(t.Files, func(f wire.File) bool {
+	t.Files = slices.Concat(known.Files, slices.DeleteFunc(t.Files, func(f wire.File) bool {
 		return !slices.ContainsFunc(t.Result.Outputs, func(ref wire.FileRef) bool { return ref.Name == f.Name })
-	})...)
+	}))
 	spec.Account.Key, err = a.db.Key(spec.Project)
 	return err
 }

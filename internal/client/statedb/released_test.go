@@ -109,10 +109,10 @@ func TestReleasedStateOpensWhole(t *testing.T) {
 		err = errors.Join(err, keptWhole("run", old[runs][string(number(uint64(i+1)))], past[i]))
 	}
 	for _, task := range s.Tasks {
-		key := string(number(task.Serial))
+		key := number(task.Serial)
 		spec, specErr := db.Spec(task.Serial)
-		delete(old[specs][key], "code_sign_key")
-		err = errors.Join(err, specErr, keptWhole("spec", old[specs][key], spec), keptWhole("task", old[tasks][key], struct {
+		delete(old[specs][string(key)], "code_sign_key")
+		err = errors.Join(err, specErr, keptWhole("spec", old[specs][string(key)], spec), keptWhole("task", old[tasks][string(key)], struct {
 			state.Task
 			Files []string `json:"files"`
 		}{task, slices.Concat(task.Inputs, task.Outputs)}))

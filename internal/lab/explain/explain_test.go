@@ -154,16 +154,7 @@ func TestAgainstRecordings(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			cells := map[wire.VersionID]Cell{}
-			for _, column := range e.Columns {
-				for _, c := range column.Cells {
-					if !column.Undescribed {
-						cells[c.Version] = c
-					} else if c.Answer == selection.Yes {
-						t.Errorf("a card that the request only counts is said to get %v", c.Version)
-					}
-				}
-			}
+			cells := describedCells(t, e.Columns)
 			for _, v := range reply.AppVersions {
 				if c := cells[v.VersionID]; c.Answer != selection.Yes || !c.Wins && !e.Guessed {
 					t.Errorf("%v was sent, but is %+v", v.VersionID, c)
@@ -171,4 +162,19 @@ func TestAgainstRecordings(t *testing.T) {
 			}
 		}
 	})
+}
+
+func describedCells(t *testing.T, columns []Column) map[wire.VersionID]Cell {
+	t.Helper()
+	cells := map[wire.VersionID]Cell{}
+	for _, column := range columns {
+		for _, c := range column.Cells {
+			if !column.Undescribed {
+				cells[c.Version] = c
+			} else if c.Answer == selection.Yes {
+				t.Errorf("a card that the request only counts is said to get %v", c.Version)
+			}
+		}
+	}
+	return cells
 }

@@ -219,7 +219,7 @@ func (o *ordeal) look() *state.State {
 	if _, err := os.Stat(filepath.Join(o.dir, statedb.FileName)); err != nil && o.stages == nil {
 		return &state.State{} // the next attach has to create it
 	}
-	stored, _ := o.inspect()
+	stored := o.inspect()
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	var seqno int64

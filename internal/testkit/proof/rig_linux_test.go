@@ -92,16 +92,16 @@ func (h home) prefer(more string) {
 }
 
 // inspect opens the state, which no process may have open.
-func (h home) inspect() (*state.State, []state.Run) {
+func (h home) inspect() *state.State {
 	h.tb.Helper()
 	db, err := statedb.Open(h.dir)
 	check(h.tb, err)
 	defer db.Close()
 	stored, err := db.Load()
 	check(h.tb, err)
-	runs, err := db.Runs(0)
+	_, err = db.Runs(0)
 	check(h.tb, err)
-	return stored, runs
+	return stored
 }
 
 // workers returns the processes that work in a slot: supervisors, applications and their children.

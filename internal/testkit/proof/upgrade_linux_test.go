@@ -32,13 +32,13 @@ func (p *oldProject) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, _ := io.ReadAll(r.Body)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	switch name := path.Base(r.URL.Path); {
-	case name == "file_upload_handler":
+	switch name := path.Base(r.URL.Path); name {
+	case "file_upload_handler":
 		_, data, _ := strings.Cut(string(body), "<data>\n")
 		_, how, _ := strings.Cut(data, "\n")
 		p.outputs[strings.TrimSpace(how)]++
 		fmt.Fprint(w, "<data_server_reply><status>0</status></data_server_reply>")
-	case name == "cgi":
+	case "cgi":
 		req, _ := wire.ParseRequest(string(body))
 		var reply wire.Reply
 		for _, report := range req.Reports {
@@ -90,7 +90,7 @@ func TestWorkOfTheLastReleaseGoesOnThoughItsUpgradeIsKilled(t *testing.T) {
 		c := h.start(status...)
 		time.Sleep(time.Duration(random.Int64N(int64(whole))))
 		c.kill()
-		if s, _ := h.inspect(); len(s.Tasks) != 6 || len(s.Files) != 10 || s.Damage != nil {
+		if s := h.inspect(); len(s.Tasks) != 6 || len(s.Files) != 10 || s.Damage != nil {
 			t.Fatalf("after a kill: %d tasks, %d files, damage %v", len(s.Tasks), len(s.Files), s.Damage)
 		}
 	}
