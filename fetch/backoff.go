@@ -60,6 +60,12 @@ func (h *History) pastOf(w way, now float64) (p past) {
 			p.last, p.askedAt, workSince = x, x.At, false
 		}
 	}
+	p.setBackoff(h, w, now, workSince && !conclusive)
+	return p
+}
+
+// setBackoff finds the pause that follows from the refusals. With outdated, work has come since the last.
+func (p *past) setBackoff(h *History, w way, now float64, outdated bool) {
 	switch {
 	case p.last == nil || p.askedAt == 0:
 		b := h.backoff(w.resource, w.class)
@@ -68,12 +74,11 @@ func (h *History) pastOf(w way, now float64) (p past) {
 			p.emptySince = b.Since - max(b.Interval-firstBackoff, 0)
 		}
 	case p.emptySince == 0, p.askedAt > now:
-	case p.passedOver && p.refusals == 1, workSince && !conclusive && !p.futile:
+	case p.passedOver && p.refusals == 1, outdated && !p.futile:
 		// The refusal says nothing of what there is now.
 	default:
 		p.until = p.backoffFrom(p.emptySince)
 	}
-	return p
 }
 
 // backoffFrom lets a pause last about as long as the trouble before it, and so double, up to a day.

@@ -167,13 +167,13 @@ func current(p *Project, w way) func(func(*Version, float64) bool) {
 
 // spoiled returns the cards that all that a way brings is barred from.
 func (d *devicePlanner) spoiled(p *Project, w way) CardSet {
-	cards, any := ^CardSet(0), false
+	cards, found := ^CardSet(0), false
 	if slices.ContainsFunc(p.Versions, func(v Version) bool { return v.Barred != 0 }) {
 		for v := range current(p, w) {
-			cards, any = cards&v.Barred, true
+			cards, found = cards&v.Barred, true
 		}
 	}
-	if !any {
+	if !found {
 		return 0
 	}
 	return cards
@@ -181,13 +181,13 @@ func (d *devicePlanner) spoiled(p *Project, w way) CardSet {
 
 // barred returns the cards that all of an app's versions are barred from.
 func (l *lane) barred(app string) CardSet {
-	cards, any := ^CardSet(0), false
+	cards, found := ^CardSet(0), false
 	for _, o := range l.offers {
 		if o.app == app {
-			cards, any = cards&(o.Barred|^o.reach), any || o.Barred != 0
+			cards, found = cards&(o.Barred|^o.reach), found || o.Barred != 0
 		}
 	}
-	if !any {
+	if !found {
 		return 0
 	}
 	return cards

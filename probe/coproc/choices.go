@@ -32,7 +32,7 @@ func Choices(h probe.Host, r wire.Resource, o Options) []Class {
 	for i := range g.cards {
 		add(g.cards[i : i+1])
 	}
-	for i := 0; i < len(choices); i++ {
+	for i := 1; i < min(len(choices), maxChoices); i++ { // the list grows meanwhile
 		for k := 0; k < i && len(choices) < maxChoices; k++ {
 			add(slices.DeleteFunc(slices.Clone(g.cards), func(c *probe.Device) bool {
 				return !slices.Contains(choices[i].Counted, c) && !slices.Contains(choices[k].Counted, c)
