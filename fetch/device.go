@@ -237,6 +237,8 @@ func (l *lane) hungrier(other *lane) bool {
 		return l.due
 	case l.trial != other.trial:
 		return l.trial
+	case wants && l.dry == other.dry:
+		return l.past.askedAt < other.past.askedAt // or under a long delay one would take every turn
 	}
 	return wants && l.dry < other.dry
 }
