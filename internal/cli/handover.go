@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 
@@ -62,12 +61,7 @@ func newHandover(g *globals, move func(context.Context, importer.Options) (*impo
 			if err := output.Text(out, func(w io.Writer) { view(r).writePlan(w); fmt.Fprintln(w) }); err != nil || yes {
 				return yes, err
 			}
-			agreed, err := ask(cmd, out, "Go ahead?")
-			if err == nil && !agreed {
-				// A failure, so that a line which goes on to start the other service stops here.
-				err = errors.New("nothing was changed")
-			}
-			return agreed, err
+			return ask(cmd, out, "Go ahead?")
 		}
 		r, err := move(cmd.Context(), o)
 		if err != nil {
@@ -75,7 +69,11 @@ func newHandover(g *globals, move func(context.Context, importer.Options) (*impo
 		}
 		v := view(r)
 		v.planShown = shown
-		return g.print(cmd, v)
+		if err := g.print(cmd, v); err != nil || r.Outcome != importer.Declined {
+			return err
+		}
+		// So that a line which goes on to start the other service stops here.
+		return exitStatus(exitFailed)
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&o.StockDir, "boinc-dir", "", "the stock client's data `DIR` (default: the one that was imported, or where this platform keeps it)")
