@@ -81,11 +81,15 @@ func (f *hostFlags) load(ctx context.Context, g *globals) (probe.Host, error) {
 	if err != nil {
 		return h, err
 	}
-	// No request can describe a card of which nothing is known.
+	return completeHost(ctx, g, describedOnly(h)), nil
+}
+
+// describedOnly leaves out the cards of which nothing is known, since no request can describe them.
+func describedOnly(h probe.Host) probe.Host {
 	if n := len(h.Devices) - len(h.Described().Devices); n > 0 {
 		fmt.Fprintf(os.Stderr, "warning: leaving out %s that the file counts and does not describe; coproc_info.xml does\n", words.Count(n, "card"))
 	}
-	return completeHost(ctx, g, h.Described()), nil
+	return h.Described()
 }
 
 func completeHost(ctx context.Context, g *globals, h probe.Host) probe.Host {

@@ -171,7 +171,7 @@ func (f *simulateFlags) scenario(cmd *cobra.Command) (*sim.Scenario, error) {
 	if s.Host, err = f.host.describe(cmd.Context()); err != nil {
 		return nil, err
 	}
-	if s.Host, err = sim.Complete(s.Host); err != nil {
+	if s.Host, err = sim.Complete(describedOnly(s.Host)); err != nil {
 		return nil, err
 	}
 	return s, checkPlatforms(cmd, s)
