@@ -30,7 +30,7 @@ func TestFieldCases(t *testing.T) {
 				t.Errorf("%s is %v, want %s", path, valueAt(whole, path), raw)
 			}
 		}
-	}, "audit", "doctor", "probe", "config")
+	}, "audit", "doctor", "probe", "config", "plan")
 }
 
 func valueAt(value any, path string) any {
