@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/fetchagent/fetchagent/fetch/selection"
@@ -87,6 +88,8 @@ type Project struct {
 	manager *manager
 	// telling keeps calls of the hooks apart, outside mu so that they can look at the project.
 	telling sync.Mutex
+	// connections counts those that are open.
+	connections atomic.Int64
 
 	mu        sync.Mutex
 	model     *selection.Server
@@ -158,7 +161,7 @@ func Start(source *selection.Project, o Options) (*Project, error) {
 		return nil, err
 	}
 	p.URL = url
-	p.server = &http.Server{Handler: p, ReadHeaderTimeout: time.Minute}
+	p.server = &http.Server{Handler: p, ReadHeaderTimeout: time.Minute, ConnState: p.countConnection}
 	go func() { _ = p.server.Serve(listener) }() // it ends with Close
 	return p, nil
 }

@@ -1,6 +1,7 @@
 package proof
 
 import (
+	"context"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -182,6 +183,10 @@ func (o *ordeal) strike(args []string) bool {
 		time.Sleep(o.upTo(300*time.Millisecond) >> o.random.IntN(8))
 	}
 	c.kill()
+	// A request that the project has yet to read would come out of order, which no client can help.
+	ctx, cancel := context.WithTimeout(o.tb.Context(), time.Minute)
+	defer cancel()
+	check(o.tb, o.project.Settle(ctx))
 	eventually(o.tb, 10*time.Second, "the tasks' processes to end", func() bool { return len(o.workers()) == 0 }, c.output)
 	if fills == before || fills == during {
 		o.tally["full disks"]++
