@@ -21,6 +21,15 @@ type ClientConfig struct {
 	DisallowAttach    bool `boinc:"disallow_attach"`
 	SimpleGUIOnly     bool `boinc:"simple_gui_only"`
 
+	// LogFlags has those that the file sets, on or off.
+	LogFlags      map[string]bool
+	EventLogLines *int `boinc:"max_event_log_lines"` // that a front end keeps; 0 is all
+	CreditDays    int  `boinc:"save_stats_days"`     // 0 is the default of 30
+
+	SkipBenchmarks     bool `boinc:"skip_cpu_benchmarks"`
+	UnsignedAppsOK     bool `boinc:"unsigned_apps_ok"`
+	DontCheckFileSizes bool `boinc:"dont_check_file_sizes"`
+
 	NCPUs                    int      `boinc:"ncpus"` // acts as if the host had this many; 0 or less: as it has
 	FetchMinimalWork         bool     `boinc:"fetch_minimal_work"`
 	ReportResultsImmediately bool     `boinc:"report_results_immediately"` // also set by exit_when_idle
@@ -54,7 +63,9 @@ type ClientConfig struct {
 	SuppressNetInfo bool   `boinc:"suppress_net_info"`
 	NoDiskUsage     bool   `boinc:"no_disk_usage"`
 
-	Proxy Proxy `boinc:"proxy_info"`
+	Proxy     Proxy  `boinc:"proxy_info"`
+	ProxyAuth string `boinc:"force_auth"` // the only method by which the proxy gets its password
+	HTTP10    bool   `boinc:"http_1_0"`
 	// These are 0 where the default holds.
 	MaxTransfers           int `boinc:"max_file_xfers"`
 	MaxTransfersPerProject int `boinc:"max_file_xfers_per_project"`
@@ -89,6 +100,12 @@ func clientConfig(root *setting) ClientConfig {
 			for s := range options.all(tag) {
 				c.Ignored[gpuType] = append(c.Ignored[gpuType], int(s.number()))
 			}
+		}
+	}
+	for flags := range root.all("log_flags") {
+		c.LogFlags = map[string]bool{}
+		for _, flag := range flags.children {
+			c.LogFlags[flag.name] = flag.number() != 0
 		}
 	}
 	for i := range c.Exclusions {

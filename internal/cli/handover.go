@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"os"
+	"strconv"
 
 	"github.com/spf13/cobra"
 
@@ -17,7 +19,7 @@ func newImport(g *globals) *cobra.Command {
 		Short: "Take over from the stock client: this computer's identity, projects, settings and tasks",
 		Long: `Import moves all that a stopped stock client has into fetchagent: projects, keys, account
 manager, preferences, queued tasks, checkpoints and results. Projects see the same
-computer, and the Manager connects with the same password. The stock client is left
+computer, and the Manager connects as before. The stock client is left
 attached to nothing. If import is cut short, run it again. Export is the way back.`,
 		Example: `  sudo systemctl disable --now boinc-client
   sudo fetchagent import
@@ -45,6 +47,7 @@ func newHandover(g *globals, move func(context.Context, importer.Options) (*impo
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		// Root stays root, as the two directories may have different owners.
 		g.preferService(cmd)
+		o.Volunteer, _ = strconv.Atoi(os.Getenv("SUDO_UID")) // unset without sudo
 		if o.AgentDir, err = g.dataPath(); err != nil {
 			return err
 		}

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"net"
 	"net/netip"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -30,14 +31,18 @@ func lines(dir, name string) ([]string, error) {
 	return all, err
 }
 
+// loadPassword makes one where there is none. An empty file would let every user of the computer steer.
 func loadPassword(dir string) (string, error) {
 	all, err := lines(dir, guirpc.PasswordFile)
-	if errors.Is(err, fs.ErrNotExist) {
-		password := rand.Text()
-		return password, atomicfile.Write(filepath.Join(dir, guirpc.PasswordFile), []byte(password+"\n"), 0o600)
+	if password := firstOf(all); password != "" || err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return password, err
 	}
-	// A blank line above a password must not be taken for none.
-	return firstOf(all), err
+	path, password := filepath.Join(dir, guirpc.PasswordFile), rand.Text()
+	// The empty file's mode, or its link's target, may be open to all.
+	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return "", err
+	}
+	return password, atomicfile.Write(path, []byte(password+"\n"), 0o600)
 }
 
 func firstOf(lines []string) string {
@@ -104,9 +109,6 @@ func (s *Server) admitsAny(ctx context.Context) bool {
 
 // refusal says why another computer may not connect, or "". The list is read and resolved each time.
 func (s *Server) refusal(ctx context.Context, peer netip.Addr) string {
-	if s.password == "" {
-		return guirpc.PasswordFile + " holds no password"
-	}
 	hosts := remoteHosts(s.dir)
 	if slices.Contains(hosts, peer.String()) || s.admitsAny(ctx) {
 		return ""
@@ -121,18 +123,9 @@ func (s *Server) refusal(ctx context.Context, peer netip.Addr) string {
 	return "it is not listed in " + guirpc.RemoteHostsFile
 }
 
-const noPassword = "has no password, so every user and program of this computer can steer the agent"
-
-func (s *Server) passwordFix() string {
-	return "Put one in " + filepath.Join(s.dir, guirpc.PasswordFile) + ", and restart."
-}
-
 func (s *Server) announce(ctx context.Context, address net.Addr) {
 	file := filepath.Join(s.dir, guirpc.PasswordFile)
 	s.log.Info("serving the GUI RPC", "address", address.String(), "password", "in "+file)
-	if s.password == "" {
-		s.log.Warn("the GUI RPC "+noPassword, "fix", s.passwordFix())
-	}
 	if !addressOf(address).IsLoopback() && len(remoteHosts(s.dir)) == 0 && !s.admitsAny(ctx) {
 		s.log.Warn("other computers will be refused", "fix", "List them in "+filepath.Join(s.dir, guirpc.RemoteHostsFile)+".")
 	}

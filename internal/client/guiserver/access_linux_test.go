@@ -65,20 +65,40 @@ func TestAWrongProofEndsTheConnection(t *testing.T) {
 	r.owner().want(pauseAll, "<success/>")
 }
 
-func TestAMissingPasswordIsMadeOnce(t *testing.T) {
-	dir := t.TempDir()
-	first, err := loadPassword(dir)
-	check(t, err)
-	again, err := loadPassword(dir)
-	check(t, err)
-	info, err := os.Stat(filepath.Join(dir, guirpc.PasswordFile))
-	if check(t, err); len(first) < 20 || again != first || info.Mode() != 0o600 {
-		t.Errorf("%q, then %q, with mode %v", first, again, info.Mode())
+func TestAMissingOrEmptyPasswordIsMadeOnce(t *testing.T) {
+	shared := filepath.Join(t.TempDir(), "shared")
+	check(t, os.WriteFile(shared, []byte("\n"), 0o644))
+	for name, prepare := range map[string]func(path string) error{
+		"missing": func(string) error { return nil },
+		"blank":   func(path string) error { return os.WriteFile(path, []byte("\ufeff \r\n"), 0o644) },
+		"linked":  func(path string) error { return os.Symlink(shared, path) },
+	} {
+		dir := t.TempDir()
+		path := filepath.Join(dir, guirpc.PasswordFile)
+		check(t, prepare(path))
+		first, err := loadPassword(dir)
+		check(t, err)
+		again, err := loadPassword(dir)
+		check(t, err)
+		info, err := os.Lstat(path)
+		if check(t, err); len(first) < 20 || again != first || info.Mode() != 0o600 {
+			t.Errorf("%s: %q, then %q, with mode %v", name, first, again, info.Mode())
+		}
 	}
 }
 
+func TestAnEmptyPasswordFileLetsNobodySteer(t *testing.T) {
+	r := newRig(t, nil, guirpc.PasswordFile, "\n")
+	r.dial().want(pauseAll, "<unauthorized/>")
+	p := r.dial()
+	p.want(p.login(""), "<unauthorized/>")
+	r.wantUnchanged()
+	p = r.dial()
+	p.want(p.login(strings.TrimSpace(r.read(guirpc.PasswordFile))), "<authorized/>")
+}
+
 func TestAWebPageIsRefused(t *testing.T) {
-	r := newRig(t, nil, guirpc.PasswordFile, "") // with no password, nothing else stands in its way
+	r := newRig(t, nil)
 	body := "<boinc_gui_rpc_request>\n" + pauseAll + "\n</boinc_gui_rpc_request>\n\x03"
 	for _, method := range []string{"POST", "OPTIONS", "GET"} {
 		p := r.dial()
@@ -87,8 +107,6 @@ func TestAWebPageIsRefused(t *testing.T) {
 		holds(t, method, string(answer), "HTTP/1.0 403", "!boinc_gui_rpc_reply", "!Access-Control")
 	}
 	r.wantUnchanged()
-	r.dial().want(pauseAll, "<success/>")
-	r.dial().want("<get_notices/>", "has no password")
 }
 
 // elsewhere makes its connections seem to come from another computer.
@@ -109,11 +127,10 @@ func TestOtherComputersNeedBOINCsSettingsAndThePassword(t *testing.T) {
 		files    []string
 		admitted bool
 	}{
-		"no setting":  {nil, false},
-		"not listed":  {[]string{guirpc.RemoteHostsFile, "# 192.0.2.7\n192.0.2.70\n"}, false},
-		"listed":      {[]string{guirpc.RemoteHostsFile, "\ufeff; mine\r\n 192.0.2.7 # the laptop\r\n"}, true},
-		"any":         {[]string{"cc_config.xml", anyHost}, true},
-		"no password": {[]string{"cc_config.xml", anyHost, guirpc.PasswordFile, "\n"}, false},
+		"no setting": {nil, false},
+		"not listed": {[]string{guirpc.RemoteHostsFile, "# 192.0.2.7\n192.0.2.70\n"}, false},
+		"listed":     {[]string{guirpc.RemoteHostsFile, "\ufeff; mine\r\n 192.0.2.7 # the laptop\r\n"}, true},
+		"any":        {[]string{"cc_config.xml", anyHost}, true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, func(_ *Server, l net.Listener) net.Listener { return elsewhere{l} }, c.files...)

@@ -31,13 +31,13 @@ func getConfig(kind appconfig.Kind) operation {
 	}
 }
 
-// setConfig deletes a file only for a request that holds nothing.
+// setConfig deletes a file only for a request that holds nothing but its project.
 func setConfig(kind appconfig.Kind) operation {
 	return func(ctx context.Context, c *session, r request) (reply, error) {
 		order := api.WriteConfig{ConfigFile: api.ConfigFile{Kind: kind, Project: r.Child("url").Text()}}
 		if root := r.Child(string(kind)); root != nil {
 			order.Text = fmt.Sprintf("<%s>%s</%[1]s>\n", kind, root.Raw())
-		} else if r.Text() != "" {
+		} else if strings.TrimSpace(strings.Replace(r.Raw(), "<url>"+r.Child("url").Raw()+"</url>", "", 1)) != "" {
 			return nil, fmt.Errorf("the request has no <%s>", kind)
 		}
 		return done(c.agent.WriteConfig(ctx, order))

@@ -6,10 +6,20 @@ import (
 	"log/slog"
 	"strings"
 
+	"github.com/fetchagent/fetchagent/internal/boinc/boincxml"
 	"github.com/fetchagent/fetchagent/internal/boinc/guirpc"
 	"github.com/fetchagent/fetchagent/internal/client/api"
 	"github.com/fetchagent/fetchagent/internal/text/plain"
 )
+
+// message is a [guirpc.Message] whose text has a line of its own: BoincTasks drops the rest of the line that opens it.
+type message struct {
+	Project  string `boinc:"project"`
+	Priority int    `boinc:"pri"`
+	Number   int    `boinc:"seqno"`
+	Markup   string `boinc:"body,raw"`
+	Time     int64  `boinc:"time"`
+}
 
 func getMessages(ctx context.Context, c *session, r request) (reply, error) {
 	after, _ := r.Child("seqno").Float()
@@ -22,8 +32,8 @@ func getMessages(ctx context.Context, c *session, r request) (reply, error) {
 		return nil, err
 	}
 	title := titles(s)
-	return within("msgs", each("msg", events, func(e *api.Event) guirpc.Message {
-		m := guirpc.Message{Number: int(e.Number), Time: int64(e.At), Project: cmp.Or(title[e.Project], e.Project), Priority: guirpc.InfoPriority, Text: sentence(e)}
+	return within("msgs", each("msg", events, func(e *api.Event) message {
+		m := message{Number: int(e.Number), Time: int64(e.At), Project: cmp.Or(title[e.Project], e.Project), Priority: guirpc.InfoPriority, Markup: boincxml.Escape(sentence(e))}
 		if e.Level >= slog.LevelError {
 			m.Priority = guirpc.ErrorPriority
 		} else if e.Level >= slog.LevelWarn {

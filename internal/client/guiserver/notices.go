@@ -120,11 +120,7 @@ func (b *board) post(current []notice, now float64) (all []notice, edition int) 
 
 func notices(c *session, s *api.Snapshot, r request) reply {
 	after, _ := r.Child("seqno").Float()
-	current := standing(s)
-	if c.password == "" {
-		current = append(current, notice{Title: "fetchagent warning", Text: asHTML("The GUI RPC " + noPassword + ".\n" + c.passwordFix()), id: noPassword})
-	}
-	all, edition := c.notices.post(current, s.Now)
+	all, edition := c.notices.post(standing(s), s.Now)
 	var list []notice
 	if c.noticesSeen != nil && *c.noticesSeen != edition {
 		const forgetAll = -1

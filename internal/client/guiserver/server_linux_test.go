@@ -46,7 +46,7 @@ func TestWorkIsShownWithItsCards(t *testing.T) {
 	p.want("<get_state/>", "<have_cuda/>", "<count>2</count>", "<user_total_credit>1234.5<", "results.php?a=1&amp;b=2", "!passwd<", "<user_name>Vol a&lt;b&gt;&amp;")
 	p.want("<get_results><active_only>1</active_only></get_results>", "NVIDIA GPU (device 0) on GTX 1660 SUPER<", "NVIDIA GPU (device 1) on GTX 1650<", "<active_task_state>1<", "!<pid>0<")
 	p.want("<get_statistics/>", "<host_total_credit>56<")
-	p.want("<get_messages><seqno>0</seqno></get_messages>", "<seqno>1<", "<body>started: task ", "hello &lt;b&gt;")
+	p.want("<get_messages><seqno>0</seqno></get_messages>", "<seqno>1<", "<body>\nstarted: task ", "hello &lt;b&gt;")
 	p.want("<get_messages><seqno>1</seqno></get_messages>", "!<seqno>1<", "<seqno>2<")
 	// Notices are HTML inside XML, so what is to stay text is escaped twice.
 	p.want("<get_notices/>", "<title>New &amp;lt;apps&amp;gt;<", "Faster by half.\n1 &amp;lt; 2", "forum.php?id=1</link>", "!alert", "!Old news")

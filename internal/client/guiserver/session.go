@@ -107,6 +107,8 @@ func (c *session) serve(ctx context.Context) {
 		case errors.Is(err, errTooLong):
 			_ = c.write(failure(err))
 			return
+		case err == nil && strings.HasPrefix(request, "</"):
+			// BoincTasks Js ends a file's text with the end mark too, and waits for no second reply.
 		case err != nil || c.write(c.answer(ctx, request)) != nil:
 			return
 		}
@@ -178,9 +180,7 @@ func (c *session) answer(ctx context.Context, text string) reply {
 var unauthorized = markup("<unauthorized/>\n")
 
 func (c *session) dispatch(ctx context.Context, request *boincxml.Element) (reply, error) {
-	if c.local && c.password == "" {
-		c.trust.Store(owner)
-	} else if c.local {
+	if c.local {
 		c.trust.CompareAndSwap(stranger, reader)
 	}
 	op, needs := views[request.Name], reader
@@ -210,7 +210,7 @@ func (c *session) authorize(proof string) reply {
 	nonce := c.nonce
 	c.nonce = ""
 	right := nonce != "" && subtle.ConstantTimeCompare([]byte(strings.ToLower(proof)), []byte(guirpc.Proof(nonce, c.password))) == 1
-	if !right && c.password != "" {
+	if !right {
 		c.warn("the password is wrong", c.conn.RemoteAddr())
 		c.ending = true
 		return unauthorized

@@ -136,6 +136,9 @@ func (g *giving) stage(ctx context.Context) error {
 			return err
 		}
 	}
+	if err := g.reclaimPassword(); err != nil {
+		return err
+	}
 	for _, name := range slices.Sorted(maps.Keys(g.settings)) {
 		var err error
 		if content := g.settings[name]; content == nil {

@@ -32,6 +32,8 @@ type taking struct {
 	serial   uint64
 	slots    map[int]bool // taken
 	carriage []carriage
+	// unsignedOK is the volunteer's unsigned_apps_ok.
+	unsignedOK bool
 }
 
 func planImport(s *session) (*plan, error) {
@@ -111,6 +113,9 @@ func (t *taking) take(held *state.State) (err error) {
 	}
 	t.order.Changes.RemovedTasks = held.Repairs.RemovedTasks
 	t.serial = slices.Max(append([]uint64{t.serial}, held.Repairs.RemovedTasks...))
+	content, _ := owned.Get(t.stock, appconfig.ClientConfigFile, appconfig.Content) // takeSettings reports an error
+	config, _ := appconfig.ReadClientConfig(content)
+	t.unsignedOK = config.Meant.UnsignedAppsOK
 	for _, p := range c.Projects {
 		if err := t.takeProject(p); err != nil {
 			return err

@@ -33,6 +33,8 @@ type Options struct {
 	// StockDir, if empty, is the one that was imported, or else where the platform keeps it.
 	StockDir string
 	DryRun   bool
+	// Volunteer is the user ID of whoever has become root for this, or 0.
+	Volunteer int
 	// Confirm, if set, is asked before anything changes.
 	Confirm func(*Report) (bool, error)
 

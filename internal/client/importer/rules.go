@@ -20,7 +20,7 @@ type evidence struct {
 	incomplete []*state.Task
 	olderState bool
 	modes      state.Modes
-	noPassword string // the file
+	noPassword bool
 	setAside   []string
 
 	// Of an export.
@@ -119,12 +119,13 @@ var _ = Rules.Add(finding.Rule[*evidence]{
 
 var _ = Rules.Add(finding.Rule[*evidence]{
 	Code: "import-empty-password", Topic: finding.Client, Severity: finding.Info,
-	Meaning: "The GUI RPC's password is empty, as Debian ships it, and is taken over so",
+	Meaning: "The stock client has no GUI RPC password, as Debian ships it, so one is made",
 	Check: func(e *evidence, report report) {
-		if e.noPassword != "" {
+		if e.noPassword {
 			report(finding.Finding{
-				Message: "The Manager's password is empty, so every user of this computer can control fetchagent, as they could the stock client.",
-				Fix:     "Write one in " + e.noPassword + ", and give it to the Manager.",
+				Message: "The stock client has no password, which lets every user of this computer steer it. fetchagent gets one, " +
+					"which is put where the Manager and boinccmd look, for you and the group boinc to read. Export takes it back.",
+				Fix: "If an account is refused, add it to that group: `sudo usermod -aG boinc NAME`, and log in again.",
 			})
 		}
 	},

@@ -49,6 +49,15 @@ func (s *session) readKept() error {
 	return nil
 }
 
+// Source returns the stock client's directory that an agent has taken over, or "".
+func Source(agentDir string) string {
+	s := session{agent: &owned.Dir{Path: agentDir}}
+	if s.readKept() != nil || s.kept.Exported {
+		return ""
+	}
+	return s.kept.StockDir
+}
+
 // settingsFiles have one name and meaning for both clients.
 var settingsFiles = []string{
 	appconfig.ClientConfigFile, appconfig.PreferencesFile, appconfig.PreferencesOverrideFile,
@@ -83,8 +92,8 @@ func (s *session) takeSettings(c *datadir.Contents, k *kept, e *evidence) (map[s
 	if c.Proxy != "" {
 		files[appconfig.ClientConfigFile] = withProxy(files[appconfig.ClientConfigFile], c.Proxy)
 	}
-	if password, set := files[guirpc.PasswordFile]; set && len(bytes.TrimSpace(password)) == 0 {
-		e.noPassword = s.agent.Join(guirpc.PasswordFile)
+	if e.noPassword = blank(files[guirpc.PasswordFile]); e.noPassword {
+		files[guirpc.PasswordFile] = ensurePassword(own[guirpc.PasswordFile])
 	}
 	for _, name := range settingsFiles {
 		if content, ok := files[name]; ok {

@@ -128,7 +128,7 @@ func (p *projectIn) takeFiles() error {
 			continue
 		}
 		record := p.record(f, state.Wanted)
-		if record.Signed = programs[name]; record.Signed {
+		if record.Signed = programs[name] && (f.Signature != "" || !p.unsignedOK); record.Signed {
 			record.Key = p.theirs.CodeSignKey
 		}
 		switch info, err := owned.Get(p.stock, p.path(name), os.Stat); {

@@ -38,8 +38,12 @@ type ticket struct {
 const (
 	ticketPrefix = "fetchagent-ticket-"
 	ticketNote   = "note.json"
-	// noticeFile tells a person who looks into the emptied directory.
+	// noticeFile tells a person who looks into the emptied directory, and the package's files.
 	noticeFile = "README-fetchagent.txt"
+	noticeText = `fetchagent has this computer's projects, tasks and settings, in %s.
+It does not read the settings here. "fetchagent export" hands everything back.
+With fetchagent's package, boinc-client.service does not start until then, or until you delete this file.
+`
 )
 
 func newTicketName() string { return ticketPrefix + rand.Text()[:12] }
@@ -180,7 +184,10 @@ func (s *session) vacate(t *ticket) error {
 		return err
 	}
 	c.RunMode, c.NetworkMode = stock.ByPreferences, stock.ByPreferences
-	notice := fmt.Sprintf("fetchagent has this computer's projects and tasks, in %s.\n`fetchagent export` hands them back.\n", t.Agent)
+	if err := s.lendPassword(); err != nil {
+		return err
+	}
+	notice := fmt.Sprintf(noticeText, t.Agent)
 	if err := writeAll(s.stock, ".", map[string][]byte{boinc.StateFile: c.State(), noticeFile: []byte(notice)}, stockFileMode); err != nil {
 		return err
 	}

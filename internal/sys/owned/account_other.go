@@ -14,3 +14,6 @@ func (*Dir) Ours() bool { return true }
 
 // Do calls work.
 func (*Dir) Do(work func() error) error { return work() }
+
+// Share does nothing here.
+func (*Dir) Share(string, string, int) {}
