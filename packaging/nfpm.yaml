@@ -28,12 +28,15 @@ contents:
   - {src: tree/share/bash-completion/completions/*, dst: /usr/share/bash-completion/completions/}
   - {src: tree/share/fish/vendor_completions.d/*, dst: /usr/share/fish/vendor_completions.d/}
 
-  - {packager: deb, src: tree/lib/systemd/system/*, dst: /lib/systemd/system/}
+  - {packager: deb, src: tree/lib/systemd/system/*.service, dst: /lib/systemd/system/}
+  - {packager: deb, src: tree/lib/systemd/system/boinc-client.service.d, dst: /lib/systemd/system/boinc-client.service.d, type: tree}
+  - {packager: deb, src: packaging/xsession, dst: /etc/X11/Xsession.d/36fetchagent, type: config|noreplace}
   - {packager: deb, src: tree/share/zsh/site-functions/*, dst: /usr/share/zsh/vendor-completions/}
   - {packager: deb, src: changelog.Debian.gz, dst: /usr/share/doc/fetchagent/changelog.Debian.gz}
   - {packager: deb, src: packaging/lintian-overrides, dst: /usr/share/lintian/overrides/fetchagent}
 
-  - {packager: rpm, src: tree/lib/systemd/system/*, dst: /usr/lib/systemd/system/}
+  - {packager: rpm, src: tree/lib/systemd/system/*.service, dst: /usr/lib/systemd/system/}
+  - {packager: rpm, src: tree/lib/systemd/system/boinc-client.service.d, dst: /usr/lib/systemd/system/boinc-client.service.d, type: tree}
   - {packager: rpm, src: tree/share/zsh/site-functions/*, dst: /usr/share/zsh/site-functions/}
 
 scripts:
