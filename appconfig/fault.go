@@ -3,6 +3,7 @@ package appconfig
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -45,6 +46,17 @@ func (f Fault) In(path string) finding.Finding {
 	}
 	f.Message = strings.TrimSpace(path + ": " + f.Message + " " + f.Effect)
 	return f.Finding
+}
+
+var onTheStockClient = regexp.MustCompile(`(, (so|which) the|\. The) stock client.*`)
+
+// For words a fault for another client, which mends what it can as it reads, and takes no file that it is unsure of.
+func (f Fault) For(client string) Fault {
+	if f.Effect = ""; f.Repairable || f.Severity == finding.Error {
+		f.Message = onTheStockClient.ReplaceAllLiteralString(f.Message, ".")
+	}
+	f.Message = strings.NewReplacer("The stock client", client, "the stock client", client).Replace(f.Message)
+	return f
 }
 
 func (r rule) fault(tag, message, fix string) Fault {

@@ -32,6 +32,8 @@ type ConfigCheck struct {
 	Differences          []ConfigDifference `json:"stock_differences"`
 	NamesChecked         bool               `json:"names_checked"`
 	Findings             []ConfigFinding    `json:"findings"`
+
+	agents bool
 }
 
 // ConfigFinding is a finding in a configuration file.
@@ -85,8 +87,14 @@ type ConfigDifference struct {
 
 // NewConfigCheck describes a checked file. namesChecked says that a client's projects were known.
 func NewConfigCheck(file diagnose.ConfigFile, r *appconfig.Report, namesChecked bool) ConfigCheck {
+	agents := isAgents(file)
+	if agents {
+		r = new(*r)
+		r.Discarded, r.Differences = false, nil
+		r.Findings = output.List(r.Findings, func(f appconfig.Fault) appconfig.Fault { return f.For("fetchagent") })
+	}
 	v := ConfigCheck{
-		File: file.Path, Kind: file.Kind, Discarded: r.Discarded, NamesChecked: namesChecked,
+		agents: agents, File: file.Path, Kind: file.Kind, Discarded: r.Discarded, NamesChecked: namesChecked,
 		Apps: []ConfiguredApp{}, AppVersions: []ConfiguredClass{}, Exclusions: []ConfigExclusion{},
 		Settings: output.List(r.Settings(), func(s appconfig.Setting) ConfigSetting { return ConfigSetting(s) }),
 		Differences: output.List(r.Differences, func(d appconfig.Difference) ConfigDifference {
@@ -96,7 +104,7 @@ func NewConfigCheck(file diagnose.ConfigFile, r *appconfig.Report, namesChecked 
 			return ConfigFinding{f.In(file.Path), file.Path, output.OrNull(f.Line), output.OrNull(f.Tag), output.OrNull(f.Suggestion), f.Repairable}
 		}),
 	}
-	if isAgents(file) {
+	if agents {
 		for _, f := range health.Settings.Check(&api.Limits{Unobeyed: health.Unobeyed(file.Path, file.Kind, r.Values())}) {
 			v.Findings = append(v.Findings, ConfigFinding{Finding: f, File: file.Path})
 		}
@@ -163,6 +171,8 @@ func (v ConfigCheck) WriteText(w io.Writer) {
 	switch {
 	case v.Discarded:
 		fmt.Fprintln(w, "The stock client takes nothing from this file.")
+	case len(v.Findings) == 0 && v.agents:
+		fmt.Fprintln(w, "Nothing is wrong, and fetchagent obeys all of it.")
 	case len(v.Findings) == 0:
 		fmt.Fprintln(w, "Nothing is wrong, and the stock client reads it the same way.")
 	}

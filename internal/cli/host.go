@@ -5,11 +5,13 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/fetchagent/fetchagent/appconfig"
 	"github.com/fetchagent/fetchagent/internal/diagnose/bundle"
 	"github.com/fetchagent/fetchagent/internal/diagnose/posted"
 	"github.com/fetchagent/fetchagent/internal/lab/emulate"
@@ -94,5 +96,14 @@ func describedOnly(h probe.Host) probe.Host {
 
 func completeHost(ctx context.Context, g *globals, h probe.Host) probe.Host {
 	dir, _ := g.dataDir() // without one, the benchmark is not kept
+	return completeIn(ctx, h, dir)
+}
+
+// completeIn is [detect.Complete] as the cc_config.xml of a data directory would have it.
+func completeIn(ctx context.Context, h probe.Host, dir string) probe.Host {
+	config, _, _ := appconfig.ReadFile(filepath.Join(dir, appconfig.ClientConfigFile), appconfig.ReadClientConfig) // the agent tells of its faults
+	if dir != "" && config.Meant.SkipBenchmarks && h.Benchmark.FLOPS <= 0 {
+		h.Benchmark = detect.LastBenchmark(dir)
+	}
 	return detect.Complete(ctx, h, dir)
 }

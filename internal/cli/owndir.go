@@ -135,7 +135,7 @@ func (s *stockClient) askAgent(cmd *cobra.Command, o api.Examine) (*agentRecord,
 			if err != nil || s.staysRoot && os.Geteuid() == 0 {
 				return detect.Complete(ctx, host, ""), err
 			}
-			return detect.Complete(ctx, host, s.own.path), nil
+			return completeIn(ctx, host, s.own.path), nil
 		}
 	}
 	a, done, err := agent.Reach(cmd.Context(), options)

@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"context"
+	"fmt"
 	"os"
 	"slices"
 
@@ -9,6 +11,7 @@ import (
 
 	"github.com/fetchagent/fetchagent/internal/client/agent"
 	"github.com/fetchagent/fetchagent/internal/client/api"
+	"github.com/fetchagent/fetchagent/internal/client/importer"
 	"github.com/fetchagent/fetchagent/internal/client/transfer"
 	"github.com/fetchagent/fetchagent/internal/lab/demo"
 	"github.com/fetchagent/fetchagent/internal/sys/service"
@@ -102,7 +105,7 @@ func (f *runFlags) run(g *globals, cmd *cobra.Command) error {
 	if os.Geteuid() == 0 {
 		o.Log.Warn("running as root, so the projects' programs are too; use an unprivileged account")
 	}
-	if pids, _ := detect.StockClients(ctx); len(pids) > 0 && !f.host.replayed() {
+	if !f.host.replayed() && stockClientHasWork(ctx, a.Dir) {
 		if err := divideCards(cmd, a); err != nil {
 			return err
 		}
@@ -120,6 +123,18 @@ func (f *runFlags) run(g *globals, cmd *cobra.Command) error {
 		return err
 	}
 	return g.print(cmd, NewStatus(s, false))
+}
+
+// stockClientHasWork reports whether one runs that may have a project. One that import has emptied has none.
+func stockClientHasWork(ctx context.Context, agentDir string) bool {
+	pids, _ := detect.StockClients(ctx)
+	return slices.ContainsFunc(pids, func(pid int) bool {
+		dir, err := os.Readlink(fmt.Sprintf("/proc/%d/cwd", pid))
+		if err != nil { // it is another account's
+			dir = importer.Source(agentDir)
+		}
+		return dir == "" || !emptied(dir)
+	})
 }
 
 // divideCards warns of a stock client, and on a terminal offers to leave it its cards.

@@ -57,23 +57,45 @@ func Complete(ctx context.Context, h probe.Host, dataDir string) probe.Host {
 	return h
 }
 
-// ForgetBenchmark has the next [Complete] measure anew.
-func ForgetBenchmark(dataDir string) error {
-	return os.RemoveAll(filepath.Join(dataDir, benchmarkFile))
+// Benchmark measures now, and keeps the result for [Complete].
+func Benchmark(ctx context.Context, dataDir string) {
+	measure(dataDir, system.Facts(ctx).CPUModel, time.Now())
+}
+
+// LastBenchmark measures nothing. It returns what is kept, however old, or else the 1 GFLOPS that BOINC assumes.
+func LastBenchmark(dataDir string) probe.Benchmark {
+	if kept := readBenchmark(dataDir); kept.FLOPS > 0 && kept.IOPS > 0 {
+		return kept.result()
+	}
+	return probe.Benchmark{FLOPS: 1e9, IOPS: 1e9}
 }
 
 func benchmark(dataDir, cpuModel string, now time.Time) probe.Benchmark {
-	path := filepath.Join(dataDir, benchmarkFile)
-	var kept keptBenchmark
-	if text, err := os.ReadFile(path); dataDir == "" || err != nil || json.Unmarshal(text, &kept) != nil || !kept.holds(cpuModel, now) {
-		kept = keptBenchmark{Method: bench.Method, CPUModel: cpuModel, MeasuredAt: now.Unix()}
-		kept.FLOPS, kept.IOPS = bench.Run(benchmarkTime)
-		// A file that is lost or torn only costs another measurement.
-		if text, err := json.Marshal(kept); err == nil && dataDir != "" && os.MkdirAll(dataDir, 0o700) == nil {
-			_ = os.WriteFile(path, text, 0o600)
-		}
+	if kept := readBenchmark(dataDir); kept.holds(cpuModel, now) {
+		return kept.result()
 	}
-	return probe.Benchmark{FLOPS: kept.FLOPS, IOPS: kept.IOPS, MeasuredAt: kept.MeasuredAt}
+	return measure(dataDir, cpuModel, now)
+}
+
+// readBenchmark returns nothing for a file that is lost or torn, which only costs another measurement.
+func readBenchmark(dataDir string) (kept keptBenchmark) {
+	if text, err := os.ReadFile(filepath.Join(dataDir, benchmarkFile)); dataDir == "" || err != nil || json.Unmarshal(text, &kept) != nil {
+		return keptBenchmark{}
+	}
+	return kept
+}
+
+func measure(dataDir, cpuModel string, now time.Time) probe.Benchmark {
+	kept := keptBenchmark{Method: bench.Method, CPUModel: cpuModel, MeasuredAt: now.Unix()}
+	kept.FLOPS, kept.IOPS = bench.Run(benchmarkTime)
+	if text, err := json.Marshal(kept); err == nil && dataDir != "" && os.MkdirAll(dataDir, 0o700) == nil {
+		_ = os.WriteFile(filepath.Join(dataDir, benchmarkFile), text, 0o600)
+	}
+	return kept.result()
+}
+
+func (k keptBenchmark) result() probe.Benchmark {
+	return probe.Benchmark{FLOPS: k.FLOPS, IOPS: k.IOPS, MeasuredAt: k.MeasuredAt}
 }
 
 func (k keptBenchmark) holds(cpuModel string, now time.Time) bool {

@@ -24,7 +24,7 @@ const (
 	maxTitleRunes, maxTextRunes, maxURLBytes     = 200, 1500, 500
 
 	daySeconds     = 24 * 60 * 60
-	keptCreditDays = 90
+	keptCreditDays = 30
 	keptNoticeDays = 30
 	// leastFeedSeconds spares a server that names no interval, or an absurd one.
 	leastFeedSeconds = 60 * 60
@@ -51,7 +51,7 @@ func webAddress(text string) string {
 func last[T any](list []T, n int) []T { return list[max(len(list)-n, 0):] }
 
 // takeAbout follows the engine's taking of a reply, with which the record is stored.
-func takeAbout(p *state.Project, reply *wire.Reply, at time.Time) {
+func takeAbout(p *state.Project, reply *wire.Reply, at time.Time, creditDays int) {
 	a := &p.About
 	a.PublicID = cmp.Or(clipped(reply.PublicID, maxTitleRunes), a.PublicID)
 	if reply.Links != nil {
@@ -73,8 +73,8 @@ func takeAbout(p *state.Project, reply *wire.Reply, at time.Time) {
 	}
 	if reply.UserCredit != nil {
 		today := state.Day{Start: math.Floor(float64(at.Unix())/daySeconds) * daySeconds, User: p.Account.UserCredit, Host: p.Account.HostCredit}
-		earlier := slices.DeleteFunc(a.Days, func(d state.Day) bool { return d.Start >= today.Start })
-		a.Days = last(append(earlier, today), keptCreditDays)
+		oldest := today.Start - float64(cmp.Or(max(creditDays, 0), keptCreditDays))*daySeconds
+		a.Days = append(slices.DeleteFunc(a.Days, func(d state.Day) bool { return d.Start >= today.Start || d.Start < oldest }), today)
 	}
 	if len(reply.Feeds) > 0 {
 		before := a.Feeds

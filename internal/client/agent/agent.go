@@ -306,8 +306,10 @@ func (a *Agent) carryOut(action engine.Action) {
 	case engine.Start:
 		a.start(t)
 	case engine.Suspend:
+		a.logIf(t.Project, "cpu_sched", "task_debug").Info("suspended", "task", t.Name)
 		a.tell(t, (*runner.Process).Suspend)
 	case engine.Quit:
+		a.logIf(t.Project, "cpu_sched", "task_debug").Info("told to exit", "task", t.Name)
 		if live := a.processes[t]; live != nil {
 			live.dismissed = true
 		}
@@ -358,7 +360,7 @@ func (a *Agent) transport(loopbackOnly bool) http.RoundTripper {
 	if a.LoopbackOnly || loopbackOnly {
 		base = schedclient.LoopbackOnly(base)
 	}
-	return keyGuard{base, a}
+	return keyGuard{traced{base, a}, a}
 }
 
 func (a *Agent) client(loopbackOnly bool) *schedclient.Client {

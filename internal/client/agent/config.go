@@ -112,8 +112,7 @@ func readMeant[T any](r *configReader, name string, read func([]byte) (appconfig
 	kind, _ := appconfig.KindOf(name, nil)
 	r.unobeyed = append(r.unobeyed, health.Unobeyed(path, kind, reading.Values)...)
 	for _, f := range reading.Findings {
-		f.Effect = "" // the stock client never reads these files
-		problem := f.In(path).Message + " " + f.Fix
+		problem := f.For("fetchagent").In(path).Message + " " + f.Fix
 		if f.Severity == finding.Error && !f.Repairable {
 			r.faults = append(r.faults, problem)
 		} else if f.Severity != finding.Info && !f.Repairable {

@@ -61,7 +61,10 @@ func (a *Agent) logExchange(x *api.Exchange) {
 		return
 	}
 	asked := output.List(asks(x), func(a state.Ask) string { return a.Devices + ": " + words.Span(a.Seconds) })
-	log.Info("request", "asked", cmp.Or(strings.Join(asked, "; "), "nothing"), "reported", x.Reported, "received", len(x.Tasks))
+	if a.logs("sched_ops") {
+		log.Info("request", "asked", cmp.Or(strings.Join(asked, "; "), "nothing"), "reported", x.Reported, "received", len(x.Tasks))
+	}
+	a.logDetails(x)
 	for _, m := range words.Telling(x.Messages) {
 		if !slices.Contains(x.Notices, m) { // those follow as warnings
 			log.Info("message", "text", m)
@@ -81,7 +84,7 @@ func (a *Agent) logExit(t *engine.Task, x engine.Exit) {
 		log.Warn("failed", "status", x.ExitStatus, "why", x.Message)
 	case x.Outcome == state.Postponed:
 		log.Info("postponed", "for", words.Span(x.Delay), "why", x.Message)
-	default:
+	case a.logs("task"):
 		log.Info(string(x.Outcome), "elapsed", words.Span(x.Elapsed))
 	}
 }

@@ -79,7 +79,7 @@ func (a *Agent) exchange(stop context.Context, call *engine.Call, client *schedc
 				}
 			}
 			a.informTasks()
-			takeAbout(&p.Project, answer.Reply, time.Now())
+			takeAbout(&p.Project, answer.Reply, time.Now(), a.config.Client.CreditDays)
 			a.manager.note(x)
 			a.meter.Answered(p.URL, call.Request.WantsWork(), len(x.Tasks))
 		}

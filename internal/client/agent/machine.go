@@ -64,9 +64,7 @@ func (a *Agent) Reprobe(ctx context.Context, o api.Probe) error {
 		return errNotRunning
 	}
 	if o.Benchmark {
-		if err := detect.ForgetBenchmark(a.Dir); err != nil {
-			return err
-		}
+		detect.Benchmark(ctx, a.Dir)
 	}
 	if a.reprobe(ctx); o.Benchmark {
 		a.read(func(float64) { a.Log.Info("benchmark", "each CPU", words.Speed(a.engine.Host().Benchmark.FLOPS)) })

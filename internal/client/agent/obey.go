@@ -5,8 +5,11 @@ import (
 	"context"
 	"maps"
 	"reflect"
+	"strings"
+	"sync/atomic"
 	"time"
 
+	"github.com/fetchagent/fetchagent/appconfig"
 	"github.com/fetchagent/fetchagent/fetch"
 	"github.com/fetchagent/fetchagent/internal/client/api"
 	"github.com/fetchagent/fetchagent/internal/client/engine"
@@ -25,6 +28,8 @@ type obeying struct {
 	link *link.Link
 	// resense and rethrottle wake the loops that sleep while nothing needs them.
 	resense, rethrottle chan struct{}
+	// options is cc_config.xml, for those who do not hold the lock.
+	options *atomic.Pointer[appconfig.ClientConfig]
 	// stop ends [Agent.Run].
 	stop func()
 
@@ -38,7 +43,13 @@ type obeying struct {
 }
 
 func newObeying() obeying {
-	return obeying{link: link.New(), resense: make(chan struct{}, 1), rethrottle: make(chan struct{}, 1)}
+	o := obeying{link: link.New(), resense: make(chan struct{}, 1), rethrottle: make(chan struct{}, 1), options: new(atomic.Pointer[appconfig.ClientConfig])}
+	o.options.Store(&appconfig.ClientConfig{})
+	return o
+}
+
+func accessOf(c *appconfig.ClientConfig) api.Access {
+	return api.Access{AnyHost: c.AllowRemoteGUIRPC, NoAttach: c.DisallowAttach, SimpleViewOnly: c.SimpleGUIOnly, LogLines: max(*cmp.Or(c.EventLogLines, new(api.KeptEvents)), 0)}
 }
 
 func wake(c chan struct{}) {
@@ -55,6 +66,8 @@ func (a *Agent) obeyConfig(unobeyed []api.Unobeyed) error {
 	window := cmp.Or(max(c.TransferTimeoutSeconds, 0), usualTimeout)
 	route := link.Route{Direct: c.Proxy.Direct(), Window: max(seconds(float64(window)), a.Stall), LeastBytes: int64(window) * int64(cmp.Or(c.LeastBytesPerSecond, usualRate))}
 	route.Proxy, route.Err = c.Proxy.URL()
+	route.Auth, route.HTTP10 = link.Auth(strings.ToLower(c.ProxyAuth)), c.HTTP10
+	o.options.Store(new(*c))
 	o.link.SetRoute(route)
 	a.stall.Store(int64(cmp.Or(a.Stall, seconds(float64(max(c.TransferTimeoutSeconds, 0))))))
 
@@ -181,6 +194,7 @@ func limitMemory(bytes float64) func(*runner.Process) {
 }
 
 func (a *Agent) measured(t *engine.Task, e runner.Event) {
+	a.logIf(t.Project, "mem_usage_debug").Info("memory", "task", t.Name, "resident", words.Size(e.ResidentBytes), "swapped", words.Size(e.SwappedBytes))
 	var over bool
 	if a.read(func(float64) { over = a.engine.Measured(t, float64(e.ResidentBytes), float64(e.SwappedBytes)) }); over {
 		a.event(func(float64) {})

@@ -42,6 +42,7 @@ func (a *Agent) tell(t *engine.Task, order func(*runner.Process)) {
 
 func (a *Agent) start(t *engine.Task) {
 	if a.processes[t] != nil {
+		a.logIf(t.Project, "cpu_sched", "task_debug").Info("resumed", "task", t.Name)
 		a.tell(t, (*runner.Process).Resume)
 		return
 	}
@@ -51,7 +52,7 @@ func (a *Agent) start(t *engine.Task) {
 	}
 	a.processes[t] = &process{}
 	ctx, serial, spec := a.running, t.Serial, a.runSpec(t)
-	a.logOf(t.Project).Info("started", "task", t.Name, "on", words.Place(t.Cards()))
+	a.logIf(t.Project, "task", "cpu_sched", "coproc_debug").Info("started", "task", t.Name, "on", words.Place(t.Cards()))
 	var cleared chan struct{}
 	if t.Redone > 0 {
 		cleared = a.removals[t.Project] // its old slot may still be there
@@ -204,6 +205,7 @@ func (a *Agent) runTask(ctx context.Context, t *engine.Task, spec runner.Spec) e
 		case runner.Progressed: // nothing is stored or decided for it
 			a.read(func(now float64) { a.engine.Progressed(t, engine.Progress{Fraction: e.FractionDone}, now) })
 		case runner.Checkpointed:
+			a.logIf(t.Project, "checkpoint_debug").Info("checkpointed", "task", t.Name)
 			a.event(func(now float64) {
 				a.engine.Progressed(t, engine.Progress{Fraction: e.FractionDone, Checkpointed: true}, now)
 			})

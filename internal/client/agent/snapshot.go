@@ -37,7 +37,7 @@ func (a *Agent) SnapshotIn(_ context.Context, room []api.Task) (s *api.Snapshot,
 		s = Describe(a.engine, now, room)
 		s.Unconfined, s.Frozen = a.unconfined(), a.frozen
 		a.addProcesses(s.Tasks)
-		s.Access = api.Access{AnyHost: a.config.Client.AllowRemoteGUIRPC, NoAttach: a.config.Client.DisallowAttach, SimpleViewOnly: a.config.Client.SimpleGUIOnly}
+		s.Access = accessOf(&a.config.Client)
 		if s.Totals = a.meter.Read(time.Now()); a.running != nil {
 			s.Began = a.engine.Wall(a.began)
 		}

@@ -17,6 +17,7 @@ import (
 	"github.com/fetchagent/fetchagent/internal/client/state"
 	"github.com/fetchagent/fetchagent/internal/client/store"
 	"github.com/fetchagent/fetchagent/internal/client/transfer"
+	"github.com/fetchagent/fetchagent/internal/text/words"
 	"github.com/fetchagent/fetchagent/probe/detect"
 )
 
@@ -43,6 +44,10 @@ func (a *Agent) startTransfer(m *engine.Move) {
 		result.Failure = transferFailure(err)
 		if a.keys.maskIn(result.Failure); err != nil && ctx.Err() == nil {
 			a.logOf(m.File.Project).Warn("transfer failed", "error", result.Failure.Message, "again", !result.Failure.Permanent)
+		}
+		if err == nil {
+			verb := map[bool]string{false: "downloaded", true: "uploaded"}[m.File.State == state.Unsent]
+			a.logIf(m.File.Project, "file_xfer", "file_xfer_debug").Info(verb, "file", m.File.Name, "size", words.Size(result.Bytes))
 		}
 		a.event(func(now float64) {
 			delete(a.transfers, m)
@@ -74,6 +79,9 @@ func (a *Agent) move(ctx context.Context, m *engine.Move, live *moving) (engine.
 	if m.File.State == state.Unsent {
 		err := client.Upload(ctx, dir, f, m.File.Afresh, progress)
 		return engine.Moved{Bytes: live.done.Load()}, err
+	}
+	if a.obeying.options.Load().DontCheckFileSizes {
+		f.Size, f.GzippedSize = 0, 0
 	}
 	if err := client.Download(ctx, dir, &f, transfer.Trust{Key: m.File.Key, Required: m.File.Signed && !m.File.Verified}, progress); err != nil {
 		return engine.Moved{Bytes: live.done.Load()}, err

@@ -21,7 +21,11 @@ type WriteConfig struct {
 }
 
 // Access is what cc_config.xml says of BOINC's own front ends.
-type Access struct{ AnyHost, NoAttach, SimpleViewOnly bool }
+type Access struct {
+	AnyHost, NoAttach, SimpleViewOnly bool
+	// LogLines is how many events they are to keep; 0 is all.
+	LogLines int
+}
 
 // ReadConfig implements [Agent].
 func (c *Client) ReadConfig(ctx context.Context, o ConfigFile) (string, error) {

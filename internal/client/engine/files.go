@@ -85,7 +85,9 @@ func (e *Engine) describeFile(p *Project, sent *wire.File, signed bool, now floa
 	f.File.File = copyOf(sent)
 	f.Name, f.MD5, f.Size = known.Name, cmp.Or(f.MD5, known.MD5), cmp.Or(f.Size, known.Size)
 	f.Sticky, f.Executable = f.Sticky || known.Sticky, f.Executable || known.Executable
-	if f.Signed = f.Signed || signed; f.Signed && !f.Verified {
+	if f.Signed = f.Signed || signed; !f.Verified && e.cfg.Client.UnsignedAppsOK {
+		f.Signed = false // until it is described with that off again
+	} else if f.Signed && !f.Verified {
 		f.State, f.Key = state.Wanted, p.CodeSignKey
 	}
 	if sent.Sticky {

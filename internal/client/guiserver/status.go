@@ -26,7 +26,7 @@ func status(_ *session, s *api.Snapshot, _ request) reply {
 		element("", guirpc.Status{Tasks: suspension(s.Limits.Computing), GPUs: suspension(s.Limits.GPUs), Network: suspension(s.Limits.Network)}),
 		mode("task", api.Computing), mode("gpu", api.GPUs), mode("network", api.Network),
 		element("disallow_attach", s.Access.NoAttach), element("simple_gui_only", s.Access.SimpleViewOnly),
-		element("max_event_log_lines", api.KeptEvents),
+		element("max_event_log_lines", s.Access.LogLines),
 	)
 }
 

@@ -17,6 +17,8 @@ type rule struct {
 	// kept lists the values that are obeyed all the same, or are the stock client's
 	// defaults, which BOINC Manager writes out in full. So a rule that keeps all only records why.
 	kept string
+	// routine is a value that BOINC Manager writes unasked, which in a file of its writing is nobody's choice.
+	routine string
 	// harmless is set when nothing happens that the volunteer has asked not to.
 	harmless bool
 }
@@ -26,7 +28,6 @@ const (
 	proxy   = "options/proxy_info/"
 	android = "it is for Android"
 	dialUp  = "it is for dial-up connections"
-	logs    = "the log goes to standard error or the journal, and --log-level sets its detail"
 )
 
 // rules has every tag of every file.
@@ -55,38 +56,33 @@ var rules = map[appconfig.Kind][]rule{
 			max_file_xfers max_file_xfers_per_project http_transfer_timeout http_transfer_timeout_bps
 			no_priority_change lower_client_priority stderr_head device_name suppress_net_info no_disk_usage
 			exit_when_idle exit_before_start exit_after_finish abort_jobs_on_exit
-			allow_remote_gui_rpc simple_gui_only disallow_attach`},
+			allow_remote_gui_rpc simple_gui_only disallow_attach
+			http_1_0 skip_cpu_benchmarks unsigned_apps_ok dont_check_file_sizes save_stats_days max_event_log_lines`},
+		{in: "log_flags/", tags: `task file_xfer sched_ops cpu_sched task_debug coproc_debug checkpoint_debug mem_usage_debug
+			sched_op_debug work_fetch_debug file_xfer_debug http_debug http_xfer_debug`},
 		// What these ask for is always so.
 		{in: options, tags: `prioritize_gpu fetch_on_update dont_contact_ref_site no_info_fetch os_random_only allow_multiple_clients
-			dont_use_docker dont_use_podman dont_use_vbox dont_use_wsl disallowed_wsl no_rdp_check`},
+			dont_use_docker dont_use_podman dont_use_vbox dont_use_wsl disallowed_wsl no_rdp_check max_stderr_file_size max_stdout_file_size`},
 		{in: "options/exclude_gpu/", tags: "url type app device_num"},
 		{in: proxy, tags: `http_server_name http_server_port http_user_name http_user_passwd use_http_proxy use_http_auth
 			socks_server_name socks_server_port socks5_user_name socks5_user_passwd use_socks_proxy no_proxy no_autodetect`},
 		{in: proxy, tags: "socks5_remote_dns", why: "a SOCKS proxy is always given the name", kept: "0 1"},
 		{in: proxy, tags: "socks_version", why: "only SOCKS 5 is spoken", kept: "0 5"},
 		{in: proxy, tags: "autodetect_protocol autodetect_server_name autodetect_port", why: "no proxy is detected; name it in http_server_name", kept: "0"},
-		{in: options, tags: "force_auth", why: "a proxy is given its password only by the basic method", kept: "default basic"},
-		{in: options, tags: "http_1_0", why: "requests are made in HTTP/1.1 or later", kept: "0"},
+		{in: options, tags: "force_auth", why: "only the methods basic and digest are spoken, so the proxy is not given its password", kept: "default basic digest"},
 		{in: options, tags: "process_priority process_priority_special", why: "applications are never run above normal priority", kept: "-1 0 1 2"},
-		{in: options, tags: "use_all_gpus", why: "every card is used, unless ignore_nvidia_dev or its like leaves it out", kept: "1", harmless: true},
+		{in: options, tags: "use_all_gpus", why: "every card is used, unless ignore_nvidia_dev or its like leaves it out", kept: "1", harmless: true, routine: "0"},
 		{in: "options/coproc/", tags: "type count device_nums peak_flops non_gpu coproc_opencl", why: "only cards that the probe finds are used"},
-		{in: options, tags: "unsigned_apps_ok dont_check_file_sizes", why: "signatures and sizes are always checked", kept: "0"},
 		{in: options, tags: "use_certs use_certs_only", why: "applications are checked against their project's key, not certificates", kept: "0"},
 		{in: options, tags: "run_apps_manually", why: "applications are always started", kept: "0"},
-		{in: options, tags: "skip_cpu_benchmarks", why: "the benchmark takes a moment, and its result is kept", kept: "0", harmless: true},
 		{in: options, tags: "allow_gui_rpc_get", why: "the GUI RPC serves no files to browsers", kept: "0", harmless: true},
 		{in: options, tags: "vbox_window", why: "VirtualBox is not used", kept: "0", harmless: true},
 		{in: options, tags: "client_download_url client_new_version_text client_version_check_url network_test_url", why: "only projects and account managers are contacted", harmless: true},
-		{in: options, tags: "save_stats_days", why: "90 days of credit are kept", kept: "30 90", harmless: true},
-		{in: options, tags: "max_event_log_lines", why: "the last 2,000 events are kept", kept: "2000", harmless: true},
-		{in: options, tags: "max_stderr_file_size max_stdout_file_size", why: logs, kept: "0", harmless: true},
-		{in: "log_flags/", tags: "task file_xfer sched_ops", why: logs, kept: "1", harmless: true},
-		{in: "log_flags/", why: logs, kept: "0", harmless: true, tags: `android_debug app_msg_receive app_msg_send
-			async_file_debug benchmark_debug checkpoint_debug coproc_debug cpu_sched cpu_sched_debug cpu_sched_status
-			dcf_debug disk_usage_debug file_xfer_debug gui_rpc_debug gui_rpc_msg_debug heartbeat_debug http_debug
-			http_xfer_debug idle_detection_debug mem_usage_debug network_status_debug notice_debug poll_debug priority_debug
-			proxy_debug rr_simulation rrsim_detail sched_op_debug scrsave_debug slot_debug sporadic_debug state_debug
-			statefile_debug suspend_debug task_debug time_debug trickle_debug unparsed_xml work_fetch_debug`},
+		{in: "log_flags/", why: "these trace the stock client's own workings; `fetchagent status -v` and `plan` show this one's", kept: "0", harmless: true, tags: `android_debug
+			app_msg_receive app_msg_send async_file_debug benchmark_debug cpu_sched_debug cpu_sched_status dcf_debug disk_usage_debug
+			gui_rpc_debug gui_rpc_msg_debug heartbeat_debug idle_detection_debug network_status_debug notice_debug poll_debug priority_debug
+			proxy_debug rr_simulation rrsim_detail scrsave_debug slot_debug sporadic_debug state_debug
+			statefile_debug suspend_debug time_debug trickle_debug unparsed_xml`},
 	},
 	appconfig.KindAppConfig: {
 		{tags: "project_max_concurrent report_results_immediately"},
@@ -128,12 +124,13 @@ type Lapse struct {
 
 // Unobeyed returns those of a file's values that the agent does not act on.
 func Unobeyed(kind appconfig.Kind, values []appconfig.Value) (all []Lapse) {
+	inFull := len(values) > len(appconfig.Paths(kind))/2
 	for _, v := range values {
 		r := ruleOf(kind, v.Path)
 		if number, err := strconv.ParseFloat(v.Text, 64); err == nil {
 			v.Text = strconv.FormatFloat(number, 'f', -1, 64)
 		}
-		if r == nil || r.why == "" || v.Text == "" || slices.Contains(strings.Fields(r.kept), strings.ToLower(v.Text)) {
+		if r == nil || r.why == "" || v.Text == "" || inFull && v.Text == r.routine || slices.Contains(strings.Fields(r.kept), strings.ToLower(v.Text)) {
 			continue
 		}
 		i := slices.IndexFunc(all, func(l Lapse) bool { return l.Why == r.why })

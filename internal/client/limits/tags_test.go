@@ -27,9 +27,9 @@ func TestEveryTagHasOneRule(t *testing.T) {
 
 func TestOnlyWhatIsAskedForAndNotDoneIsTold(t *testing.T) {
 	r, err := appconfig.ReadClientConfig([]byte(`<cc_config>
-		<log_flags><task>1</task><cpu_sched>1</cpu_sched><http_debug/><rr_simulation>0</rr_simulation></log_flags>
+		<log_flags><task>1</task><cpu_sched>1</cpu_sched><dcf_debug>1</dcf_debug><poll_debug/><rr_simulation>0</rr_simulation></log_flags>
 		<options>
-			<exclusive_app>game</exclusive_app><unsigned_apps_ok>1</unsigned_apps_ok><use_certs>0</use_certs>
+			<exclusive_app>game</exclusive_app><unsigned_apps_ok>1</unsigned_apps_ok><use_certs>0</use_certs><use_certs_only/><use_all_gpus>0</use_all_gpus>
 			<force_auth>NTLM</force_auth><process_priority>1</process_priority><process_priority_special>4</process_priority_special>
 			<max_stdout_file_size>0.000000</max_stdout_file_size><network_test_url></network_test_url>
 		</options></cc_config>`))
@@ -40,8 +40,20 @@ func TestOnlyWhatIsAskedForAndNotDoneIsTold(t *testing.T) {
 	for _, l := range Unobeyed(appconfig.KindClientConfig, r.Values) {
 		got[strings.Join(l.Tags, " ")] = l.Harmless
 	}
-	want := map[string]bool{"log_flags/cpu_sched log_flags/http_debug": true, "unsigned_apps_ok": false, "force_auth": false, "process_priority_special": false}
+	want := map[string]bool{"log_flags/dcf_debug log_flags/poll_debug": true, "use_certs_only": false, "use_all_gpus": true, "force_auth": false, "process_priority_special": false}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestTheManagersFullListOfDefaultsIsNoChoice(t *testing.T) {
+	values := []appconfig.Value{{Path: "options/use_all_gpus", Text: "0"}, {Path: "options/run_apps_manually", Text: "1"}}
+	for _, path := range appconfig.Paths(appconfig.KindClientConfig) {
+		if r := ruleOf(appconfig.KindClientConfig, path); r.why == "" || r.in == "log_flags/" {
+			values = append(values, appconfig.Value{Path: path, Text: "0"})
+		}
+	}
+	if got := Unobeyed(appconfig.KindClientConfig, values); len(got) != 1 || !slices.Equal(got[0].Tags, []string{"run_apps_manually"}) {
+		t.Errorf("got %+v", got)
 	}
 }

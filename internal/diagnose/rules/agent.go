@@ -15,7 +15,7 @@ func OfAgentFiles(e *diagnose.Evidence) []finding.Finding {
 	harmless := map[string][]appconfig.Fault{}
 	for file, report := range d.Reports {
 		for i := range report.Findings {
-			report.Findings[i].Effect = "" // that on the stock client
+			report.Findings[i] = report.Findings[i].For("fetchagent")
 		}
 		if alone, err := appconfig.Check(file.Kind, file.Content, appconfig.Host{}); err == nil {
 			harmless[file.Path] = slices.DeleteFunc(alone.Findings, func(f appconfig.Fault) bool { return !needsRepair(f) })

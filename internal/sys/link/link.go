@@ -21,6 +21,10 @@ import (
 type Route struct {
 	// Proxy carries all of them, to loopback too. If it is nil, the environment's holds.
 	Proxy *url.URL
+	// Auth is the one method by which an HTTP proxy gets its password, if only one will do.
+	Auth Auth
+	// HTTP10 has what is not encrypted sent as HTTP/1.0, and nothing as HTTP/2.
+	HTTP10 bool
 	// Direct lists the hosts that go through none, in lower case. ".example.org" is a domain, and "" every host.
 	Direct []string
 	// Err refuses every request, so that none bypasses a proxy that cannot be read.
@@ -32,9 +36,10 @@ type Route struct {
 
 // Link is an [http.RoundTripper] whose settings may change while it is in use.
 type Link struct {
-	base     *http.Transport
-	route    atomic.Pointer[Route]
-	up, down direction
+	base, old *http.Transport
+	login     login
+	route     atomic.Pointer[Route]
+	up, down  direction
 }
 
 // direction is shared by all the bodies that go one way.
@@ -46,7 +51,8 @@ type direction struct {
 // New returns a link without limits.
 func New() *Link {
 	l := &Link{base: http.DefaultTransport.(*http.Transport).Clone()}
-	l.base.Proxy = l.proxy
+	l.base.Proxy, l.base.GetProxyConnectHeader, l.base.OnProxyConnectResponse = l.proxyForTransport, l.connectHeader, l.connected
+	l.old = downgraded(l.base)
 	l.up.limiter, l.down.limiter = rate.NewLimiter(rate.Inf, 0), rate.NewLimiter(rate.Inf, 0)
 	l.route.Store(&Route{})
 	return l
@@ -107,7 +113,7 @@ func (l *Link) RoundTrip(req *http.Request) (*http.Response, error) {
 			return paced(b, &l.up), err
 		}
 	}
-	resp, err := l.base.RoundTrip(req)
+	resp, err := l.send(req)
 	if err == nil {
 		resp.Body = paced(resp.Body, &l.down)
 	}
