@@ -122,3 +122,15 @@ func TestARunningApplicationIsToldOfNewPreferences(t *testing.T) {
 		}
 	}
 }
+
+func TestNewCreditDoesNotInterruptAnApplication(t *testing.T) {
+	r := scriptRig(t, "until [ -e informed ]; do sleep 0.01; done; grep -aq reread_app_info boinc_mmap_file && exit 1; "+finish)
+	r.spec.Preferences = appipc.NewPreferences(appconfig.DefaultPreferences())
+	p := must(r.Start(t.Context(), r.spec))
+	p.Inform(Account{UserCredit: 12.5}, appipc.NewPreferences(appconfig.DefaultPreferences()))
+	check(p.slot.Replace("informed", nil))
+	r.expect(p.Wait(t.Context(), func(Event) {}), Finished, 0, "")
+	if told := r.inSlot(appipc.InitDataFile); !strings.Contains(told, "<user_total_credit>12.5<") {
+		t.Errorf("no credit in %s", told)
+	}
+}

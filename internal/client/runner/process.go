@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"reflect"
 	"sync"
 	"time"
 
@@ -84,7 +85,8 @@ type Process struct {
 	trickleDown, uploadStatus bool
 }
 
-// Inform rewrites init_data.xml if the account or the preferences have changed, and says so to the application.
+// Inform rewrites init_data.xml if the account or the preferences have changed. As with the
+// stock client, the application is interrupted only for preferences: credit changes with every reply.
 func (p *Process) Inform(account Account, prefs *appipc.Preferences) {
 	p.whileRunning(func() {
 		fresh := *p.told
@@ -95,7 +97,8 @@ func (p *Process) Inform(account Account, prefs *appipc.Preferences) {
 		}
 		// What cannot be written now is tried again with the next call.
 		if content := fresh.Encode(); !bytes.Equal(content, p.told.Encode()) && p.slot.Replace(appipc.InitDataFile, content) == nil {
-			p.told, p.reread = &fresh, true
+			p.reread = p.reread || account.ProjectPreferences != p.told.ProjectPreferences || !reflect.DeepEqual(prefs, p.told.Preferences)
+			p.told = &fresh
 		}
 	})
 }
