@@ -29,7 +29,7 @@ func (ps places) hold(pkg string) bool {
 // ground is what all three products stand on.
 var ground = places{
 	"appconfig", "fetch", "finding", "probe", "schedclient",
-	"internal/boinc", "internal/place", "internal/sys", "internal/text", "internal/version",
+	"internal/boinc", "internal/place", "internal/sys", "internal/text", "internal/tune", "internal/version",
 }
 
 // allowed says what a folder may import besides the ground and itself. The first row that holds it counts.
@@ -70,7 +70,7 @@ var confined = []struct {
 
 // pure packages are given the time and the randomness, so that the simulator can run them as they are.
 var (
-	pure    = []string{"fetch", "internal/place", "internal/client/engine", "internal/client/limits", "internal/client/state"}
+	pure    = []string{"fetch", "internal/place", "internal/tune", "internal/client/engine", "internal/client/limits", "internal/client/state"}
 	clock   = regexp.MustCompile(`\btime\.(Now|Since|Until|Sleep|After\w*|New\w+|Tick)\(`)
 	outside = places{
 		"os", "net", "syscall", "io/fs", "crypto/rand", "golang.org/x/sys",
