@@ -3,6 +3,8 @@ package fetch
 import (
 	"math"
 	"slices"
+
+	"github.com/fetchagent/fetchagent/internal/place"
 )
 
 // The part of a deadline that is planned for. The rest is for outages and for
@@ -50,7 +52,7 @@ func (d *devicePlanner) backlog(p *Project, l *lane) backlog {
 		}
 		parts := 0.0
 		for i := range (j.cards & l.cards).All {
-			parts += d.host.Cards[i].Portion(j.gpus)
+			parts += d.portion(j, i)
 		}
 		return parts * max(j.gpus, 1) / float64(max((j.cards&d.active).Len(), 1)) / d.s.Tasks[j.task].pace(j.cards&d.active)
 	}
@@ -142,6 +144,11 @@ func (d *devicePlanner) width(p *Project, app *App, l *lane) (float64, Reason) {
 	if i := slices.IndexFunc(app.Versions, func(u Usage) bool { return u.Resource == l.Resource }); i >= 0 {
 		each = app.Versions[i].instances()
 	}
+	if l.Class != None && app.PerCard != nil {
+		if most := d.seatedWidth(app, l.cards&^app.Excluded&^l.barred(app.Name), each); most < width {
+			width, why = most, Reason{Code: LimitBound, App: app.Name, Max: slices.Max(app.PerCard), PerCard: true}
+		}
+	}
 	if most := float64(app.MaxConcurrent) * each; most > 0 && most < width {
 		width, why = most, Reason{Code: LimitBound, App: app.Name, Max: app.MaxConcurrent}
 	}
@@ -195,8 +202,8 @@ func (d *devicePlanner) boundByDeadlines(p *Project, l *lane, b *backlog) {
 // that follow them will take as many, however short the GPUs' queues are now.
 func (d *devicePlanner) feedingCPUs() (cpus float64) {
 	for i := range d.jobs {
-		if j := &d.jobs[i]; j.resource != cpu && d.s.Tasks[j.task].Running {
-			cpus += j.cpus
+		if j, t := &d.jobs[i], d.task(int32(i)); j.resource != cpu && t.Running {
+			cpus += (&place.Lane{CPUs: j.cpus, Shares: t.Shares}).CPUsOn(t.On)
 		}
 	}
 	return math.Floor(cpus + epsilon)

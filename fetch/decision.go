@@ -175,6 +175,11 @@ func limitReason(code Code, p *Project, apps func(func(int, *App) bool)) Reason 
 			r.Max, r.App = a.MaxConcurrent, a.Name
 		}
 	}
+	for _, a := range apps {
+		if r.Max == 0 && a.PerCard != nil {
+			r.Max, r.App, r.PerCard = slices.Max(a.PerCard), a.Name, true
+		}
+	}
 	return r
 }
 

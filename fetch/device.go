@@ -220,6 +220,7 @@ func (d *devicePlanner) request(lanes []lane) Request {
 			if ask.Seconds > 1 && ask.Reason.Code != Recovering {
 				ask.Seconds *= best.stretch
 			}
+			ask.Instances *= d.crowd(best)
 			best.Ask, best.open, best.due = ask, false, false
 		}
 		r.Asks = append(r.Asks, ask)

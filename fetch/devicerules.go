@@ -122,13 +122,14 @@ func (d *deviceRules) task(job int32) *Task { return &d.s.Tasks[d.jobs[job].task
 func (d *deviceRules) lineFor(j *job, t *Task) *line {
 	cards := j.cards & d.active
 	for i, l := range d.lines {
-		if l.project == j.project && l.app == j.app && l.Cards == cards && l.Spare == t.Spare && l.CPUs == j.cpus && l.GPUs == j.gpus && l.VideoMemory == t.VideoMemory {
+		if l.project == j.project && l.app == j.app && l.Cards == cards && l.Spare == t.Spare && l.CPUs == j.cpus && l.GPUs == j.gpus && l.VideoMemory == t.VideoMemory &&
+			slices.Equal(l.Shares, t.Shares) {
 			j.line = int32(i)
 			return l
 		}
 	}
 	l := &line{queue: emptyQueue, project: j.project, app: j.app, leastMemory: t.Memory, Lane: place.Lane{
-		Project: &d.projects[j.project].Project, CPUs: j.cpus, GPUs: j.gpus, VideoMemory: t.VideoMemory, Cards: cards, Spare: t.Spare,
+		Project: &d.projects[j.project].Project, CPUs: j.cpus, GPUs: j.gpus, VideoMemory: t.VideoMemory, Cards: cards, Spare: t.Spare, Shares: t.Shares,
 	}}
 	if j.app == None {
 		l.App = new(place.Limit)

@@ -1,6 +1,7 @@
 package fetch
 
 import (
+	"cmp"
 	"math"
 	"slices"
 )
@@ -15,6 +16,8 @@ type gauge struct {
 	memory      float64
 	videoMemory int64
 	sized       bool
+	// portion is the most that one of those takes of a card whose sharing is measured, or 0.
+	portion float64
 	// apps marks those of its first 64 apps that may use the pool, if all of them have a limit.
 	apps uint64
 	// reserves is set unless the project has had nothing for the pool, which is then unlikely to use its part of a limit.
@@ -37,6 +40,11 @@ func (d *deviceRules) gaugesOf(project int) []gauge {
 
 func (d *deviceRules) sizeGauges() {
 	for _, l := range d.lines {
+		for pool := range l.Cards.All {
+			if g := &d.gaugesOf(int(l.project))[pool]; l.Share(pool).Tasks > 0 {
+				g.portion = max(g.portion, d.host.Portion(&l.Lane, pool))
+			}
+		}
 		for pool := range d.cpuPool + 1 {
 			switch g := &d.gaugesOf(int(l.project))[pool]; {
 			case !l.Cards.Has(pool) && (pool != d.cpuPool || l.GPUs > 0):
@@ -60,8 +68,11 @@ func (d *deviceRules) findRoom(pool int) {
 			}
 		default:
 			// A task for a card gets the memory that a CPU task leaves.
-			g.tasks = min(d.load.CardFor(pool, g.grain, g.videoMemory), d.gpuLoad.MemoryFor(g.memory))
-			g.each, g.free = d.host.Cards[pool].Portion(g.grain), d.load.FreePart(pool)
+			g.each, g.free = cmp.Or(g.portion, d.host.Cards[pool].Portion(g.grain)), d.load.FreePart(pool)
+			g.tasks = min(d.load.CardFor(pool, g.each, g.videoMemory), d.gpuLoad.MemoryFor(g.memory))
+			if seats := d.seats(p, pool); seats < g.tasks {
+				g.tasks, g.capped = seats, g.capped || d.clock < g.high
+			}
 		}
 	}
 }

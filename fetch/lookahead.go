@@ -84,6 +84,7 @@ type holding struct {
 	place.Project
 	firstApp  int32     // its apps' place in lookahead.apps
 	limited   bool      // it or one of its apps has a concurrency limit
+	seated    bool      // one of its apps has limits for single cards
 	tasks     int       // all
 	pile      stockpile // the same, by resource
 	suspended int       // of them
@@ -132,7 +133,8 @@ func newLookahead(s *Snapshot, cards CardSet) *lookahead {
 		h.Most, h.Share = p.MaxConcurrent, p.Share
 		h.Serve(p.RecentWork)
 		for _, a := range p.Apps {
-			l.apps = append(l.apps, place.Limit{Most: a.MaxConcurrent})
+			l.apps = append(l.apps, place.Limit{Most: a.MaxConcurrent, PerCard: a.PerCard})
+			h.seated = h.seated || a.PerCard != nil
 			h.limited = h.limited || a.MaxConcurrent > 0
 		}
 		l.projects = append(l.projects, h)

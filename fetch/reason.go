@@ -15,7 +15,8 @@ type Reason struct {
 	Count, Max int
 	Until      float64
 	App        string
-	Rival      int // index of another project
+	PerCard    bool // Max is App's on one card
+	Rival      int  // index of another project
 }
 
 // Code is a kind of reason. The values are stable.

@@ -41,13 +41,17 @@ func (d *devicePlanner) stretch(l *lane) float64 {
 		return 1
 	}
 	got, sum := &l.past.served.Got[0], 0.0
-	speeds := d.s.Projects[l.Project].version(got.App, got.PlanClass).Speeds
+	v := d.s.Projects[l.Project].version(got.App, got.PlanClass)
 	for i := range l.cards.All {
 		times := max(d.host.Cards[i].FLOPS/d.s.Classes[l.Class].PeakFLOPS, 1)
-		if speeds != nil && got.FLOPS > 0 {
-			times = min(times, speeds[i]/got.FLOPS)
+		tasks, gain := v.sharing(i)
+		if v.Speeds != nil && got.FLOPS > 0 {
+			// A server that learns from tasks that shared a card takes the card to be as slow as they were.
+			times = min(times*tasks, gain*v.Speeds[i]/got.FLOPS)
+		} else {
+			times *= gain
 		}
-		sum += times
+		sum += times * v.counted(got, i)
 	}
 	return max(sum/l.devices, 1)
 }

@@ -101,6 +101,7 @@ type Card struct {
 	FLOPS    float64 // at its peak; 0 is that of its class
 	Memory   int64   // usable bytes; 0 if unknown
 	Tasks    int     // that run on it at once; 0 leaves it to their usage
+	Tuned    bool    // the agent measures how many are best; see [Share]
 }
 
 // Class is a description under which some cards of one vendor are reported.
@@ -134,6 +135,10 @@ type Version struct {
 	BarredUntil            float64
 	// Speeds holds its FLOPS on each card. It is nil until a task has been timed.
 	Speeds []float64
+	// Shares and Gains, unless nil, have an entry for each card: how it is
+	// shared, and the work that it then does, in tasks that have it alone.
+	Shares []Share
+	Gains  []float64
 }
 
 // Outruns reports whether v is known to do the same app's work clearly faster than another version on a card.
@@ -221,6 +226,7 @@ func (p *Project) NextRequest() float64 { return max(p.NotBefore, p.History.Retr
 type App struct {
 	Name          string
 	MaxConcurrent int
+	PerCard       []int // unless nil, the most on each card, or 0
 	Excluded      CardSet
 	// Versions holds what a task of each known version occupies.
 	Versions []Usage
@@ -285,9 +291,10 @@ type Task struct {
 	App, PlanClass string
 	Usage
 	// Remaining is the running time left, and FLOPS the speed at which it was estimated.
-	// Speeds, unless nil, holds its speed on each card.
+	// Speeds, unless nil, holds its speed on each card, when that is shared as Shares says.
 	Remaining, FLOPS   float64
 	Speeds             []float64
+	Shares             []Share
 	Elapsed            float64
 	Received, Deadline float64
 	// Memory and VideoMemory are the bytes that it takes while it runs.

@@ -14,6 +14,7 @@ type Load struct {
 	vacant       CardSet // not paused, and with some part free
 	portion      [MaxCards]float64
 	promised     [MaxCards]int64 // video memory
+	seats        []seat
 }
 
 // Idle returns the load of no task.
@@ -21,13 +22,16 @@ func (h *Host) Idle() Load { return Load{host: h, vacant: (1<<len(h.Cards) - 1) 
 
 // Add counts a task of a lane when n is 1, and takes it off with -1.
 func (u *Load) Add(l *Lane, memory float64, on CardSet, n int) {
-	u.cpus += float64(n) * l.CPUs
+	u.cpus += float64(n) * l.CPUsOn(on)
 	u.memory += float64(n) * memory
 	if l.GPUs == 0 && l.CPUs > 0 {
 		u.cpuTasks += n
 	}
+	if on != 0 && l.App.PerCard != nil {
+		u.sit(seat{l.App, on}, n)
+	}
 	for i := range on.All {
-		u.portion[i] += float64(n) * u.host.Cards[i].Portion(l.GPUs)
+		u.portion[i] += float64(n) * u.host.Portion(l, i)
 		u.promised[i] += int64(n) * l.VideoMemory
 		if u.vacant &^= 1 << i; u.portion[i] < 1-Tolerance && !u.host.Paused.Has(i) {
 			u.vacant |= 1 << i
@@ -75,11 +79,11 @@ func (u *Load) Fit(l *Lane) (on CardSet, ok bool) {
 	}
 	for range l.Width() {
 		best := -1
-		for i := range (l.Cards & u.vacant &^ on).All {
+		for i := range (l.Cards & u.vacant &^ on &^ l.Kept).All {
 			if l.Spare.Has(i) && !l.Urgent && u.wanted(i) {
 				continue
 			}
-			if u.CardFor(i, l.GPUs, l.VideoMemory) >= 1 && (best < 0 || u.compareCards(l, i, best) < 0) {
+			if u.Admits(l, i) && (best < 0 || u.compareCards(l, i, best) < 0) {
 				best = i
 			}
 		}
@@ -95,7 +99,7 @@ func (u *Load) Fit(l *Lane) (on CardSet, ok bool) {
 func (u *Load) wanted(card int) bool {
 	return slices.ContainsFunc(u.host.Lanes, func(l *Lane) bool {
 		return l.Waiting && l.own().Has(card) && l.Width() == 1 && l.Places() > 0 &&
-			u.hasMemory(l.Next.Memory) && u.CardFor(card, l.GPUs, l.VideoMemory) >= 1
+			u.hasMemory(l.Next.Memory) && u.Admits(l, card)
 	})
 }
 
@@ -130,14 +134,14 @@ func (u *Load) CPUsFor(cpus float64) float64 {
 	return min(math.Ceil(free/cpus), math.Ceil((free+1)/cpus)-1)
 }
 
-// CardFor returns how many more tasks of so many GPUs and so much video memory a
+// CardFor returns how many more tasks that take a portion of it and so much video memory a
 // card holds. Alone, a task may reach past the usable memory.
-func (u *Load) CardFor(card int, gpus float64, videoMemory int64) float64 {
+func (u *Load) CardFor(card int, portion float64, videoMemory int64) float64 {
 	if !u.vacant.Has(card) {
 		return 0
 	}
 	c, promised := &u.host.Cards[card], u.promised[card]
-	tasks := math.Floor((u.FreePart(card) + Tolerance) / c.Portion(gpus))
+	tasks := math.Floor((u.FreePart(card) + Tolerance) / portion)
 	if c.Memory == 0 || videoMemory <= 0 && promised <= c.Memory {
 		return tasks
 	}

@@ -62,6 +62,8 @@ func (c *Card) Portion(gpus float64) float64 {
 type Limit struct {
 	Most    int // 0 is no limit
 	Running int
+	// PerCard, unless nil, holds the most on each card, or 0. Only an app has it.
+	PerCard []int
 }
 
 // Unlimited is the places that are left where there is no limit.
@@ -99,6 +101,10 @@ type Lane struct {
 	Cards       CardSet
 	// Spare are those of its cards that it takes only when no other lane wants them, or when it is urgent.
 	Spare CardSet
+	// Kept are those that are kept for other lanes just now.
+	Kept CardSet
+	// Shares, unless nil, has an entry for each card. It is for tasks of at most one GPU.
+	Shares []Share
 
 	Running int
 	Waiting bool

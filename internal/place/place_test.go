@@ -1,6 +1,7 @@
 package place
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"testing"
@@ -15,7 +16,7 @@ const gb = 1 << 30
 // newHost has four CPUs, 8 GB, a large slow card and a small fast one.
 func newHost(lanes ...*Lane) *Host {
 	for _, l := range lanes {
-		if l.Waiting, l.App = true, new(Limit); l.Project == nil {
+		if l.Waiting, l.App = true, cmp.Or(l.App, new(Limit)); l.Project == nil {
 			l.Project = &Project{Share: 100}
 		}
 	}
@@ -48,6 +49,10 @@ func TestWhatStarts(t *testing.T) {
 		{"the lane with fewest cards chooses first", []*Lane{{GPUs: 1, Cards: 3}, {GPUs: 1, Cards: 2}}, "[1:10 0:01]"},
 		{"a tight card comes last", []*Lane{{GPUs: 1, Cards: 3, VideoMemory: 4*gb + 1}}, "[0:01 0:10]"},
 		{"video memory bounds sharing", []*Lane{{GPUs: 0.25, Cards: 3, VideoMemory: 3 * gb}}, "[0:10 0:01 0:01]"},
+		{"each card has its own measured number", []*Lane{{GPUs: 1, Cards: 3, Shares: []Share{{Tasks: 3}, {}}}}, "[0:10 0:01 0:01 0:01]"},
+		{"CPUs that are seen to be used", []*Lane{{CPUs: 1}, {CPUs: 0.1, GPUs: 1, Cards: 1, Shares: []Share{{2, 1}, {}}}}, "[1:01 1:01 0:00 0:00]"},
+		{"a limit on each card", []*Lane{{GPUs: 0.33, Cards: 3, App: &Limit{PerCard: []int{2, 1}}}, {GPUs: 0.33, Cards: 3, Next: Task{Serial: 1}}}, "[0:10 1:01 0:01 1:10 0:01 1:10]"},
+		{"a card that is kept for another", []*Lane{{GPUs: 1, Cards: 3, Kept: 2}}, "[0:01]"},
 		{"a task on two cards", []*Lane{{GPUs: 2, Cards: 3}}, "[0:11]"},
 		{"memory", []*Lane{{CPUs: 1, Next: Task{Memory: 3 * gb}}}, "[0:00 0:00]"},
 		{"too large a task runs alone", []*Lane{{CPUs: 1, Next: Task{Memory: 9 * gb}}}, "[0:00]"},
@@ -78,11 +83,16 @@ func TestCountsAgreeWithStarts(t *testing.T) {
 		l, other := anyLane(), anyLane()
 		h := newHost(l)
 		h.Cards[0].Tasks, h.Paused = draw(t, 0, 0, 3), draw[CardSet](t, 0, 0, 0, 1)
+		if l.GPUs > 0 {
+			l.Shares, l.App.PerCard = draw(t, nil, []Share{{Tasks: 4}, {}}), draw(t, nil, []int{2, 0})
+		}
+		other.App = draw(t, new(Limit), l.App)
 		used := h.Idle()
 		used.Add(other, other.Next.Memory, other.Cards, draw(t, 0, 1))
 		want := used.CPUsFor(l.CPUs)
 		if l.GPUs > 0 {
-			want = used.CardFor(0, l.GPUs, l.VideoMemory)
+			want = used.CardFor(0, h.Portion(l, 0), l.VideoMemory)
+			want = min(want, float64(used.SeatsFor(l.App, 0)))
 		}
 		want = max(min(want, used.MemoryFor(l.Next.Memory)), 0)
 		if got := len(fill(h, &used)); float64(got) != want {

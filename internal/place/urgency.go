@@ -60,13 +60,20 @@ func (h *Host) Review(l *Lane, q Queue) {
 
 // fullPace returns how many of a lane's tasks its devices can run at once.
 func (h *Host) fullPace(l *Lane) float64 {
+	if l.GPUs > 0 && l.Width() == 1 && (l.Shares != nil || l.App.PerCard != nil) {
+		tasks := 0.0
+		for i := range l.Cards.All {
+			tasks += h.AtOnce(l, i)
+		}
+		return tasks
+	}
 	if l.GPUs > 0 {
 		return float64(l.Cards.Len()) / l.GPUs
 	}
 	feeding := 0.0
 	for _, o := range h.Lanes {
 		if o.GPUs > 0 {
-			feeding += float64(o.Running) * o.CPUs
+			feeding += float64(o.Running) * o.CPUsOn(o.Cards)
 		}
 	}
 	// An urgent task starts even if GPU tasks leave no CPU.

@@ -82,6 +82,9 @@ func (w reasonWords) busy() string {
 func (w reasonWords) wait() string { return Span(w.r.Until - w.s.Now) }
 
 func (w reasonWords) limit() string {
+	if w.r.PerCard {
+		return fmt.Sprintf("your limit of %d on a card for %s", w.r.Max, w.r.App)
+	}
 	if w.r.App == "" {
 		return fmt.Sprintf("project_max_concurrent %d", w.r.Max)
 	}
