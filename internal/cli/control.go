@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -135,21 +136,36 @@ func newCard(g *globals) *cobra.Command {
 	const mostTasks = 64
 	f := agentFlags{purpose: agent.Controlling}
 	var o api.Share
+	var tasks string
 	cmd := &cobra.Command{
-		Use:     "card CARD --tasks N",
-		Short:   "Set how many tasks a card runs at once",
-		Long:    "Card sets how many tasks share a card, which is named by PCI address or a part of its name.\nFewer run when their video memory would not fit. 0 leaves it to each project again.",
-		Example: "  fetchagent card 1660 --tasks 2",
+		Use:   "card CARD --tasks N|auto [--app APP]",
+		Short: "Set how many tasks a card runs at once, or have that measured",
+		Long: `Card sets how many tasks share a card, which is named by PCI address, a part of its name,
+its vendor, or "all". Fewer run when their video memory would not fit. With auto, it tries
+more tasks of each app version and keeps the number that does most; status shows the trials.
+0 leaves it to each project again. With --app it sets a limit for that app, which 0 lifts.`,
+		Example: "  fetchagent card 1660 --tasks 2\n  fetchagent card all --tasks auto\n  fetchagent card all --app fold --tasks 1",
 		Args:    cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if o.Card = args[0]; o.Tasks < 0 || o.Tasks > mostTasks {
-				return usagef("--tasks must be from 0 to %d", mostTasks)
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			tasks = strings.TrimSpace(tasks)
+			if o.Card, o.Auto = args[0], strings.EqualFold(tasks, "auto"); !o.Auto {
+				o.Tasks, err = strconv.Atoi(tasks)
+			}
+			switch ofApp := cmd.Flags().Changed("app") || o.Project != ""; {
+			case err != nil || o.Tasks < 0 || o.Tasks > mostTasks:
+				return usagef("--tasks must be from 0 to %d, or auto", mostTasks)
+			case ofApp && strings.TrimSpace(o.App) == "":
+				return usagef("a limit needs the name of its --app")
+			case ofApp && o.Auto:
+				return usagef("a limit for an app is a number; auto is for the whole card")
 			}
 			return order(&f, g, cmd, api.Agent.Share, o, func(c api.Changed) output.View { return shared(o, c) })
 		},
 	}
 	f.addHost(cmd)
-	cmd.Flags().IntVar(&o.Tasks, "tasks", 0, "run up to `N` tasks at once")
+	cmd.Flags().StringVar(&tasks, "tasks", "", "run up to `N` tasks at once, or with auto the number that measures best")
+	cmd.Flags().Var(once(&o.App), "app", "limit only this `APP`, by its short name")
+	cmd.Flags().Var(once(&o.Project), "project", "the app's project, by `URL` or name; needed until a task of it has come")
 	_ = cmd.MarkFlagRequired("tasks")
 	return cmd
 }

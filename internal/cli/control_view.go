@@ -53,7 +53,14 @@ func shared(o api.Share, c api.Changed) done {
 	if len(c.Cards) > 1 {
 		cards = "Each of " + cards
 	}
-	if o.Tasks == 0 {
+	switch {
+	case c.App != "" && o.Tasks == 0:
+		return done{fmt.Sprintf("%s has no limit for %s of %s.", cards, c.App, words.And(c.Projects))}
+	case c.App != "":
+		return done{fmt.Sprintf("%s runs at most %s of %s at once, for %s.", cards, words.Count(o.Tasks, "task"), c.App, words.And(c.Projects))}
+	case o.Auto:
+		return done{cards + " will find by trial how many tasks of each version to run at once. `fetchagent status` shows what it finds."}
+	case o.Tasks == 0:
 		return done{cards + " runs as many tasks at once as each project says."}
 	}
 	return done{fmt.Sprintf("%s runs up to %s at once, as far as its memory allows.", cards, words.Count(o.Tasks, "task"))}

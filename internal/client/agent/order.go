@@ -125,11 +125,6 @@ func (a *Agent) SetMode(_ context.Context, o api.SetMode) (api.Changed, error) {
 	})
 }
 
-// Share implements [api.Agent].
-func (a *Agent) Share(_ context.Context, o api.Share) (api.Changed, error) {
-	return a.changeCards([]string{o.Card}, func(c *state.Card) { c.Tasks = o.Tasks })
-}
-
 // Work implements [api.Agent].
 func (a *Agent) Work(_ context.Context, o api.Work) (api.Changed, error) {
 	return a.changeProjects([]string{o.Project}, func(p *engine.Project, now float64) {
@@ -196,14 +191,14 @@ func findCards(host probe.Host, names ...string) (found []*probe.Device, _ error
 	return found, nil
 }
 
-// cardsCalled takes a PCI address, a vendor, the stock client's "nvidia:1", or a part of one card's name.
+// cardsCalled takes "all", a PCI address, a vendor, the stock client's "nvidia:1", or a part of one card's name.
 func cardsCalled(host probe.Host, name string) ([]*probe.Device, error) {
 	var all, exact, matches []*probe.Device
 	for i := range host.Devices {
 		d := &host.Devices[i]
 		vendors := []string{string(d.Vendor), strings.ToLower(wire.Resource(d.Vendor).Type())}
 		vendor, number, numbered := strings.Cut(name, ":")
-		if d.ID == name || d.ID == "0000:"+name || slices.Contains(vendors, vendor) && (!numbered || d.StockNumber.Known() && number == strconv.Itoa(d.StockNumber.Value)) {
+		if name == "all" || d.ID == name || d.ID == "0000:"+name || slices.Contains(vendors, vendor) && (!numbered || d.StockNumber.Known() && number == strconv.Itoa(d.StockNumber.Value)) {
 			exact = append(exact, d)
 		}
 		if all = append(all, d); name != "" && strings.Contains(strings.ToLower(d.Name.Value), name) {

@@ -54,7 +54,7 @@ func (a *Agent) start(t *engine.Task) {
 	ctx, serial, spec := a.running, t.Serial, a.runSpec(t)
 	a.logIf(t.Project, "task", "cpu_sched", "coproc_debug").Info("started", "task", t.Name, "on", words.Place(t.Cards()))
 	var cleared chan struct{}
-	if t.Redone > 0 {
+	if t.Redone > 0 || t.Pinned || t.Crowded != nil {
 		cleared = a.removals[t.Project] // its old slot may still be there
 	}
 	a.work.Go(func() {
@@ -96,7 +96,10 @@ func (a *Agent) exited(t *engine.Task, exit engine.Exit, now float64) {
 		a.meter.Ended(t.Project, exit.Outcome == state.Failed)
 	}
 	a.engine.NoteAccess(t, exit.Outcome, fmt.Sprintf("%.300s", exit.Denial))
-	a.engine.Exited(t, exit, now)
+	crowded := t.Crowded
+	if a.engine.Exited(t, exit, now); t.Crowded != crowded {
+		a.logOf(t.Project).Info("it will run again alone, and fewer will share that card", "task", t.Name, "among", t.Crowded.Tasks)
+	}
 	if t.End != nil && a.config.Client.ExitAfterFinish {
 		a.exitFor("exit_after_finish")
 	}
@@ -200,6 +203,7 @@ func (a *Agent) runTask(ctx context.Context, t *engine.Task, spec runner.Spec) e
 			order(proc)
 		}
 	})
+	noteCPU := a.cpuWatch(t, proc)
 	end := proc.Wait(ctx, func(e runner.Event) {
 		switch e.Kind {
 		case runner.Progressed: // nothing is stored or decided for it
@@ -210,6 +214,7 @@ func (a *Agent) runTask(ctx context.Context, t *engine.Task, spec runner.Spec) e
 				a.engine.Progressed(t, engine.Progress{Fraction: e.FractionDone, Checkpointed: true}, now)
 			})
 		case runner.Measured:
+			noteCPU()
 			a.measured(t, e)
 		case runner.TrickledUp:
 			a.event(func(now float64) { a.engine.Trickled(t, e.Trickle, now) })
@@ -227,7 +232,8 @@ func (a *Agent) recoverSlots(ctx context.Context) (err error) {
 		if p := a.engine.Project(owner.Project); p != nil {
 			t = p.Task(owner.Task)
 		}
-		if t == nil || t.Stage != state.Ready && t.Stage != state.Received {
+		// One that is to start afresh must not find the failure of its last run.
+		if t == nil || t.Stage != state.Ready && t.Stage != state.Received || t.Crowded != nil && !t.Started {
 			err = errors.Join(err, a.files.FreeSlot(owner))
 			continue
 		}

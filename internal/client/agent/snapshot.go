@@ -82,7 +82,7 @@ func Describe(e *engine.Engine, now float64, room []api.Task) *api.Snapshot {
 		set := e.Settings().Cards[d.ID]
 		s.Devices = append(s.Devices, api.Device{
 			ID: d.ID, Resource: wire.Resource(d.Vendor), Count: 1,
-			Ignored: d.Usable() && !slices.Contains(used, d.ID), Paused: set.Paused, TasksAtOnce: set.Tasks,
+			Ignored: d.Usable() && !slices.Contains(used, d.ID), Paused: set.Paused, TasksAtOnce: set.Tasks, Sharing: describeSharing(e, d.ID),
 			Hold: describeHold(e, allowed.Cards[d.ID]),
 		})
 	}

@@ -200,10 +200,13 @@ const (
 	Restore Mode = "restore" // only in an order: back to the lasting mode
 )
 
-// Share sets how many tasks run on a card at once; 0 leaves it to each project.
+// Share sets how many tasks run on a card at once; 0 leaves it to each project, or with Auto to measurement.
+// With an App, whose Project may be left out, Tasks is the most of that app, and 0 no limit.
 type Share struct {
-	Card  string
-	Tasks int
+	Card         string
+	Tasks        int
+	Auto         bool
+	Project, App string
 }
 
 // Work allows or refuses new work from one project or all, for one resource or all.
@@ -228,6 +231,7 @@ type Changed struct {
 	// Cards and Projects are what the order's names were taken for.
 	Cards    []*probe.Device
 	Projects []string // URLs
+	App      string
 	// The rest is what is paused now.
 	Modes          map[Activity]Switch
 	PausedProjects []string

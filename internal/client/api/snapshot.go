@@ -61,6 +61,7 @@ type Device struct {
 	// Paused and TasksAtOnce are the volunteer's settings of this card.
 	Paused      bool
 	TasksAtOnce int
+	Sharing     Sharing
 	// Hold is why the GPUs' mode or a preference keeps this card from work.
 	Hold Hold
 }

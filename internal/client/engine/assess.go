@@ -26,6 +26,7 @@ func (e *Engine) assess(p *Project) {
 
 func (e *Engine) verdict(p *Project, v *state.Version) fetch.Version {
 	out := fetch.Version{App: v.ID.App, PlanClass: v.ID.PlanClass}
+	out.Shares, out.Gains = e.sharing(v)
 	for _, tr := range p.Troubles {
 		if tr.Version != v.ID {
 			continue
@@ -63,6 +64,7 @@ func (e *Engine) assign(l *lane) {
 	usage, cmdline := e.configured(p, l.version, l.asSent, l.Cards)
 	l.CPUs, l.GPUs, l.cmdline = usage.CPUs, usage.GPUs, cmdline
 	l.measuredFLOPS, l.speeds = e.measuredFLOPS(p.version(l.version), l.Cards), v.Speeds
+	e.share(l, v)
 }
 
 // fitting returns the cards that meet the description that a lane's tasks were

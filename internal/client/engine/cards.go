@@ -107,11 +107,12 @@ func (e *Engine) moveCards(moves map[string]string) {
 	move := func(id string) string { return cmp.Or(moves[id], id) }
 	e.settings.Cards = rekeyed(e.settings.Cards, move)
 	for _, p := range e.projects {
-		for _, kept := range []any{&p.History, p.Troubles, p.Closures} {
+		for _, kept := range []any{&p.History, p.Troubles, p.Closures, p.CardLimits} {
 			plain.EditStrings(kept, move)
 		}
 		for i := range p.Versions {
 			p.Versions[i].CardFLOPS = rekeyed(p.Versions[i].CardFLOPS, move)
+			p.Versions[i].Tuning = rekeyed(p.Versions[i].Tuning, move)
 		}
 		p.passed = nil
 		e.saveProject(p)
@@ -119,6 +120,10 @@ func (e *Engine) moveCards(moves map[string]string) {
 	for _, t := range e.tasks {
 		if class := move(t.Class); class != t.Class {
 			t.Class = class
+			e.saveTask(t)
+		}
+		if t.Crowded != nil {
+			t.Crowded.Card = move(t.Crowded.Card)
 			e.saveTask(t)
 		}
 		if t.run != nil {

@@ -119,7 +119,9 @@ func (e *Engine) SetCard(id string, c state.Card, now float64) {
 	if cards[id] = c; c == (state.Card{}) {
 		delete(cards, id)
 	}
-	e.settings.Cards = cards
+	if e.settings.Cards = cards; !c.Auto {
+		e.forgetTuning(id)
+	}
 	e.changes.Host = &e.settings
 	e.arrange(now)
 }

@@ -77,6 +77,7 @@ type Engine struct {
 	layout
 	running   []*Task
 	postponed []*Task
+	tenancies map[string]*tenancy // by card ID
 	readings  limits.Readings
 	limits    limits.Limits // in force
 	call      *Call         // one at a time, so that no need is filled twice
@@ -99,7 +100,7 @@ type Engine struct {
 
 // New returns an engine that goes on from a stored state, which it takes over.
 func New(s *state.State, host probe.Host, cfg Config, now float64) *Engine {
-	e := &Engine{cfg: cfg, host: host, settings: s.Host, skew: s.Clock.Skew, changes: s.Repairs}
+	e := &Engine{cfg: cfg, host: host, settings: s.Host, skew: s.Clock.Skew, changes: s.Repairs, tenancies: map[string]*tenancy{}}
 	for i := range s.Projects {
 		e.projects = append(e.projects, newProject(s.Projects[i], now))
 		e.shortenBackoff(e.projects[i], now)
@@ -203,10 +204,11 @@ func (e *Engine) Step(now float64) (actions []Action, wake float64) {
 		e.review(now)
 	}
 	wake = e.reviveTasks(now)
-	if e.replace {
+	if e.retune(now); e.replace {
 		e.replace = false
 		e.place(now)
 	}
+	wake = min(wake, e.noteCompany(now))
 	if e.MayUseNetwork() {
 		wake = min(wake, e.startTransfers(now), e.startCall(now))
 	}

@@ -22,6 +22,9 @@ func (e *Engine) Progressed(t *Task, p Progress, now float64) {
 		r.progressAt = t.ElapsedAt(now)
 	}
 	t.Fraction = min(max(p.Fraction, 0), 1)
+	if rec := e.recordOf(t, r); rec != nil {
+		rec.Progressed(r.followed, t.ElapsedAt(now), t.Fraction)
+	}
 	if p.Checkpointed {
 		r.checkpointed = true
 		e.endTurn(t, now)
@@ -79,6 +82,7 @@ func (e *Engine) Exited(t *Task, x Exit, now float64) {
 		e.logRun(t, &x, now)
 		e.vacate(t, now)
 	}
+	ran := t.run
 	t.run = nil
 	e.dequeue(t)
 	if x.Elapsed > 0 {
@@ -95,10 +99,15 @@ func (e *Engine) Exited(t *Task, x Exit, now float64) {
 	switch x.Outcome {
 	case state.Finished:
 		end.State, t.End, t.Fraction = wire.Uploaded, &end, 1
-		e.succeeded(t, cards)
+		e.succeeded(t, cards, e.aloneSeconds(t, ran))
 		e.sendOutputs(t, now)
 	case state.Failed:
+		if x.Blame == state.TaskFault && e.stepBack(t, ran) {
+			e.runAgain(t, now)
+			return
+		}
 		if x.Blame == state.TaskFault && e.failsBelowDescription(t, cards) {
+			t.Pinned = true // some projects choose a job by the memory described, whatever its version
 			e.runAgain(t, now)
 			return
 		}
@@ -115,6 +124,12 @@ func (e *Engine) Exited(t *Task, x Exit, now float64) {
 			e.failed(t, cards, true, now)
 		}
 	case state.Stopped, state.Postponed:
+		if x.Outcome == state.Postponed && x.Blame == state.TaskFault && !ordered {
+			e.stepBack(t, ran) // as applications do that find too little video memory
+		}
+		if t.Crowded != nil {
+			t.lane = e.laneFor(t)
+		}
 		e.putOff(t, &x, ordered, now)
 	}
 }

@@ -20,6 +20,7 @@ type layout struct {
 	// scheduled is the part of the week that the preferences allow computing in.
 	scheduled float64
 	cards     []card // indexed as a fetch.CardSet is
+	tuned     fetch.CardSet
 	// classes[i] describes snapshot.Classes[i]; modest[i] does so by usable memory.
 	classes, modest []coproc.Class
 	lanes           []*lane
@@ -64,6 +65,7 @@ type laneKey struct {
 	gpuRAM      int64
 	description coproc.Description
 	pinned      bool
+	alone       bool
 }
 
 func (e *Engine) arrange(now float64) {
@@ -123,7 +125,10 @@ func (e *Engine) arrangeCards() {
 		if e.room.Cards = append(e.room.Cards, known); e.cards[i].Paused {
 			e.room.Paused |= 1 << i
 		}
-		s.Cards = append(s.Cards, fetch.Card{ID: d.ID, Name: d.Name.Value, Resource: wire.Resource(d.Vendor), FLOPS: known.FLOPS, Memory: known.Memory, Tasks: known.Tasks})
+		if e.cards[i].Auto {
+			e.tuned |= 1 << i
+		}
+		s.Cards = append(s.Cards, fetch.Card{ID: d.ID, Name: d.Name.Value, Resource: wire.Resource(d.Vendor), FLOPS: known.FLOPS, Memory: known.Memory, Tasks: known.Tasks, Tuned: e.cards[i].Auto})
 	}
 	modest := e.cfg.Report
 	modest.UsableMemory = true
@@ -178,7 +183,7 @@ func (e *Engine) Devices(set fetch.CardSet) []*probe.Device {
 }
 
 func (e *Engine) laneFor(t *Task) *lane {
-	key := laneKey{project: t.project, version: t.Version, asSent: t.Usage, gpuRAM: t.GPURAM, pinned: t.Pinned}
+	key := laneKey{project: t.project, version: t.Version, asSent: t.Usage, gpuRAM: t.GPURAM, pinned: t.Pinned, alone: t.Crowded != nil}
 	if t.Description != nil {
 		key.description = *t.Description
 	}
@@ -187,7 +192,7 @@ func (e *Engine) laneFor(t *Task) *lane {
 	}
 	p, app := t.project, t.Version.App
 	if p.appLimits[app] == nil {
-		p.appLimits[app] = &place.Limit{Most: p.setup.Apps.App(app).MaxConcurrent}
+		p.appLimits[app] = &place.Limit{Most: p.setup.Apps.App(app).MaxConcurrent, PerCard: e.perCard(p, app)}
 	}
 	l := &lane{laneKey: key, fit: e.fitting(key)}
 	l.Lane = place.Lane{Project: &p.placed, App: p.appLimits[app], VideoMemory: t.GPURAM}

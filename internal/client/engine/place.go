@@ -42,14 +42,19 @@ func (e *Engine) place(now float64) {
 		}
 	}
 	e.takeTurns(&used, waiting, now)
+	var vacating fetch.CardSet
 	for len(waiting) > 0 {
 		e.showLanes()
 		l := e.nextLane(waiting, now)
 		t := l.ready[0]
+		l.Kept = e.keptFrom(l, vacating, waiting, &used, now)
 		on, ok := used.Fit(&l.Lane)
 		if !ok || l.Places() <= 0 {
 			l.passOver(&used)
 			on, ok = e.preempt(&used, t, now)
+		}
+		if l.Kept = 0; !ok && !t.claims {
+			vacating |= e.vacatedFor(l, now)
 		}
 		if ok {
 			e.start(t, on, now)
@@ -91,11 +96,17 @@ func (e *Engine) nextLane(waiting []*lane, now float64) *lane {
 func (e *Engine) stopForbidden(now float64) place.Load {
 	used := e.room.Idle()
 	cpus := 0.0 // of CPU tasks alone, as GPU tasks start whatever the CPUs do
+	reserved := e.reservedCPUs()
 	for _, t := range slices.Clone(e.running) {
 		if t.lane.GPUs == 0 && !t.run.stopping {
 			cpus += t.lane.CPUs
 		}
-		overCPUs := t.lane.GPUs == 0 && cpus > float64(e.room.CPUs+1)-place.Tolerance
+		taken := cpus
+		// One urgent task runs even if the cards leave it no CPU.
+		if t.lane.CPUs > 0 && (cpus > t.lane.CPUs || !t.lane.Urgent && !t.run.urgent) {
+			taken += reserved
+		}
+		overCPUs := t.lane.GPUs == 0 && taken > float64(e.room.CPUs+1)-place.Tolerance
 		if e.halts(t, now) || t.project.Paused || t.run.on&e.room.Paused != 0 || overCPUs {
 			e.stop(t, now)
 		}
@@ -109,6 +120,7 @@ func (e *Engine) stopForbidden(now float64) place.Load {
 func (e *Engine) start(t *Task, on fetch.CardSet, now float64) {
 	l, p := t.lane, t.project
 	l.remove(t)
+	e.moveIn(l, on, now)
 	l.blockedSince, t.gaveWay, t.claims = 0, false, false
 	if t.run == nil {
 		t.run = &run{progressAt: t.Elapsed}
@@ -124,7 +136,7 @@ func (e *Engine) start(t *Task, on fetch.CardSet, now float64) {
 	}
 	for i := range on.All {
 		// BOINC takes a GPU to reach a fifth of its peak.
-		r.peakFLOPS += e.room.Cards[i].Portion(l.GPUs) * e.cards[i].PeakFLOPS.Value / 5
+		r.peakFLOPS += e.room.Portion(&l.Lane, i) * e.cards[i].PeakFLOPS.Value / 5
 	}
 	p.accrue(now)
 	p.peakFLOPS += r.peakFLOPS

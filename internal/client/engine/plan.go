@@ -66,7 +66,7 @@ func (e *Engine) fillSnapshot(now float64) *fetch.Snapshot {
 		}
 		task := fetch.Task{
 			Project: t.project.index, App: t.Version.App, PlanClass: t.Version.PlanClass, Usage: t.lane.usage(),
-			Cards: t.lane.Cards, Spare: t.lane.Spare, Speeds: t.lane.speeds, Elapsed: t.ElapsedAt(now),
+			Cards: t.lane.Cards, Spare: t.lane.Spare, Speeds: t.lane.speeds, Shares: t.lane.Shares, Elapsed: t.ElapsedAt(now),
 			Remaining: t.Remaining(now), FLOPS: t.flops(), Received: t.ReceivedAt, Deadline: t.Deadline,
 			Memory: t.Memory, VideoMemory: t.GPURAM,
 			Suspended: t.Paused, Stalled: t.stalled(now),
@@ -109,7 +109,7 @@ func (e *Engine) apps(p *Project) (apps []fetch.App) {
 		i := slices.IndexFunc(apps, func(a fetch.App) bool { return a.Name == id.App })
 		if i < 0 {
 			i = len(apps)
-			apps = append(apps, fetch.App{Name: id.App, MaxConcurrent: p.setup.Apps.App(id.App).MaxConcurrent, Excluded: e.excluded(p, id.App)})
+			apps = append(apps, fetch.App{Name: id.App, MaxConcurrent: p.setup.Apps.App(id.App).MaxConcurrent, PerCard: e.perCard(p, id.App), Excluded: e.excluded(p, id.App)})
 		}
 		usage, _ = e.configured(p, id, usage, 0)
 		apps[i].Versions = append(apps[i].Versions, usage)

@@ -12,12 +12,12 @@ import (
 
 // learnSpeed takes in the time of a finished task. Each card has its own
 // figure: an average over unlike cards would have the slow one fetch too much.
-func (e *Engine) learnSpeed(t *Task, cards []*probe.Device) {
+func (e *Engine) learnSpeed(t *Task, cards []*probe.Device, seconds float64) {
 	v := t.project.version(t.Version)
-	if v == nil || t.Elapsed <= 0 {
+	if v == nil || seconds <= 0 {
 		return
 	}
-	average := func(known float64) float64 { return e.cfg.rules().Speed(known, t.FLOP, t.Elapsed) }
+	average := func(known float64) float64 { return e.cfg.rules().Speed(known, t.FLOP, seconds) }
 	if t.Usage.GPUs == 0 {
 		v.MeasuredFLOPS = average(v.MeasuredFLOPS)
 	}

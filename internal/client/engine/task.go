@@ -7,6 +7,7 @@ import (
 
 	"github.com/fetchagent/fetchagent/fetch"
 	"github.com/fetchagent/fetchagent/internal/client/state"
+	"github.com/fetchagent/fetchagent/internal/tune"
 	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
@@ -32,7 +33,8 @@ type run struct {
 	elapsedBefore  float64 // when it last started or resumed
 	progressAt     float64 // the elapsed time at which its fraction last rose
 	peakFLOPS      float64
-	measuredFLOPS  float64 // on its cards; 0 if unknown, or on the CPU
+	measuredFLOPS  float64   // on its cards; 0 if unknown, or on the CPU
+	followed       *tune.Run // on a tuned card
 
 	resident, swapped float64 // bytes, as last measured
 
@@ -67,7 +69,15 @@ func (t *Task) StartedAt() float64 { return t.run.started }
 // Occupies returns what a task that is still to be computed takes while it
 // runs, by the volunteer's configuration, which may also replace its arguments.
 func (t *Task) Occupies(cmdline string) wire.Usage {
-	u := wireUsage(t.lane.usage(), t.FLOPS)
+	usage := t.lane.usage()
+	if t.run != nil {
+		for i := range t.run.on.All {
+			if n := t.lane.Share(i).Tasks; n > 0 {
+				usage.GPUs = 1 / float64(n)
+			}
+		}
+	}
+	u := wireUsage(usage, t.FLOPS)
 	u.Cmdline = cmp.Or(t.lane.cmdline, cmdline)
 	return u
 }

@@ -29,14 +29,18 @@ func (e *Engine) checkStall(t *Task, now float64) {
 	// The server's estimate still counts, since a few short tasks can make the measured one too hopeful.
 	elapsed, estimate := t.ElapsedAt(now), max(t.estimate(), t.FLOP/t.FLOPS)
 	still := elapsed - t.run.progressAt
-	if t.Usage.GPUs > 0 && e.cfg.rules().Stalled(elapsed, estimate, still) {
+	switch {
+	case t.Usage.GPUs == 0 || !e.cfg.rules().Stalled(elapsed, estimate, still) || t.Crowded != nil && t.run.stopping:
+	case e.stepBack(t, t.run):
+		e.quit(t)
+	default:
 		e.abort(t, wire.ComputeError, boinc.ExitTimeLimit, fmt.Sprintf(
 			"it ran for %.0f s against an estimate of %.0f s, and made no progress in the last %.0f s", elapsed, estimate, still), now)
 	}
 }
 
 // succeeded learns a version's speed, and forgets its failures on the same devices.
-func (e *Engine) succeeded(t *Task, cards []*probe.Device) {
+func (e *Engine) succeeded(t *Task, cards []*probe.Device, seconds float64) {
 	p := t.project
 	p.Troubles = slices.DeleteFunc(p.Troubles, func(tr state.Trouble) bool {
 		return tr.Version == t.Version && slices.Contains(deviceIDs(t, cards), tr.Card)
@@ -44,7 +48,7 @@ func (e *Engine) succeeded(t *Task, cards []*probe.Device) {
 	p.Closures = slices.DeleteFunc(p.Closures, func(c state.Closure) bool {
 		return (c.Version == t.Version || c.Version == wire.VersionID{}) && c.Class == t.Class && c.Ban.Until <= t.ReceivedAt
 	})
-	e.learnSpeed(t, cards)
+	e.learnSpeed(t, cards, seconds)
 	e.assess(p)
 	e.saveProject(p)
 }
@@ -108,10 +112,10 @@ func (e *Engine) failsBelowDescription(t *Task, cards []*probe.Device) bool {
 	return e.cardSet(cards)&^l.fit != 0 && (l.Cards&l.fit).Len() >= l.Width()
 }
 
-// runAgain starts a task afresh on its own cards. Some projects choose a job by the memory described, whatever its version.
+// runAgain starts a task afresh, in the lane that is now its own.
 func (e *Engine) runAgain(t *Task, now float64) {
 	e.emit(Release, t)
-	t.Pinned, t.Started, t.Elapsed, t.Fraction = true, false, 0, 0
+	t.Started, t.Elapsed, t.Fraction = false, 0, 0
 	t.lane = e.laneFor(t)
 	e.saveTask(t)
 	e.enqueue(t, now)

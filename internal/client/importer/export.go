@@ -97,6 +97,7 @@ func (g *giving) give(there *datadir.Contents) (err error) {
 		return err
 	}
 	g.evidence.damage, g.evidence.cards = g.held.Damage, host.Cards
+	g.evidence.cardLimits = slices.ContainsFunc(g.held.Projects, func(p state.Project) bool { return len(p.CardLimits) > 0 })
 	return g.leave()
 }
 

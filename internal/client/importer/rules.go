@@ -24,12 +24,13 @@ type evidence struct {
 	setAside   []string
 
 	// Of an export.
-	damage    []string
-	restarted []*state.Task
-	narrowed  []*state.Project
-	moved     []*state.Project
-	ownKeys   []*state.Project
-	cards     map[string]state.Card
+	damage     []string
+	restarted  []*state.Task
+	narrowed   []*state.Project
+	moved      []*state.Project
+	ownKeys    []*state.Project
+	cards      map[string]state.Card
+	cardLimits bool
 }
 
 type unrunnable struct {
@@ -186,7 +187,7 @@ var _ = Rules.Add(finding.Rule[*evidence]{
 				Fix:     "Once its tasks are done, remove the project there and add it again.",
 			})
 		}
-		if slices.ContainsFunc(slices.Collect(maps.Values(e.cards)), func(c state.Card) bool { return c != state.Card{} }) {
+		if slices.ContainsFunc(slices.Collect(maps.Values(e.cards)), func(c state.Card) bool { return c != state.Card{} }) || e.cardLimits {
 			report(finding.Finding{
 				Message: "The stock client has no pause of one card, and no number of tasks for one card.",
 				Fix:     "`fetchagent config` and `fetchagent appconfig` edit the files that come nearest.",

@@ -5,6 +5,7 @@ package state
 import (
 	"github.com/fetchagent/fetchagent/fetch"
 	"github.com/fetchagent/fetchagent/finding"
+	"github.com/fetchagent/fetchagent/internal/tune"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
@@ -62,6 +63,15 @@ type Identity struct {
 type Card struct {
 	Paused bool `json:"paused,omitempty"`
 	Tasks  int  `json:"tasks,omitempty"` // at once; 0 leaves it to each project
+	// Auto has the number found by measurement instead.
+	Auto bool `json:"auto,omitempty"`
+}
+
+// CardLimit is the most tasks of an app that one card runs at once.
+type CardLimit struct {
+	App   string `json:"app"`
+	Card  string `json:"card"`
+	Tasks int    `json:"tasks"`
 }
 
 // Project is an attached project.
@@ -94,10 +104,11 @@ type Project struct {
 	Skew        float64 `json:"skew,omitempty"`
 	Unwitnessed float64 `json:"unwitnessed,omitempty"`
 
-	Paused    bool            `json:"paused,omitempty"`
-	NoNewWork bool            `json:"no_new_work,omitempty"`
-	NoWorkFor []wire.Resource `json:"no_work_for,omitempty"`
-	Detaching bool            `json:"detaching,omitempty"`
+	Paused     bool            `json:"paused,omitempty"`
+	NoNewWork  bool            `json:"no_new_work,omitempty"`
+	NoWorkFor  []wire.Resource `json:"no_work_for,omitempty"`
+	CardLimits []CardLimit     `json:"card_limits,omitempty"`
+	Detaching  bool            `json:"detaching,omitempty"`
 	// DetachWhenDone takes no new work, and leaves once no task is held.
 	DetachWhenDone bool `json:"detach_when_done,omitempty"`
 	// Managed is set for a project of the account manager's.
@@ -166,6 +177,8 @@ type Version struct {
 	MeasuredFLOPS float64            `json:"measured_flops,omitempty"`
 	CardFLOPS     map[string]float64 `json:"card_flops,omitempty"`
 	Files         []string           `json:"files,omitempty"`
+	// Tuning is by the ID of each card that is set to [Card.Auto].
+	Tuning map[string]*tune.Record `json:"tuning,omitempty"`
 }
 
 // Trouble counts a version's failures in a row on one card, or on the CPU.

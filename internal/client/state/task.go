@@ -41,6 +41,8 @@ type Task struct {
 	Class       string              `json:"class,omitempty"`
 	Description *coproc.Description `json:"description,omitempty"`
 	Pinned      bool                `json:"pinned,omitempty"`
+	// Crowded is set once it has gone wrong on a card that the tuner had it share, and has it run alone.
+	Crowded *Crowding `json:"crowded,omitempty"`
 
 	ReceivedAt   float64 `json:"received_at"`
 	Deadline     float64 `json:"deadline"`
@@ -67,6 +69,12 @@ type Task struct {
 
 	// End is set from [Uploading] on, and on a running task that is being aborted.
 	End *End `json:"end,omitempty"`
+}
+
+// Crowding is a card, and how many tasks it had. That is 0 once they are known not to have been the cause.
+type Crowding struct {
+	Card  string `json:"card"`
+	Tasks int    `json:"tasks,omitempty"`
 }
 
 // Spec is a task as its project sent it.
