@@ -30,7 +30,7 @@ func newRun(g *globals) *cobra.Command {
 	var f runFlags
 	cmd := &cobra.Command{
 		Use:   "run",
-		Short: "Fetch, run, upload and report tasks, each on a card that fits it (Linux)",
+		Short: "Fetch, run, upload and report tasks, each on a card that fits it (Linux, Windows)",
 		Long: `Run does the whole work of a BOINC client for the attached projects, until it is
 stopped. Ctrl-C or SIGTERM lets tasks checkpoint first; SIGHUP rereads the configuration.
 

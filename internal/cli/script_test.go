@@ -2,18 +2,23 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"flag"
+	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"github.com/fetchagent/fetchagent/internal/client/api"
 	"github.com/fetchagent/fetchagent/internal/diagnose/bundle"
 	"github.com/fetchagent/fetchagent/internal/sys/service"
 	"github.com/fetchagent/fetchagent/internal/sys/settings"
@@ -59,9 +64,19 @@ func TestScripts(t *testing.T) {
 			env.Setenv("GORACE", "atexit_sleep_ms=0 "+os.Getenv("GORACE"))
 			return nil
 		},
+		Condition: func(name string) (bool, error) {
+			if name != "links" {
+				return false, fmt.Errorf("unknown condition %q", name)
+			}
+			return sharedtest.CanSymlink(t), nil
+		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"copydir": cmdCopyDir,
 			"exits":   cmdExits,
+			"expand":  cmdExpand,
+			"nowhere": cmdNowhere,
+			"quit":    cmdQuit,
+			"until":   cmdUntil,
 			"json":    cmdJSON,
 			"project": cmdProject,
 			"unzip":   cmdUnzip,
@@ -72,6 +87,39 @@ func TestScripts(t *testing.T) {
 // cmdCopyDir is `copydir FROM TO`.
 func cmdCopyDir(ts *testscript.TestScript, _ bool, args []string) {
 	ts.Check(os.CopyFS(ts.MkAbs(args[1]), os.DirFS(ts.MkAbs(args[0]))))
+}
+
+// cmdExpand is `expand FILE`, which puts the variables' values in it.
+func cmdExpand(ts *testscript.TestScript, _ bool, args []string) {
+	ts.Check(os.WriteFile(ts.MkAbs(args[0]), []byte(os.Expand(ts.ReadFile(args[0]), ts.Getenv)), 0o600))
+}
+
+// cmdNowhere is `nowhere DIR TEXT...`.
+func cmdNowhere(ts *testscript.TestScript, _ bool, args []string) {
+	ts.Check(filepath.WalkDir(ts.MkAbs(args[0]), func(path string, entry fs.DirEntry, err error) error {
+		for _, text := range args[1:] {
+			if err == nil && !entry.IsDir() && strings.Contains(ts.ReadFile(path), text) {
+				err = fmt.Errorf("%s holds %q", path, text)
+			}
+		}
+		return err
+	}))
+}
+
+// cmdUntil is `until TEXT program args...`, which repeats the program until it prints that.
+func cmdUntil(ts *testscript.TestScript, _ bool, args []string) {
+	for end := time.Now().Add(2 * time.Minute); ts.Exec(args[1], args[2:]...) != nil || !strings.Contains(ts.ReadFile("stdout"), args[0]); time.Sleep(100 * time.Millisecond) {
+		if time.Now().After(end) {
+			ts.Fatalf("it never printed %s", args[0])
+		}
+	}
+}
+
+// cmdQuit is `quit DIR`, for a system on which the agent there cannot be sent a signal.
+func cmdQuit(ts *testscript.TestScript, _ bool, args []string) {
+	agent, err := api.Dial(context.Background(), ts.MkAbs(args[0]))
+	ts.Check(err)
+	ts.Check(agent.Quit(context.Background()))
 }
 
 // cmdUnzip is `unzip BUNDLE DIR`.

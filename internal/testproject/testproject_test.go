@@ -42,7 +42,9 @@ type client struct {
 
 func newClient(t *testing.T, source *selection.Project, o testproject.Options) *client {
 	p := testproject.StartFor(t, source, o)
-	return &client{t: t, project: p, files: must(must(store.Open(t.TempDir())).Project(p.URL)), request: wire.Request{
+	files := must(store.Open(t.TempDir()))
+	t.Cleanup(func() { files.Close() })
+	return &client{t: t, project: p, files: must(files.Project(p.URL)), request: wire.Request{
 		Authenticator: "key", ClientMajor: 8, Platform: "x86_64-pc-linux-gnu", Held: &wire.HeldTasks{},
 		Host:      wire.HostInfo{CPID: "one", CPUs: 4, CPUVendor: "x", OSName: "Linux", FLOPS: 5e9, Memory: 8 << 30, DiskFree: 50 << 30},
 		TimeStats: wire.TimeStats{OnFraction: 1, ActiveFraction: 1},

@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"path/filepath"
+	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 	"unicode"
@@ -178,6 +181,9 @@ func (j *joiner) joinFiles(t *Task) error {
 // The server's database holds names of up to 254 bytes.
 const maxNameBytes = 255
 
+// alias matches a name that Windows would trim, or that has the form of another's short name.
+var alias = regexp.MustCompile(`[^./][. ]+(/|$)|(^|/)[^./]{1,6}~\d+(\.[^./]{1,3})?(/|$)`)
+
 // checkName refuses a name that could leave its directory on any system.
 func checkName(kind, name string) error {
 	switch {
@@ -190,6 +196,8 @@ func checkName(kind, name string) error {
 	case name == "." || name[0] == '/' || strings.Contains(name, `\`) || len(name) > 1 && name[1] == ':' ||
 		strings.Contains(name, "..") && slices.Contains(strings.Split(name, "/"), ".."):
 		return fmt.Errorf("%s name %q leads out of its directory", kind, name)
+	case runtime.GOOS == "windows" && (alias.MatchString(name) || !filepath.IsLocal(name)):
+		return fmt.Errorf("%s name %q would stand for another file on Windows", kind, name)
 	}
 	return nil
 }

@@ -51,6 +51,8 @@ type InitData struct {
 	Slot       int    `boinc:"slot"`
 	// MemoryKey names a System V segment, or is [MappedFile].
 	MemoryKey int `boinc:"shm_key"`
+	// MemoryName takes its place on Windows.
+	MemoryName string `boinc:"comm_obj_name,omit"`
 
 	// The times at the checkpoint from which this run starts.
 	CPUSeconds     float64 `boinc:"wu_cpu_time"`

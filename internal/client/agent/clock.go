@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/fetchagent/fetchagent/internal/client/state"
+	"github.com/fetchagent/fetchagent/internal/sys/power"
 )
 
 // steadyClock is the engine's clock: see [state.Clock]. It is safe for concurrent use.
@@ -14,7 +15,7 @@ type steadyClock struct {
 	wall func() time.Time
 
 	mu     sync.Mutex
-	origin time.Time // for its monotonic reading
+	origin time.Time // by [power.Awake]
 	base   float64   // our reading then, and all sleep since
 	asleep time.Duration
 	skew   float64
@@ -25,7 +26,7 @@ func unixSeconds(t time.Time) float64 { return float64(t.UnixMicro()) / 1e6 }
 // resume goes on from a stored reading. While nothing ran, only the wall clock can tell how much time passed.
 func (c *steadyClock) resume(stored state.Clock) {
 	wall := unixSeconds(c.wall())
-	c.origin, c.base, c.asleep = time.Now(), max(wall+stored.Skew, stored.At), timeAsleep()
+	c.origin, c.base, c.asleep = power.Awake(), max(wall+stored.Skew, stored.At), power.Asleep()
 	if c.skew = stored.Skew; c.base > wall+stored.Skew {
 		c.skew = c.base - wall
 	}
@@ -34,7 +35,7 @@ func (c *steadyClock) resume(stored state.Clock) {
 func (c *steadyClock) now() float64 {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.base + time.Since(c.origin).Seconds()
+	return c.base + power.Awake().Sub(c.origin).Seconds()
 }
 
 // compare returns how long the machine has slept since it was last called, and how far we are ahead of the wall clock.
@@ -42,11 +43,11 @@ func (c *steadyClock) compare() (slept, skew float64) {
 	const noise = 1 // seconds
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if asleep := timeAsleep(); (asleep - c.asleep).Seconds() > noise {
+	if asleep := power.Asleep(); (asleep - c.asleep).Seconds() > noise {
 		slept, c.asleep = (asleep - c.asleep).Seconds(), asleep
 		c.base += slept
 	}
-	if skew := c.base + time.Since(c.origin).Seconds() - unixSeconds(c.wall()); math.Abs(skew-c.skew) > noise {
+	if skew := c.base + power.Awake().Sub(c.origin).Seconds() - unixSeconds(c.wall()); math.Abs(skew-c.skew) > noise {
 		c.skew = skew
 	}
 	return slept, c.skew

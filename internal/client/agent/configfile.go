@@ -14,7 +14,6 @@ import (
 	"github.com/fetchagent/fetchagent/finding"
 	"github.com/fetchagent/fetchagent/internal/client/api"
 	"github.com/fetchagent/fetchagent/internal/client/engine"
-	"github.com/fetchagent/fetchagent/internal/client/store"
 	"github.com/fetchagent/fetchagent/internal/sys/atomicfile"
 	"github.com/fetchagent/fetchagent/internal/text/textfile"
 )
@@ -108,5 +107,5 @@ func replaceConfig(path string, o api.WriteConfig) error {
 			return errors.New(f.Message + " " + f.Fix)
 		}
 	}
-	return atomicfile.Write(path, []byte(o.Text), store.FileMode)
+	return atomicfile.WriteSecret(path, []byte(o.Text)) // it may hold a proxy's password
 }

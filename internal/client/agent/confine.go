@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
+	"runtime"
 	"slices"
 
 	"github.com/fetchagent/fetchagent/internal/client/api"
@@ -44,7 +45,7 @@ func (a *Agent) unconfined() *api.Unconfined {
 	if a.Unconfined {
 		return &api.Unconfined{Chosen: true, Why: "the setting confine is false"}
 	} else if err := confine.Available(); err != nil && CanRun() == nil {
-		return &api.Unconfined{Why: err.Error()}
+		return &api.Unconfined{Why: err.Error(), Impossible: runtime.GOOS != "linux"}
 	}
 	return nil
 }

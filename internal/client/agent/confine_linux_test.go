@@ -26,15 +26,19 @@ func (r *rig) ownProgram(first string) {
 <file_ref><file_name>own</file_name><main_program/></file_ref></app_version></app_info>`)
 }
 
-// found returns the standing finding with a code, or one without any.
-func (r *rig) found(code finding.Code) finding.Finding {
-	r.t.Helper()
-	for _, f := range r.status().Findings {
-		if f.Code == code {
-			return f
-		}
+// The rig itself fails a test whose log or results show the key.
+func TestAKeyIsMaskedAndErased(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, jobs(2, 2), lasting(0))
+	r.ownProgram(`cp init_data.xml "$HOME"; cp init_data.xml "$(dirname "$0")"; printf '1\nbad key ` + "'$(sed -n 's/.*<authenticator>\\(.*\\)<.*/\\1/p' init_data.xml)" + ` >boinc_finish_called; exit 1`)
+	r.runUntilIdle()
+	if history := r.must(api.History{}).String(); !strings.Contains(history, "bad key [redacted]") || len(r.filesWithTheKey()) < 3 {
+		t.Fatalf("the key is in %v, and the history is %.99s", r.filesWithTheKey(), history)
 	}
-	return finding.Finding{}
+	r.must(api.Detach{Project: r.url})
+	if left := r.filesWithTheKey(); left != nil {
+		t.Errorf("the key is still in %v", left)
+	}
 }
 
 func TestADenialNamesTheSettingThatEndsIt(t *testing.T) {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"runtime"
 	"slices"
 	"time"
 
@@ -21,8 +20,8 @@ import (
 
 // CanRun says why tasks cannot be run on this system, if so.
 func CanRun() error {
-	if runtime.GOOS != "linux" {
-		return fmt.Errorf("%w; on this system, use `fetchagent doctor` and `fetchagent watch` beside the stock client", runner.ErrLinuxOnly)
+	if err := runner.Supported(); err != nil {
+		return fmt.Errorf("%w; on this system, use `fetchagent doctor` and `fetchagent watch` beside the stock client", err)
 	}
 	return nil
 }
@@ -54,7 +53,7 @@ func (a *Agent) Run(ctx context.Context) error {
 		a.running, a.quit, a.timer, a.began = ctx, stop, timer, now
 		a.engine.SetConditions(conditions)
 	})
-	if u := a.unconfined(); u != nil && !u.Chosen {
+	if u := a.unconfined(); u != nil && !u.Chosen && !u.Impossible {
 		a.Log.Warn("applications are not confined", "why", u.Why)
 	}
 	if a.OnRun != nil {

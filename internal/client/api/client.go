@@ -11,8 +11,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"os"
-	"syscall"
 	"time"
 )
 
@@ -20,7 +18,7 @@ import (
 type Client struct{ dir, token string }
 
 // ErrNoAnswer is an agent that is there and stands still.
-var ErrNoAnswer = errors.New("the running fetchagent does not answer; if it was stopped with Ctrl-Z, `fg` in its terminal goes on")
+var ErrNoAnswer = errors.New("the running fetchagent does not answer; " + howToRouse)
 
 // Silence is how long an agent may take to give a sign of life.
 var Silence = 8 * time.Second
@@ -37,10 +35,8 @@ func Dial(ctx context.Context, dataDir string) (*Client, error) {
 }
 
 func (c *Client) ping(ctx context.Context) error {
-	conn, err := withSocket(c.dir, net.Dial)
-	if errors.Is(err, syscall.EAGAIN) {
-		return ErrNoAnswer // its queue is full
-	} else if err != nil {
+	conn, err := dial(c.dir)
+	if err != nil {
 		return err
 	}
 	defer conn.Close()
@@ -49,10 +45,15 @@ func (c *Client) ping(ctx context.Context) error {
 	if _, err = io.WriteString(conn, "HEAD / HTTP/1.0\r\n\r\n"); err == nil {
 		_, err = conn.Read(make([]byte, 1024))
 	}
-	if errors.Is(err, os.ErrDeadlineExceeded) {
+	if timedOut(err) {
 		return ErrNoAnswer
 	}
 	return cmp.Or(ctx.Err(), err)
+}
+
+func timedOut(err error) bool {
+	cause, ok := errors.AsType[net.Error](err)
+	return ok && cause.Timeout()
 }
 
 func call[R, O any](ctx context.Context, c *Client, name string, order O) (R, error) {
@@ -86,7 +87,7 @@ func (c *Client) post(ctx context.Context, name string, order, out any) error {
 		return err
 	}
 	req.Header.Set(tokenHeader, c.token)
-	conn, err := withSocket(c.dir, net.Dial)
+	conn, err := dial(c.dir)
 	if err != nil {
 		return err
 	}
@@ -98,7 +99,7 @@ func (c *Client) post(ctx context.Context, name string, order, out any) error {
 	defer stop()
 	go c.attend(ctx, conn)
 	resp, err := http.ReadResponse(bufio.NewReader(conn), req)
-	if errors.Is(err, os.ErrDeadlineExceeded) {
+	if timedOut(err) {
 		return ErrNoAnswer
 	} else if err != nil {
 		return err
@@ -122,8 +123,8 @@ func (c *Client) attend(ctx context.Context, conn net.Conn) {
 			alive = !errors.Is(c.ping(ctx), ErrNoAnswer)
 		}
 	}
-	if unix, ok := conn.(*net.UnixConn); ok {
-		_ = unix.CloseWrite()
+	if half, ok := conn.(interface{ CloseWrite() error }); ok {
+		_ = half.CloseWrite()
 	}
 	_ = conn.SetDeadline(time.Now().Add(time.Second))
 }

@@ -28,5 +28,7 @@ type Confined struct {
 type Unconfined struct {
 	// Chosen is set when that is the volunteer's wish.
 	Chosen bool
-	Why    string
+	// Impossible is set on a system where nothing can be done about it.
+	Impossible bool
+	Why        string
 }

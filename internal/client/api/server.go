@@ -4,20 +4,19 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"os"
 	"path/filepath"
 	"time"
+
+	"github.com/fetchagent/fetchagent/internal/sys/private"
 )
 
 // ControlDir holds the socket, in the data directory. Only the owner can enter it.
 const ControlDir = "control"
 
 const (
-	socketName    = "socket"
 	maxOrderBytes = 1 << 20
 	// patience is how long a client may take to send an order, or to read the answer.
 	patience = 10 * time.Second
@@ -106,39 +105,24 @@ func serving[O, R any](agent context.Context, obey func(context.Context, O) (R, 
 	}
 }
 
-// withSocket calls use with a path to the socket that is short enough for any
-// data directory: an address holds only 108 bytes.
-func withSocket[T any](dataDir string, use func(network, address string) (T, error)) (T, error) {
-	dir, err := os.Open(filepath.Join(dataDir, ControlDir))
-	if err != nil {
-		return *new(T), err
-	}
-	defer dir.Close()
-	return use("unix", fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), socketName))
-}
-
 // Serve answers on a data directory's socket until stop, which waits for the orders under way.
 func Serve(ctx context.Context, dataDir string, a Agent) (stop func(), err error) {
 	dir := filepath.Join(dataDir, ControlDir)
-	socket := filepath.Join(dir, socketName)
-	if err := errors.Join(os.MkdirAll(dir, 0o700), os.Chmod(dir, 0o700), os.RemoveAll(socket)); err != nil {
+	if err := errors.Join(private.MkdirAll(dir), os.Chmod(dir, 0o700)); err != nil {
 		return nil, err
 	}
 	token, err := newToken(dataDir)
 	if err != nil {
 		return nil, err
 	}
-	listener, err := withSocket(dataDir, net.Listen)
+	listener, withdraw, err := listen(dataDir)
 	if err != nil {
 		return nil, err
-	}
-	if unix, ok := listener.(*net.UnixListener); ok {
-		unix.SetUnlinkOnClose(false) // that path is gone with its descriptor
 	}
 	server := &http.Server{Handler: needing(token, routes(ctx, a)), ReadTimeout: patience}
 	go func() { _ = server.Serve(listener) }() // it ends with Shutdown
 	return func() {
-		os.Remove(socket)
+		withdraw()
 		_ = server.Shutdown(context.WithoutCancel(ctx))
-	}, os.Chmod(socket, 0o600)
+	}, nil
 }

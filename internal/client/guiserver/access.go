@@ -42,7 +42,7 @@ func loadPassword(dir string) (string, error) {
 	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return "", err
 	}
-	return password, atomicfile.Write(path, []byte(password+"\n"), 0o600)
+	return password, atomicfile.WriteSecret(path, []byte(password+"\n"))
 }
 
 func firstOf(lines []string) string {

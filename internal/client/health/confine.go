@@ -10,7 +10,7 @@ import (
 
 var _ = Standing.Add(finding.Rule[*api.Snapshot]{
 	Code: "applications-unconfined", Topic: finding.Tasks, Severity: finding.Warning,
-	Meaning: "Applications can reach all that the account can, as Landlock is missing. Info when you have chosen so",
+	Meaning: "Applications can reach all that the account can, as Landlock is missing. Info when you have chosen so, and on Windows",
 	Check: func(s *api.Snapshot, report report) {
 		const reach = "can read and write all that this account can, every project's key included"
 		switch u := s.Unconfined; {
@@ -25,6 +25,11 @@ var _ = Standing.Add(finding.Rule[*api.Snapshot]{
 				}
 			}
 		case len(s.Projects) == 0:
+		case u.Impossible:
+			report(finding.Finding{
+				Severity: finding.Info, Message: fmt.Sprintf("Applications are not confined, as %s. They %s.", u.Why, reach),
+				Fix: "Attach only projects that you trust.",
+			})
 		case u.Chosen:
 			report(finding.Finding{
 				Severity: finding.Info, Message: fmt.Sprintf("Applications are not confined, as %s. They %s.", u.Why, reach),

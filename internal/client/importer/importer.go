@@ -18,7 +18,6 @@ import (
 
 	"github.com/fetchagent/fetchagent/internal/boinc"
 	"github.com/fetchagent/fetchagent/internal/client/handover"
-	"github.com/fetchagent/fetchagent/internal/client/runner"
 	"github.com/fetchagent/fetchagent/internal/client/state"
 	"github.com/fetchagent/fetchagent/internal/client/statedb"
 	"github.com/fetchagent/fetchagent/internal/stock"
@@ -62,7 +61,7 @@ type plan struct {
 
 func carryOut(ctx context.Context, o Options, work func(*session) (*plan, error)) (_ *Report, err error) {
 	if runtime.GOOS != "linux" {
-		return nil, runner.ErrLinuxOnly
+		return nil, errors.ErrUnsupported
 	}
 	s := &session{Options: o}
 	defer s.close()

@@ -43,7 +43,7 @@ func Furnished(t *wire.Task, has func(name string) bool) bool {
 func Carry(slot string, t *wire.Task) (*Carried, error) {
 	if exit, err := os.Open(filepath.Join(slot, exitFile)); err == nil {
 		defer exit.Close()
-		if free, err := tryLock(exit); err == nil && !free {
+		if free, err := native.tryLock(exit); err == nil && !free {
 			return nil, fmt.Errorf("an application is still ending in %s; try again in a minute", slot)
 		}
 	}

@@ -85,6 +85,7 @@ type record struct {
 type exit struct {
 	StartError syscall.Errno
 	Code       int
+	Crash      string `json:",omitempty"` // what Code means, if it is the system's
 	Signal     syscall.Signal
 	Times      // of this run alone
 	PeakMemory int64
@@ -172,12 +173,7 @@ func (j *job) judge(rec *record) End {
 }
 
 // These come from a person, a shutdown or a shortage, and are not the task's fault.
-var (
-	outsideSignals = []syscall.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGKILL, syscall.SIGTERM}
-	shortages      = []syscall.Errno{syscall.EAGAIN, syscall.ENOMEM, syscall.ENFILE, syscall.ETXTBSY}
-	// A program that has been checked is refused so by a mount, an owner or a disk.
-	refusals = []syscall.Errno{syscall.EACCES, syscall.EPERM, syscall.EROFS, syscall.EIO, syscall.EMFILE}
-)
+var outsideSignals = []syscall.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGKILL, syscall.SIGTERM}
 
 func classify(rec *record, seen exit, finish, pause farewell) End {
 	failed := func(status int, message string) End {
@@ -190,10 +186,8 @@ func classify(rec *record, seen exit, finish, pause farewell) End {
 		return failed(rec.Aborted.ExitStatus, rec.Aborted.Message)
 	case rec.Exits > maxExits:
 		return failed(boinc.ExitTooManyExits, fmt.Sprintf("the application exited %d times without a checkpoint", rec.Exits))
-	case slices.Contains(shortages, seen.StartError):
-		return End{Outcome: Restart, HostFault: fmt.Errorf("the application could not be started: %w", seen.StartError)}
-	case slices.Contains(refusals, seen.StartError):
-		return End{Outcome: Restart, HostFault: fmt.Errorf("the system will not run the application, as on a noexec mount or for another user's file: %w", seen.StartError)}
+	case native.hostFault(seen.StartError) != nil:
+		return End{Outcome: Restart, HostFault: native.hostFault(seen.StartError)}
 	case seen.StartError != 0:
 		return failed(boinc.ExitCannotStart, "the application cannot be started: "+seen.StartError.Error())
 	case seen.DiskFull && (code != 0 || crashed):
@@ -206,7 +200,7 @@ func classify(rec *record, seen exit, finish, pause farewell) End {
 		}
 		return End{Outcome: Postponed, Delay: time.Duration(pause.number) * time.Second, Message: pause.message}
 	case code != 0:
-		return failed(code, cmp.Or(finish.message, fmt.Sprintf("the application exited with status %d", code)))
+		return failed(code, cmp.Or(finish.message, seen.Crash, fmt.Sprintf("the application exited with status %d", code)))
 	case finish.numbered, finish.present && seen.Signal == 0: // old APIs leave the file empty, and so may a kill
 		return End{Outcome: Finished, Message: finish.message}
 	case seen.Signal != 0:

@@ -3,12 +3,10 @@ package runner
 import (
 	"errors"
 	"math"
-	"sync"
 	"time"
 
 	"github.com/fetchagent/fetchagent/internal/boinc"
 	"github.com/fetchagent/fetchagent/internal/boinc/appipc"
-	"github.com/fetchagent/fetchagent/internal/sys/procs"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
@@ -39,9 +37,9 @@ func (p *Process) overLimit(ticks int) *Failure {
 				maxAge = diskTicks * p.runner.tick
 			}
 		})
-		p.resident, p.swapped = p.runner.census.memoryBelow(p.supervisor.pid, maxAge)
+		p.resident, p.swapped = native.measure(p.supervisor, maxAge)
 		if p.finishedAt.IsZero() && p.slot.Has(appipc.FinishFile) {
-			p.finishedAt = time.Now()
+			p.finishedAt = clock()
 		}
 	}
 	p.mu.Lock()
@@ -53,7 +51,7 @@ func (p *Process) overLimit(ticks int) *Failure {
 		p.dismiss(appipc.Quit)
 	}
 	switch seconds := timeLimit(p.task); {
-	case !p.finishedAt.IsZero() && time.Since(p.finishedAt) > p.runner.lingering:
+	case !p.finishedAt.IsZero() && since(p.finishedAt) > p.runner.lingering:
 		return failf(boinc.ExitAbortedByClient, "the application said that it had finished, and did not exit")
 	case seconds > 0 && rec.Latest.ElapsedSeconds > seconds:
 		return failf(boinc.ExitTimeLimit, "the task passed the project's limit of %.0f s", seconds)
@@ -110,28 +108,4 @@ func (j *job) diskUsage() int64 {
 		total += j.project.Usage(ref.Name)
 	}
 	return total
-}
-
-// census is a list of our processes that all running tasks share.
-type census struct {
-	mu     sync.Mutex
-	family *procs.Family
-	taken  time.Time
-	tree   procs.Tree
-}
-
-// memoryBelow returns the bytes of all descendants of a process, as of at most maxAge ago.
-func (c *census) memoryBelow(pid int, maxAge time.Duration) (resident, swapped int64) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.family == nil {
-		c.family = procs.Own()
-	}
-	if time.Since(c.taken) >= maxAge*9/10 {
-		c.tree, c.taken = c.family.Read(), time.Now()
-	}
-	for _, p := range c.tree.Below(pid) {
-		resident, swapped = resident+p.ResidentBytes, swapped+c.family.SwappedBytes(p.PID)
-	}
-	return resident, swapped
 }

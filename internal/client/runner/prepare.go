@@ -85,7 +85,7 @@ func (j *job) link(ref wire.FileRef) error {
 	})
 }
 
-func (j *job) initData(spec *Spec, dataDir string, from Times, memoryKey int) *appipc.InitData {
+func (j *job) initData(spec *Spec, dataDir string, from Times, memory sharedMemory) *appipc.InitData {
 	t, usage := j.task, j.task.Usage()
 	d := &appipc.InitData{
 		ClientMajor: version.ProtocolMajor, ClientMinor: version.ProtocolMinor, ClientRelease: version.ProtocolRelease,
@@ -93,7 +93,8 @@ func (j *job) initData(spec *Spec, dataDir string, from Times, memoryKey int) *a
 
 		App: t.Version.App, VersionNum: t.Version.VersionNum, PlanClass: t.Version.PlanClass,
 		Workunit: t.Workunit.Name, Task: t.Result.Name, Deadline: t.Result.Deadline,
-		ProjectDir: j.project.Path(), DataDir: dataDir, Slot: j.slot.Number, MemoryKey: memoryKey,
+		ProjectDir: cmp.Or(native.spell(j.project.Path()), j.project.FromSlot(".")), DataDir: cmp.Or(native.spell(dataDir), "../.."),
+		Slot: j.slot.Number, MemoryKey: memory.key, MemoryName: memory.name,
 
 		CPUSeconds: from.CPUSeconds, ElapsedSeconds: from.ElapsedSeconds, FractionDoneEnd: 1,
 		CheckpointSeconds: cmp.Or(spec.CheckpointPeriod, time.Minute).Seconds(),
@@ -119,32 +120,32 @@ func (j *job) initData(spec *Spec, dataDir string, from Times, memoryKey int) *a
 // A quote groups words only where a word starts, and nothing is escaped.
 var word = regexp.MustCompile(`"([^"]*)"?|'([^']*)'?|(\S+)`)
 
-// arguments returns the program's path from the slot, and then its arguments.
-func (j *job) arguments(devices []Device) []string {
+// arguments returns the program's path from the slot, and then the words of its command lines.
+func (j *job) arguments(lines []string) []string {
 	args := []string{j.project.FromSlot(mainProgram(j.task))}
-	for _, line := range []string{j.task.Workunit.CommandLine, j.task.Usage().Cmdline} {
+	for _, line := range lines {
 		for _, m := range word.FindAllStringSubmatch(line, -1) {
 			args = append(args, m[1]+m[2]+m[3])
 		}
 	}
+	return args
+}
+
+func (j *job) commandLines(devices []Device) []string {
+	lines := []string{j.task.Workunit.CommandLine, j.task.Usage().Cmdline}
 	// Newer applications read init_data.xml, and may refuse an argument that they do not know.
 	if !j.apiAtLeast(7, 5) {
 		for _, d := range devices {
-			args = append(args, "--device", strconv.Itoa(d.Number))
+			lines = append(lines, "--device "+strconv.Itoa(d.Number))
 		}
 	}
-	return args
+	return lines
 }
 
 func (j *job) apiAtLeast(major, minor int) bool {
 	has := make([]int, 2)
 	_, _ = fmt.Sscanf(j.task.Version.APIVersion, "%d.%d", &has[0], &has[1]) // what is not stated counts as 0
 	return slices.Compare(has, []int{major, minor}) >= 0
-}
-
-// libraryPath lets the application find the libraries that came with it.
-func (j *job) libraryPath() string {
-	return strings.TrimSuffix(j.project.FromSlot(".")+":.:../..:"+os.Getenv("LD_LIBRARY_PATH"), ":")
 }
 
 // priority is a nice value.

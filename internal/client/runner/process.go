@@ -160,7 +160,7 @@ func (p *Process) save() { _ = p.slot.Save(recordFile, &p.record) }
 
 func (p *Process) countPause() {
 	if !p.suspendedAt.IsZero() {
-		p.record.PausedSeconds += time.Since(p.suspendedAt).Seconds()
+		p.record.PausedSeconds += since(p.suspendedAt).Seconds()
 		p.suspendedAt = time.Time{}
 	}
 }
@@ -246,7 +246,7 @@ func (p *Process) readStatus(handle func(Event)) {
 	p.whileRunning(func() {
 		rec, until := &p.record, p.suspendedAt
 		if until.IsZero() {
-			until = time.Now()
+			until = clock()
 		}
 		rec.Latest.ElapsedSeconds = rec.Base.ElapsedSeconds + until.Sub(p.began).Seconds() - rec.PausedSeconds
 		text, ok := appipc.Progress.Receive(p.memory)

@@ -3,7 +3,7 @@ package runner
 // Reading is what a run has come to, as of the last look at it.
 type Reading struct {
 	Slot int
-	// PID is the supervisor's, below which the application runs.
+	// PID heads the run's processes.
 	PID                              int
 	CPUSeconds, CheckpointCPUSeconds float64
 	Resident                         int64 // bytes

@@ -1,11 +1,12 @@
-// Package runner runs unmodified BOINC applications, on Linux.
+// Package runner runs unmodified BOINC applications, on Linux and Windows.
 //
-//	agent ── pipe ── supervisor ── application ── its children
-//	  └──────── shared memory ─────────┘
+//	agent ── supervisor ── application ── its children
+//	  └──── shared memory ─────┘
 //
-// Each run has a supervisor: this binary again, which sleeps until the
-// application ends or the pipe closes, then ends the whole process tree and
-// writes down what it saw. All that is known of a started task is in its slot,
+// Each run has a supervisor, which sleeps until the application or the agent
+// ends, then ends the whole process tree and writes down what it saw. On Linux
+// it is this binary again, at the end of a pipe, and on Windows a job object.
+// All that is known of a started task is in its slot,
 // so the caller's part survives a kill at any point if it goes in this order:
 // [Runner.Start], [Process.Wait], [Runner.Collect], save, [store.Store.FreeSlot].
 package runner
@@ -23,11 +24,22 @@ import (
 	"github.com/fetchagent/fetchagent/internal/boinc"
 	"github.com/fetchagent/fetchagent/internal/boinc/appipc"
 	"github.com/fetchagent/fetchagent/internal/client/store"
+	"github.com/fetchagent/fetchagent/internal/sys/power"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
-// ErrLinuxOnly is the answer on every other system.
-var ErrLinuxOnly = errors.New("running tasks is Linux-only")
+// Supported says why tasks cannot be run on this system, if so. Then nothing else here may be used.
+func Supported() error {
+	if native == nil {
+		return errors.New("tasks are run only on Linux and Windows")
+	}
+	return nil
+}
+
+// clock times runs. It leaves out the machine's sleep, which must not count towards a task's limit.
+var clock = power.Awake
+
+func since(t time.Time) time.Duration { return clock().Sub(t) }
 
 // Failure is an error that ends a task, with the status to report. Any other
 // error, such as a full disk, leaves the task as it was, to be tried again.
@@ -55,7 +67,6 @@ type Runner struct {
 	tick time.Duration
 	// lingering is how long an application may live on after it has finished.
 	lingering time.Duration
-	census    census
 	stirs     stirs
 	running   sync.Map // store.Owner to *Process
 }
@@ -132,7 +143,7 @@ func refusal(t *wire.Task) string {
 		}
 	}
 	for _, ref := range slices.Concat(t.Version.Files, t.Workunit.Inputs, t.Result.Outputs) {
-		if name := path.Join(t.Version.FilePrefix, openName(ref)); strings.Contains(name, store.PrivatePrefix) {
+		if name := path.Join(t.Version.FilePrefix, openName(ref)); strings.Contains(strings.ToLower(name), store.PrivatePrefix) {
 			return fmt.Sprintf("the file name %.80q is reserved", name)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/fetchagent/fetchagent/internal/boinc"
@@ -91,7 +92,7 @@ func (j *job) lock(ctx context.Context) (*os.File, error) {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
 	for {
-		switch locked, err := tryLock(f); {
+		switch locked, err := native.tryLock(f); {
 		case err != nil:
 			return nil, errors.Join(err, f.Close())
 		case locked:
@@ -114,57 +115,33 @@ func (p *Process) reset(exit *os.File) error {
 	return errors.Join(err, p.slot.Delete(appipc.FinishFile), p.slot.Delete(appipc.TemporaryExitFile), p.slot.Save(recordFile, rec))
 }
 
-// sharedMemory is a run's memory, with the names under which others find it.
-type sharedMemory struct {
-	appipc.Memory
-	key     int // for init_data.xml
-	segment int // the System V identifier, or noSegment
-}
-
-const noSegment = -1
-
-func (j *job) newMemory() (sharedMemory, error) {
-	if !j.apiAtLeast(6, 0) {
-		return newSegment()
-	}
-	// Written out, because a hole in a mapped file is a crash on a full disk.
-	if err := j.slot.Replace(appipc.MemoryFile, make([]byte, appipc.MemoryBytes)); err != nil {
-		return sharedMemory{}, err
-	}
-	f, err := j.slot.OpenFile(appipc.MemoryFile, os.O_RDWR, 0)
-	return sharedMemory{f, appipc.MappedFile, noSegment}, err
-}
-
 func (p *Process) launch(spec *Spec, exit *os.File) error {
 	stderr, err := p.slot.OpenFile(appipc.StderrFile, os.O_WRONLY|os.O_CREATE|os.O_APPEND, store.FileMode)
 	if err != nil {
 		return err
 	}
 	defer stderr.Close()
-	memory, err := p.newMemory()
+	memory, err := native.newMemory(&p.job)
 	if err != nil {
 		return err
 	}
-	o := orders{
-		Args:    p.arguments(spec.Devices),
-		Env:     append([]string{"LD_LIBRARY_PATH=" + p.libraryPath()}, spec.Env...),
-		Segment: memory.segment,
-	}
+	lines := p.commandLines(spec.Devices)
+	o := orders{Args: p.arguments(lines), line: strings.Join(lines, " "), Env: append(native.environment(&p.job), spec.Env...), Segment: memory.segment}
 	if !p.runner.NormalPriority {
 		o.Priority = spec.Priorities.of(p.priority())
 	}
-	p.told = p.initData(spec, p.runner.store.Path(), p.record.Base, memory.key)
+	p.told = p.initData(spec, p.runner.store.Path(), p.record.Base, memory)
 	err = p.slot.Replace(appipc.InitDataFile, p.told.Encode())
 	if p.confined = spec.Confine != nil; p.confined && err == nil {
 		err = p.confine(spec, &o)
 	}
 	if err == nil {
-		p.supervisor, err = startSupervisor(p.slot.Path(), o, exit, stderr)
+		p.supervisor, err = native.supervise(p.slot.Path(), o, exit, stderr)
 	}
 	if err != nil {
 		return errors.Join(err, memory.Close())
 	}
-	p.memory, p.began = memory, time.Now()
+	p.memory, p.began = memory, clock()
 	// Messages from before this run may be waiting.
 	p.trickleDown = len(p.named(appipc.TrickleDownPrefix)) > 0
 	p.uploadStatus = len(p.named(appipc.UploadStatusPrefix)) > 0

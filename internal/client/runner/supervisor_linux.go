@@ -10,7 +10,6 @@ import (
 	"os/signal"
 	"runtime"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 
@@ -37,16 +36,8 @@ func init() {
 	os.Exit(0)
 }
 
-// isOurOwn reports whether a variable is meant for this process alone: the
-// service manager's, and an account key.
-func isOurOwn(variable string) bool {
-	return slices.ContainsFunc([]string{
-		"NOTIFY_SOCKET=", "WATCHDOG_", "LISTEN_FD", "LISTEN_PID=", "JOURNAL_STREAM=", "INVOCATION_ID=", "SYSTEMD_EXEC_PID=",
-		"MEMORY_PRESSURE_", "CREDENTIALS_DIRECTORY=", "STATE_DIRECTORY=", "CACHE_DIRECTORY=", "RUNTIME_DIRECTORY=", "FETCHAGENT_KEY=",
-	}, func(prefix string) bool { return strings.HasPrefix(variable, prefix) })
-}
-
-func startSupervisor(dir string, o orders, exit, stderr *os.File) (*supervisor, error) {
+// supervise sends the orders on the supervisor's standard input, whose end is the order to kill.
+func (*linux) supervise(dir string, o orders, exit, stderr *os.File) (*supervisor, error) {
 	cmd := &exec.Cmd{
 		// This path is our own binary even after an upgrade has replaced the file.
 		Path: "/proc/self/exe", Args: []string{"fetchagent", supervisorFlag},
@@ -74,7 +65,7 @@ func startSupervisor(dir string, o orders, exit, stderr *os.File) (*supervisor, 
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
-	s := &supervisor{cmd.Process.Pid, lifeline, make(chan struct{})}
+	s := &supervisor{pid: cmd.Process.Pid, kill: func() { lifeline.Close() }, done: make(chan struct{})}
 	go func() {
 		// Whatever goes wrong here leaves the exit file blank, which means "run it again".
 		_ = json.NewEncoder(lifeline).Encode(o)
@@ -189,11 +180,9 @@ func watch(pid int) exit {
 	return seen
 }
 
-// diskFull allows for what has been deleted since a write failed.
 func diskFull() bool {
-	const leastBytes = 16 << 20
 	var disk unix.Statfs_t
-	return unix.Statfs(".", &disk) == nil && disk.Blocks > 0 && float64(disk.Bavail)*float64(disk.Bsize) < leastBytes
+	return unix.Statfs(".", &disk) == nil && disk.Blocks > 0 && float64(disk.Bavail)*float64(disk.Bsize) < leastFreeBytes
 }
 
 // killOrphans kills our children until there are none. Those of each one that

@@ -1,8 +1,6 @@
 package runner
 
 import (
-	"time"
-
 	"github.com/fetchagent/fetchagent/internal/boinc/appipc"
 )
 
@@ -38,7 +36,7 @@ func (p *Process) standOrGo() bool {
 	case p.killer != nil || still != p.suspendedAt.IsZero():
 		return false
 	case still:
-		p.order, p.suspendedAt = appipc.Suspend, time.Now()
+		p.order, p.suspendedAt = appipc.Suspend, clock()
 	default:
 		p.order = appipc.Resume
 		p.countPause()

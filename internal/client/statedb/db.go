@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/fetchagent/fetchagent/internal/client/state"
+	"github.com/fetchagent/fetchagent/internal/sys/private"
 
 	"go.etcd.io/bbolt"
 	bberrors "go.etcd.io/bbolt/errors"
@@ -82,8 +83,11 @@ func Open(dir string) (db *DB, err error) {
 		return nil, damaged(path, errors.New("it is empty"))
 	}
 	defer catchDamage(path, &err)()
-	// The wait covers a process that is just ending.
-	bolt, err := openBolt(path, 500*time.Millisecond)
+	const wait = 500 * time.Millisecond // for a process that is just ending
+	var bolt *bbolt.DB
+	if err = inspect(path, wait); err == nil {
+		bolt, err = openBolt(path, wait)
+	}
 	switch {
 	case errors.Is(err, bberrors.ErrTimeout):
 		return nil, fmt.Errorf("%s is %w; wait for it to end, or name another directory with --data-dir", dir, ErrInUse)
@@ -92,17 +96,20 @@ func Open(dir string) (db *DB, err error) {
 	case err != nil:
 		return nil, damaged(path, err)
 	}
+	defer func() {
+		if db == nil { // also at a panic
+			bolt.Close()
+		}
+	}()
 	if err := migrate(bolt); err != nil {
-		bolt.Close()
 		return nil, fmt.Errorf("bringing the state up to format %d: %w", Format, writeError(path, err))
 	}
 	if err := bolt.View(checkFormat); err != nil {
-		bolt.Close()
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	identity, err := os.Stat(path)
 	if err != nil {
-		return nil, errors.Join(err, bolt.Close())
+		return nil, err
 	}
 	return &DB{path: path, identity: identity, bolt: bolt}, nil
 }
@@ -126,10 +133,13 @@ func (db *DB) Close() error { return db.bolt.Close() }
 
 // create builds the file under another name, so that no kill leaves half of one.
 func create(path string) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+	if err := private.MkdirAll(filepath.Dir(path)); err != nil {
 		return err
 	}
-	draft := path + "." + rand.Text()
+	draft, err := newDraft(path)
+	if err != nil {
+		return err
+	}
 	defer os.Remove(draft)
 	bolt, err := bbolt.Open(draft, store.FileMode, nil)
 	if err != nil {
@@ -147,6 +157,15 @@ func create(path string) error {
 		dir.Close()
 	}
 	return nil
+}
+
+// newDraft makes an empty file beside the state, for its owner alone.
+func newDraft(path string) (string, error) {
+	f, err := private.Create(path+"."+rand.Text(), store.FileMode)
+	if err != nil {
+		return "", err
+	}
+	return f.Name(), f.Close()
 }
 
 func initialise(tx *bbolt.Tx) error {

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"syscall"
 	"testing"
@@ -67,9 +66,7 @@ func TestWhatIsCommittedIsThereAgain(t *testing.T) {
 	if diff := cmp.Diff(want, got) + cmp.Diff(&spec, gotSpec); diff != "" || key != "secret" || errors.Join(err, specErr, keyErr) != nil {
 		t.Error(diff, err, specErr, keyErr)
 	}
-	if info, _ := os.Stat(filepath.Join(dir, FileName)); runtime.GOOS != "windows" && info.Mode().Perm() != 0o600 {
-		t.Errorf("the file that holds the keys has mode %v", info.Mode())
-	}
+	sharedtest.OwnerOnly(t, filepath.Join(dir, FileName))
 
 	commit(t, db, &state.Changes{RemovedTasks: []uint64{2, 300}, RemovedProjects: []string{url}})
 	got, _ = db.Load()
@@ -118,6 +115,7 @@ func TestDamageIsNamedAndLeftAlone(t *testing.T) {
 		"not a database": strings.Repeat("x", len(whole)),
 		"cut short":      whole[:2*page],
 		"overwritten":    whole[:2*page] + strings.Repeat("\xff", len(whole)-2*page),
+		"no free list":   whole[:2*page] + strings.ReplaceAll(whole[2*page:], "\x00\x00\x00\x10\x00", "\x00\x00\x00\x11\x00"),
 		"emptied":        "",
 	} {
 		dir := t.TempDir()
@@ -125,6 +123,10 @@ func TestDamageIsNamedAndLeftAlone(t *testing.T) {
 			t.Fatal(err)
 		}
 		if _, err := Open(dir); err == nil || !strings.Contains(err.Error(), "is damaged") || sharedtest.Read(t, dir, FileName) != content {
+			t.Errorf("%s: %v", name, err)
+		}
+		// As the message advises. Windows moves no file that is still open.
+		if err := os.Rename(filepath.Join(dir, FileName), filepath.Join(dir, "away")); err != nil {
 			t.Errorf("%s: %v", name, err)
 		}
 	}

@@ -1,7 +1,6 @@
 package statedb
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -9,6 +8,8 @@ import (
 	"path/filepath"
 
 	"go.etcd.io/bbolt"
+
+	"github.com/fetchagent/fetchagent/internal/sys/private"
 )
 
 // keepInPlace sees to it that the open file is still the one that the next start
@@ -28,29 +29,25 @@ func (db *DB) keepInPlace() error {
 }
 
 func (db *DB) restore() error {
-	if err := os.MkdirAll(filepath.Dir(db.path), 0o700); err != nil {
+	if err := private.MkdirAll(filepath.Dir(db.path)); err != nil {
 		return err
 	}
 	return db.replace(func(next *bbolt.DB) error { return bbolt.Compact(next, db.bolt, 0) })
 }
 
-// replace goes over to a new file, which is locked before it has its name.
+// replace goes over to a new file.
 func (db *DB) replace(fill func(*bbolt.DB) error) error {
-	draft := db.path + "." + rand.Text()
+	draft, err := newDraft(db.path)
+	if err != nil {
+		return err
+	}
 	defer os.Remove(draft)
 	next, err := openBolt(draft, 0)
 	if err != nil {
 		return err
 	}
-	identity, err := os.Stat(draft)
-	if err = errors.Join(err, fill(next)); err == nil {
-		err = os.Rename(draft, db.path)
-	}
-	if err != nil {
+	if err := fill(next); err != nil {
 		return errors.Join(err, next.Close())
 	}
-	db.swap.Lock()
-	defer db.swap.Unlock()
-	next, db.bolt, db.identity = db.bolt, next, identity
-	return next.Close()
+	return db.adopt(next)
 }

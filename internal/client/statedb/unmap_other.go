@@ -2,5 +2,5 @@
 
 package statedb
 
-// Unmap does nothing here, where no process keeps the state open for long.
+// Unmap leaves it to the system to let go of pages.
 func (*DB) Unmap() {}

@@ -10,10 +10,11 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"syscall"
+
+	"github.com/fetchagent/fetchagent/internal/sys/private"
 )
 
 // Dir is a directory of the store. The store closes it.
@@ -25,14 +26,14 @@ type Dir struct {
 
 // DiskFull reports whether err comes from a full disk or a spent quota.
 func DiskFull(err error) bool {
-	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
+	return slices.ContainsFunc(fullErrors, func(full syscall.Errno) bool { return errors.Is(err, full) })
 }
 
 // BadName reports whether err comes from a name that can never be used: another
 // file is in its way, or it is a link that leads out of the directory.
 func BadName(err error) bool {
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {
-		return slices.Contains([]syscall.Errno{syscall.EEXIST, syscall.ENOTEMPTY, syscall.ENOTDIR, syscall.EISDIR, syscall.ELOOP, syscall.ENAMETOOLONG}, errno)
+		return slices.Contains(nameErrors, errno)
 	}
 	return escapes(err)
 }
@@ -45,7 +46,7 @@ func escapes(err error) bool {
 // mounted opens a directory that the volunteer may have made a link to another disk.
 func (d *Dir) mounted(elem ...string) (*Dir, error) {
 	dir := &Dir{top: d.top, rel: filepath.Join(d.rel, filepath.Join(elem...))}
-	err := os.MkdirAll(dir.Path(), dirMode)
+	err := private.MkdirAll(dir.Path())
 	if err == nil {
 		dir.Root, err = os.OpenRoot(dir.Path())
 	}
@@ -68,7 +69,9 @@ func (d *Dir) sub(elem ...string) (*Dir, error) {
 func (d *Dir) Path() string { return filepath.Join(d.top.Name(), d.rel) }
 
 // FromSlot returns the path by which a slot reaches a file of this directory.
-func (d *Dir) FromSlot(name string) string { return filepath.Join("..", "..", d.rel, name) }
+func (d *Dir) FromSlot(name string) string {
+	return filepath.ToSlash(filepath.Join("..", "..", d.rel, name))
+}
 
 // Has reports whether there is anything of that name.
 func (d *Dir) Has(name string) bool {
@@ -133,7 +136,7 @@ func (d *Dir) Move(name string, to *Dir, newName string) error {
 		return err
 	}
 	err := d.top.Rename(filepath.Join(d.rel, name), filepath.Join(to.rel, newName))
-	if errors.Is(err, syscall.EXDEV) || escapes(err) {
+	if errors.Is(err, errOtherDisk) || escapes(err) {
 		return d.moveAcross(name, to, newName)
 	}
 	return err
@@ -173,15 +176,8 @@ func (d *Dir) current() bool {
 
 // Sync puts files or directories on the disk.
 func (d *Dir) Sync(names ...string) error {
-	if runtime.GOOS == "windows" {
-		return nil // which syncs only what is open for writing
-	}
 	for _, name := range names {
-		f, err := d.Open(name)
-		if err != nil {
-			return err
-		}
-		if err := errors.Join(f.Sync(), f.Close()); err != nil {
+		if err := d.sync(name); err != nil {
 			return err
 		}
 	}

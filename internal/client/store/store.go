@@ -21,6 +21,7 @@ import (
 
 	"github.com/fetchagent/fetchagent/internal/boinc"
 	"github.com/fetchagent/fetchagent/internal/boinc/codesign"
+	"github.com/fetchagent/fetchagent/internal/sys/private"
 )
 
 // Modes of what is stored.
@@ -48,7 +49,7 @@ func Open(dir string) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := os.MkdirAll(filepath.Join(dir, slotsDir), dirMode); err != nil {
+	if err := private.MkdirAll(filepath.Join(dir, slotsDir)); err != nil {
 		return nil, err
 	}
 	root, err := os.OpenRoot(dir)

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"errors"
 	"io"
 	"os"
 	"path/filepath"
@@ -11,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/fetchagent/fetchagent/internal/boinc/codesign"
+	"github.com/fetchagent/fetchagent/internal/testkit/sharedtest"
 )
 
 const url = "http://127.0.0.1:8080/tiny/"
@@ -44,10 +44,14 @@ func TestNoNameLeavesItsDirectory(t *testing.T) {
 	p := must(open(t, dir).Project(url))
 	precious := filepath.Join(dir, "state")
 	check(os.WriteFile(precious, []byte("kept"), FileMode))
-	check(os.Symlink("../../state", filepath.Join(p.Path(), "link")))
+	names := []string{"../../state", "a/../../../state", precious}
+	if sharedtest.CanSymlink(t) {
+		check(os.Symlink("../../state", filepath.Join(p.Path(), "link")))
+		names = append(names, "link")
+	}
 	check(put(p.Partial, "x", "new"))
 	check(p.Mkdir("a", dirMode))
-	for _, name := range []string{"../../state", "a/../../../state", precious, "link"} {
+	for _, name := range names {
 		if _, _, err := p.Sum(name); err == nil {
 			t.Errorf("%s was read", name)
 		}
@@ -130,10 +134,15 @@ func TestBadName(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer s.Close()
-	if err := errors.Join(s.top.WriteFile("file", nil, FileMode), s.top.Symlink("../outside", "link")); err != nil {
+	if err := s.top.WriteFile("file", nil, FileMode); err != nil {
 		t.Fatal(err)
 	}
-	for name, want := range map[string]bool{"link": true, "file/below": true, "absent": false, "file": false} {
+	names := map[string]bool{"file/below": true, "absent": false, "file": false}
+	if sharedtest.CanSymlink(t) {
+		check(s.top.Symlink("../outside", "link"))
+		names["link"] = true
+	}
+	for name, want := range names {
 		if _, err := s.top.Stat(name); BadName(err) != want {
 			t.Errorf("%s: %v", name, err)
 		}

@@ -3,21 +3,35 @@
 package atomicfile
 
 import (
+	"crypto/rand"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/fetchagent/fetchagent/internal/sys/private"
 )
 
 // Write replaces the file at path or, if that is a symbolic link, the file that
 // it leads to. An existing file keeps its mode and owner. A new one gets perm
 // and, where we may give it, its directory's owner.
 func Write(path string, content []byte, perm fs.FileMode) error {
+	return write(path, content, perm, os.CreateTemp)
+}
+
+// WriteSecret is [Write] with mode 0600, which holds on Windows too.
+func WriteSecret(path string, content []byte) error {
+	return write(path, content, 0o600, func(dir, prefix string) (*os.File, error) {
+		return private.Create(filepath.Join(dir, prefix+rand.Text()), 0o600)
+	})
+}
+
+func write(path string, content []byte, perm fs.FileMode, create func(dir, prefix string) (*os.File, error)) error {
 	path, err := Resolve(path)
 	if err != nil {
 		return err
 	}
-	tmp, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
+	tmp, err := create(filepath.Dir(path), "."+filepath.Base(path)+".")
 	if err != nil {
 		return err
 	}

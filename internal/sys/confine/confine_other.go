@@ -8,7 +8,7 @@ import (
 )
 
 // Available says why programs cannot be confined here.
-func Available() error { return errors.New("this system has no Landlock") }
+func Available() error { return errors.New("only Linux has the means") }
 
 // Ruleset fails as [Available] does.
 func (Policy) Ruleset() (*os.File, error) { return nil, Available() }

@@ -5,7 +5,8 @@ package owned
 // Only Linux lets one thread take another account's rights.
 type account struct{}
 
-func (*account) same(*account) bool { return true }
+// same is never sure, so files are copied: on Windows a hard link would bring the old directory's access list along.
+func (*account) same(*account) bool { return false }
 
 func ownerOf(string) *account { return nil }
 

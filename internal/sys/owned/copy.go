@@ -56,7 +56,7 @@ func (c *Copier) link(from, to string) error {
 	if err != nil {
 		return err
 	}
-	if within, ok := strings.CutPrefix(target, c.From.Path+"/"); ok {
+	if within, ok := strings.CutPrefix(target, c.From.Path+string(filepath.Separator)); ok {
 		target = c.To.Join(within)
 	}
 	return c.To.Change(func() error {

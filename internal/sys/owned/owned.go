@@ -12,6 +12,8 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+
+	"github.com/fetchagent/fetchagent/internal/sys/private"
 )
 
 // Dir is a directory, which need not exist yet. Names are relative to it.
@@ -90,7 +92,7 @@ func (d *Dir) Mkdir(name string, perm fs.FileMode) error {
 		return err
 	}
 	return d.Change(func() error {
-		if err := os.Mkdir(path, perm); err != nil {
+		if err := private.Mkdir(path, perm); err != nil {
 			return err
 		}
 		return errors.Join(os.Chmod(path, perm), syncDir(filepath.Dir(path)))
@@ -175,7 +177,7 @@ func create(path string, perm fs.FileMode) (*os.File, error) {
 	if err := ignoreAbsence(os.Remove(path)); err != nil {
 		return nil, err
 	}
-	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, perm)
+	f, err := private.Create(path, perm)
 	if err == nil {
 		_ = f.Chmod(perm) // against the umask; some file systems have no modes
 	}

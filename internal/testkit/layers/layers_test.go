@@ -65,6 +65,7 @@ var confined = []struct {
 	{"github.com/landlock-lsm/", places{"internal/sys/confine"}, "other systems confine by other means"},
 	{"github.com/godbus/", places{"internal/sys/input"}, "only logind is asked"},
 	{"github.com/jezek/xgb", places{"internal/sys/input"}, "only the idle time is asked"},
+	{"github.com/Microsoft/go-winio", places{"internal/client/api"}, "only the control channel is a pipe"},
 	{"go.etcd.io/bbolt", places{"internal/client/statedb"}, "one package owns the stored format"},
 }
 

@@ -87,10 +87,7 @@ func attach() (*app, error) {
 	if a.init, err = appipc.ParseInitData(string(text)); err != nil {
 		return nil, err
 	}
-	if a.init.MemoryKey != appipc.MappedFile {
-		return nil, errors.New("this application's version must state api_version " + APIVersion)
-	}
-	a.memory, err = os.OpenFile(appipc.MemoryFile, os.O_RDWR, 0)
+	a.memory, err = a.init.Attach()
 	return &a, err
 }
 

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"runtime"
 	"strings"
 )
 
@@ -70,11 +71,22 @@ func Output(input []byte) ([]byte, error) {
 // A project on the same machine signs it and serves it as the main program. Under
 // confinement it starts the agent's copy, as no other may be within reach.
 func Launcher() ([]byte, error) {
+	if runtime.GOOS == "windows" { // where a script could not spell every path
+		return fmt.Appendf(nil, "@\"%%FETCHAGENT_PROGRAM%%\" %s %%*\r\n@exit /b %%errorlevel%%\r\n", modeFlag), nil
+	}
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
 	return fmt.Appendf(nil, "#!/bin/sh\nown='%s'\nexec \"${FETCHAGENT_PROGRAM:-$own}\" %s \"$@\"\n", strings.ReplaceAll(self, "'", `'\''`), modeFlag), nil
+}
+
+// LauncherSuffix returns what the name of a [Launcher] must end in.
+func LauncherSuffix() string {
+	if runtime.GOOS == "windows" {
+		return ".cmd"
+	}
+	return ""
 }
 
 // NeedArgs returns the command line that makes a task need video memory: it

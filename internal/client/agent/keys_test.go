@@ -1,3 +1,5 @@
+//go:build linux || windows
+
 package agent
 
 import (
@@ -23,21 +25,6 @@ func (r *rig) filesWithTheKey() (names []string) {
 		return nil
 	})
 	return names
-}
-
-// The rig itself fails a test whose log or results show the key.
-func TestAKeyIsMaskedAndErased(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, jobs(2, 2), lasting(0))
-	r.ownProgram(`cp init_data.xml "$HOME"; cp init_data.xml "$(dirname "$0")"; printf '1\nbad key ` + "'$(sed -n 's/.*<authenticator>\\(.*\\)<.*/\\1/p' init_data.xml)" + ` >boinc_finish_called; exit 1`)
-	r.runUntilIdle()
-	if history := r.must(api.History{}).String(); !strings.Contains(history, "bad key [redacted]") || len(r.filesWithTheKey()) < 3 {
-		t.Fatalf("the key is in %v, and the history is %.99s", r.filesWithTheKey(), history)
-	}
-	r.must(api.Detach{Project: r.url})
-	if left := r.filesWithTheKey(); left != nil {
-		t.Errorf("the key is still in %v", left)
-	}
 }
 
 func TestAKeyInAFilesAddressIsMaskedAndErased(t *testing.T) {

@@ -1,3 +1,5 @@
+//go:build linux || windows
+
 package guiserver
 
 import (
@@ -14,6 +16,7 @@ import (
 
 	"github.com/fetchagent/fetchagent/internal/boinc/guirpc"
 	"github.com/fetchagent/fetchagent/internal/client/api"
+	"github.com/fetchagent/fetchagent/internal/testkit/sharedtest"
 )
 
 const pauseAll = "<set_run_mode><never/></set_run_mode>"
@@ -73,6 +76,9 @@ func TestAMissingOrEmptyPasswordIsMadeOnce(t *testing.T) {
 		"blank":   func(path string) error { return os.WriteFile(path, []byte("\ufeff \r\n"), 0o644) },
 		"linked":  func(path string) error { return os.Symlink(shared, path) },
 	} {
+		if name == "linked" && !sharedtest.CanSymlink(t) {
+			continue
+		}
 		dir := t.TempDir()
 		path := filepath.Join(dir, guirpc.PasswordFile)
 		check(t, prepare(path))
@@ -80,8 +86,9 @@ func TestAMissingOrEmptyPasswordIsMadeOnce(t *testing.T) {
 		check(t, err)
 		again, err := loadPassword(dir)
 		check(t, err)
+		sharedtest.OwnerOnly(t, path)
 		info, err := os.Lstat(path)
-		if check(t, err); len(first) < 20 || again != first || info.Mode() != 0o600 {
+		if check(t, err); len(first) < 20 || again != first || !info.Mode().IsRegular() {
 			t.Errorf("%s: %q, then %q, with mode %v", name, first, again, info.Mode())
 		}
 	}

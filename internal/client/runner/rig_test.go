@@ -1,6 +1,9 @@
+//go:build linux || windows
+
 package runner
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -22,8 +25,6 @@ import (
 const (
 	projectURL = "http://127.0.0.1/p/"
 	agentFlag  = "--be-an-agent"
-	// finish is how a shell script says that it is done.
-	finish = "echo 0 >boinc_finish_called\n"
 )
 
 func TestMain(m *testing.M) {
@@ -67,7 +68,7 @@ func newRunner(dir string) *Runner {
 }
 
 func newRig(tb testing.TB, program []byte) *rig {
-	r := &rig{Runner: newRunner(tb.TempDir()), tb: tb}
+	r := &rig{Runner: newRunner(filepath.Join(tb.TempDir(), "Zoë 山田")), tb: tb}
 	tb.Cleanup(func() { r.store.Close() })
 	r.spec = Spec{Project: projectURL, Task: wire.Task{
 		Result:   wire.Result{Name: "task_0"},
@@ -77,11 +78,15 @@ func newRig(tb testing.TB, program []byte) *rig {
 	if confine.Available() == nil {
 		r.spec.Confine = &Confinement{}
 	}
-	r.appFile(wire.FileRef{Name: "app", MainProgram: true}, program)
+	name := "app"
+	if bytes.Equal(program, must(demoapp.Launcher())) {
+		name += demoapp.LauncherSuffix()
+	} else if bytes.HasPrefix(program, []byte("MZ")) {
+		name += ".exe"
+	}
+	r.appFile(wire.FileRef{Name: name, MainProgram: true}, program)
 	return r
 }
-
-func scriptRig(tb testing.TB, script string) *rig { return newRig(tb, []byte("#!/bin/sh\n"+script)) }
 
 func demoRig(tb testing.TB, job demoapp.Job) *rig { return jobRig(tb, must(demoapp.Launcher()), job) }
 
@@ -145,7 +150,7 @@ func (r *rig) restart() {
 	r.Runner = newRunner(dir)
 }
 
-// killAgentWhen runs the task under an agent in another process, and kills that with SIGKILL.
+// killAgentWhen runs the task under an agent in another process, and kills that outright.
 func (r *rig) killAgentWhen(ready func() bool) {
 	agent := exec.Command(os.Args[0], agentFlag, r.store.Path(), string(must(json.Marshal(r.spec))))
 	check(agent.Start())
@@ -183,8 +188,7 @@ func (r *rig) expectOutput(job demoapp.Job) {
 // alive counts the processes, of those listed in the slot's file "pids", that still run.
 func (r *rig) alive() (n int) {
 	for pid := range strings.FieldsSeq(cmp.Or(r.inSlot("pids"), "none")) {
-		must(strconv.Atoi(pid))
-		if stat, err := os.ReadFile("/proc/" + pid + "/stat"); err == nil && !strings.Contains(string(stat), ") Z ") {
+		if runs(must(strconv.Atoi(pid))) {
 			n++
 		}
 	}

@@ -1,3 +1,5 @@
+//go:build linux || windows
+
 package agent
 
 import (
@@ -9,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -21,12 +24,16 @@ import (
 	"github.com/fetchagent/fetchagent/internal/boinc/codesign"
 	"github.com/fetchagent/fetchagent/internal/client/api"
 	"github.com/fetchagent/fetchagent/internal/client/statedb"
+	"github.com/fetchagent/fetchagent/internal/testkit/sharedtest"
 	"github.com/fetchagent/fetchagent/internal/testproject"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
 // scripted has the CPU's tasks run by a shell script. The right output is a copy of the input.
 func scripted(body string) testproject.Options {
+	if body == "copy" && runtime.GOOS == "windows" {
+		return lasting(0) // which has no shell, and any application will do
+	}
 	const head = `#!/bin/sh
 path() { sed -n 's/^<soft_link>\(.*\)<.*/\1/p' "$1"; }
 copy() { cat "$(path in)" >"$(path out)" || exit 1; }
@@ -140,6 +147,7 @@ func TestBadFilesAreFetchedAgain(t *testing.T) {
 }
 
 func TestWhatIsDeletedUnderAnAgentIsMadeAgain(t *testing.T) {
+	sharedtest.SkipOnWindows(t, "what is open cannot be deleted")
 	t.Parallel()
 	for _, name := range []string{"projects", "partial", "slots", statedb.FileName} {
 		r := newRig(t, jobs(1, 0), scripted("copy"))
@@ -156,6 +164,7 @@ func TestWhatIsDeletedUnderAnAgentIsMadeAgain(t *testing.T) {
 }
 
 func TestAStateThatIsReplacedIsNoticed(t *testing.T) {
+	sharedtest.SkipOnWindows(t, "what is open cannot be replaced")
 	t.Parallel()
 	r := newRig(t, jobs(0, 0), scripted("copy"))
 	r.start()
@@ -172,7 +181,7 @@ func TestProjectsMayLieBehindALink(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, jobs(2, 0), scripted("copy"))
 	r.ok(os.RemoveAll(filepath.Join(r.Dir, "projects")))
-	r.ok(os.Symlink(t.TempDir(), filepath.Join(r.Dir, "projects")))
+	sharedtest.Symlink(t, t.TempDir(), filepath.Join(r.Dir, "projects"))
 	r.runUntilIdle()
 	r.expectValid(2)
 	r.must(api.Detach{Project: r.url})

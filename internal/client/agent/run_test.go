@@ -1,3 +1,5 @@
+//go:build linux || windows
+
 package agent
 
 import (
@@ -81,6 +83,17 @@ func (r *rig) eventually(what string, done func() bool) {
 	}
 }
 
+// found returns the standing finding with a code, or one without any.
+func (r *rig) found(code finding.Code) finding.Finding {
+	r.t.Helper()
+	for _, f := range r.status().Findings {
+		if f.Code == code {
+			return f
+		}
+	}
+	return finding.Finding{}
+}
+
 func (r *rig) runningOn() (cards []string) {
 	for _, t := range r.status().Tasks {
 		if t.Running != nil {
@@ -108,7 +121,7 @@ func TestWholeCycle(t *testing.T) {
 	}
 	ofATask := regexp.MustCompile(`slots/.|(sieve|fold)_\d+(_|\.|$)`)
 	_ = fs.WalkDir(os.DirFS(r.Dir), ".", func(path string, d fs.DirEntry, _ error) error {
-		if info, _ := d.Info(); ofATask.MatchString(path) && info.Mode()&0o100 == 0 {
+		if info, _ := d.Info(); ofATask.MatchString(path) && info.Mode()&0o100 == 0 && !strings.HasSuffix(path, ".cmd") {
 			t.Errorf("%s was left behind", path)
 		}
 		return nil
@@ -124,8 +137,8 @@ func TestControlWhileRunning(t *testing.T) {
 	r.start()
 	on := func(cards ...string) func() bool { return func() bool { return slices.Equal(r.runningOn(), cards) } }
 	r.eventually("both cards work", on(smallCard, largeCard))
-	if info, err := os.Stat(filepath.Join(r.Dir, api.ControlDir)); err != nil || info.Mode().Perm() != 0o700 || r.status().Began == 0 {
-		t.Errorf("the socket's directory: %v, %v", info, err)
+	if sharedtest.OwnerOnly(t, filepath.Join(r.Dir, api.ControlDir)); r.status().Began == 0 {
+		t.Error("the status is not the running agent's")
 	}
 
 	r.must(api.Pause{Cards: []string{"01:00.0"}, Paused: true})
@@ -262,12 +275,13 @@ func TestOwnApplication(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	r.write(r.projectFile("mine"), string(program))
-	r.write(r.projectFile("app_info.xml"), `<app_info><app><name>fold</name></app><file_info><name>mine</name><executable/></file_info>
+	mine := "mine" + demoapp.LauncherSuffix()
+	r.write(r.projectFile(mine), string(program))
+	r.write(r.projectFile("app_info.xml"), `<app_info><app><name>fold</name></app><file_info><name>`+mine+`</name><executable/></file_info>
 		<app_version><app_name>fold</app_name><version_num>7</version_num><api_version>8.2.4</api_version><plan_class>own</plan_class>
-		<coproc><type>NVIDIA</type><count>1</count></coproc><file_ref><file_name>mine</file_name><main_program/></file_ref></app_version></app_info>`)
+		<coproc><type>NVIDIA</type><count>1</count></coproc><file_ref><file_name>`+mine+`</file_name><main_program/></file_ref></app_version></app_info>`)
 	r.runUntilIdle()
-	_, err = os.Stat(filepath.Join(r.Dir, r.projectFile("mine")))
+	_, err = os.Stat(filepath.Join(r.Dir, r.projectFile(mine)))
 	if r.project.Count(selection.Valid) != 2 || r.project.Unsent() != 2 || err != nil {
 		t.Errorf("the project has %+v; the program: %v", r.project.Tasks(), err)
 	}

@@ -1,7 +1,8 @@
+//go:build linux || windows
+
 package guiserver
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -187,7 +188,8 @@ func TestAnAppConfigIsNotWrittenThroughALink(t *testing.T) {
 	p.want(set, "<success/>")
 	p.want("<get_app_config>"+at+"</get_app_config>", "<project_max_concurrent>2<")
 	path := filepath.Join(r.dir, "projects", boinc.ProjectDirName(r.url), "app_config.xml")
-	check(t, errors.Join(os.Remove(path), os.Symlink(filepath.Join(r.dir, "precious"), path)))
+	check(t, os.Remove(path))
+	sharedtest.Symlink(t, filepath.Join(r.dir, "precious"), path)
 	if p.want(set, "is a link"); r.read("precious") != "mine" {
 		t.Error("another file was replaced")
 	}
