@@ -62,6 +62,9 @@ func Machine() *Sources {
 	return &Sources{Dev: os.DirFS("/dev"), Sessions: &Logind{}, Screens: &X11{}, Display: os.Getenv("DISPLAY")}
 }
 
+// GDM and startx do not tell logind the display. Under GDM the first may be the login screen's.
+var usualDisplays = []string{":1", ":0"}
+
 // Some desktops never tell logind that they are idle. Nobody types for this long without a break.
 const longestStint = 3 * time.Hour
 
@@ -91,7 +94,8 @@ func (s *Sources) Read(ctx context.Context, now time.Time, ignored []string) (r 
 	}
 	for _, d := range desktops {
 		switch {
-		case d.X11 && (own && d.Display == "" || screen(d.Display)):
+		case d.X11 && screen(d.Display):
+		case d.X11 && d.Display == "" && (own || slices.ContainsFunc(usualDisplays, screen)):
 		case d.Idle && !d.Changed.IsZero():
 			r.add(now.Sub(d.Changed))
 		case d.Idle, d.Locked:

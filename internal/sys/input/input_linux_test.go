@@ -40,6 +40,7 @@ func TestRead(t *testing.T) {
 		"a forwarded screen":       {display: "localhost:10", minutes: none},
 		"a screen that refuses":    {display: ":1", minutes: none, doubt: true},
 		"X knows better":           {desktop: desktops{{X11: true, Display: ":0", Began: ago(20)}}, minutes: 7},
+		"X is not named":           {desktop: desktops{{X11: true, Began: ago(20)}}, minutes: 7},
 		"X refuses":                {desktop: desktops{{X11: true, Display: ":1", Idle: true, Changed: ago(12)}}, minutes: 12},
 		"Xwayland sees only some":  {desktop: desktops{{Changed: ago(900), Began: ago(999)}}, display: ":0"},
 		"just logged in":           {desktop: desktops{{Began: ago(20)}}},
