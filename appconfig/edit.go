@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
@@ -158,14 +159,15 @@ func KindWith(name string) Kind {
 }
 
 // Set gives a value to an option of cc_config.xml, a log flag, a preference or
-// a project-wide setting of app_config.xml. The value "" removes it.
+// a project-wide setting of app_config.xml. The value "" removes it. To a list,
+// such as exclusive_app, a value is added.
 func (ed *Editor) Set(name, value string) {
 	if ed.err != nil {
 		return
 	}
 	schema := schemas[ed.kind]
 	path := schema.pathTo(name)
-	if path == nil || path[0].repeats || path[len(path)-1].repeats || len(path) > 2 || path[len(path)-1].typ == block || path[len(path)-1].typ == opaque {
+	if path == nil || path[0].repeats || len(path) > 2 || path[len(path)-1].typ == block || path[len(path)-1].typ == opaque {
 		ed.err = fmt.Errorf("<%s> has no single setting %q", ed.kind, name)
 		if want := nearest(name, append(schema.names(), cmp.Or(schema.children["options"], schema).names()...)); path == nil && want != "" {
 			ed.err = fmt.Errorf("%w; the nearest is %s", ed.err, want)
@@ -177,11 +179,26 @@ func (ed *Editor) Set(name, value string) {
 			return
 		}
 	}
-	if len(path) == 2 {
-		ed.set(name, value, step{name: path[0].name})
-	} else {
+	switch {
+	case len(path) == 1:
 		ed.set(name, value)
+	case !path[1].repeats || value == "":
+		ed.set(name, value, step{name: path[0].name})
+	case removals(ed.doc.Root, optionsPath, entry(name, value)) == nil:
+		ed.add(optionsPath, leaf(name, value))
 	}
+}
+
+// Unlist removes one value from a list of cc_config.xml, such as exclusive_app.
+func (ed *Editor) Unlist(name, value string) {
+	if path := schemas[ed.kind].pathTo(name); ed.err == nil && (len(path) != 2 || !path[1].repeats || path[1].typ == block) {
+		ed.err = fmt.Errorf("%q is not a list, so leave the value out", name)
+	}
+	ed.removeOptions(entry(name, value))
+}
+
+func entry(name, value string) func(*boincxml.Element) bool {
+	return func(e *boincxml.Element) bool { return e.Name == name && strings.EqualFold(e.Text(), value) }
 }
 
 func checked(t *tag, typed string) (string, error) {

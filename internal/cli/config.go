@@ -57,7 +57,7 @@ func newConfig(g *globals) *cobra.Command {
 		Use:   "config",
 		Short: "Check, repair and edit the configuration files",
 		Long: `Checks cc_config.xml, app_config.xml, app_info.xml and preference files, and says
-what the stock client will really do with them. Edits leave every other byte alone,
+what the client will really do with them. Edits leave every other byte alone,
 keep a backup and have the running client reread its files.`,
 	}, c.checkCommand(), c.repairCommand(), c.setCommand(), c.unsetCommand(), c.cardCommand(false), c.cardCommand(true), newReread(g), &cobra.Command{
 		Use: "undo", Short: "Take back the latest change made by config, appconfig, doctor or watch", Args: cobra.NoArgs,
@@ -130,7 +130,7 @@ func checkFiles(files []diagnose.ConfigFile, e *diagnose.Evidence) (ConfigChecks
 func (c *configurer) checkCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "check [FILE]",
-		Short: "Show what a file means, what is wrong with it, and what the stock client does with it",
+		Short: "Show what a file means, what is wrong with it, and what the client does with it",
 		Long: `Checks one file, or all of the client's. Each finding has its line, cause and fix.
 App names, URLs and device numbers are checked against the client in whose
 directory the file lies, or the one named by --boinc-dir.`,
@@ -215,7 +215,8 @@ func (c *configurer) edit(cmd *cobra.Command, e *diagnose.Evidence, file diagnos
 	return cmp.Or(c.g.print(cmd, v), tookOrFail(v))
 }
 
-func (c *configurer) set(cmd *cobra.Command, name, value string) (err error) {
+// editSetting edits the file that has a setting.
+func (c *configurer) editSetting(cmd *cobra.Command, name string, edit func(*appconfig.Editor)) (err error) {
 	var file diagnose.ConfigFile
 	var e *diagnose.Evidence
 	if c.mayBegin = true; c.file != "" {
@@ -227,23 +228,34 @@ func (c *configurer) set(cmd *cobra.Command, name, value string) (err error) {
 	if err != nil {
 		return err
 	}
-	return c.edit(cmd, e, file, func(ed *appconfig.Editor) { ed.Set(name, value) })
+	return c.edit(cmd, e, file, edit)
 }
 
 func (c *configurer) setCommand() *cobra.Command {
 	return c.editing(&cobra.Command{
 		Use:     "set TAG VALUE",
 		Short:   "Set an option or log flag of cc_config.xml, or a preference in global_prefs_override.xml",
-		Example: "  fetchagent config set sched_op_debug 1\n  fetchagent config set work_buf_min_days 0.5\n  fetchagent config set start_hour 22:30",
+		Example: "  fetchagent config set sched_op_debug 1\n  fetchagent config set work_buf_min_days 0.5\n  fetchagent config set start_hour 22:30\n  fetchagent config set exclusive_app game.exe",
 		Args:    cobra.ExactArgs(2),
-		RunE:    func(cmd *cobra.Command, args []string) error { return c.set(cmd, args[0], args[1]) },
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return c.editSetting(cmd, args[0], func(ed *appconfig.Editor) { ed.Set(args[0], args[1]) })
+		},
 	}, true)
 }
 
 func (c *configurer) unsetCommand() *cobra.Command {
 	return c.editing(&cobra.Command{
-		Use: "unset TAG", Short: "Remove an option, log flag or preference", Example: "  fetchagent config unset no_gpus", Args: cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error { return c.set(cmd, args[0], "") },
+		Use: "unset TAG [VALUE]", Short: "Remove an option, log flag or preference, or one value of a list", Args: cobra.RangeArgs(1, 2),
+		Example: "  fetchagent config unset no_gpus\n  fetchagent config unset exclusive_app game.exe",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return c.editSetting(cmd, args[0], func(ed *appconfig.Editor) {
+				if len(args) == 2 {
+					ed.Unlist(args[0], args[1])
+				} else {
+					ed.Set(args[0], "")
+				}
+			})
+		},
 	}, true)
 }
 

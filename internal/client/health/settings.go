@@ -7,6 +7,7 @@ import (
 	"github.com/fetchagent/fetchagent/finding"
 	"github.com/fetchagent/fetchagent/internal/client/api"
 	"github.com/fetchagent/fetchagent/internal/client/limits"
+	"github.com/fetchagent/fetchagent/internal/sys/procs"
 	"github.com/fetchagent/fetchagent/internal/text/words"
 )
 
@@ -50,7 +51,7 @@ var _ = Settings.Add(finding.Rule[*api.Limits]{
 
 // Unobeyed returns what a file sets and the agent does not act on.
 func Unobeyed(file string, kind appconfig.Kind, values []appconfig.Value) (all []api.Unobeyed) {
-	for _, l := range limits.Unobeyed(kind, values) {
+	for _, l := range limits.Unobeyed(kind, values, procs.MayRaisePriority()) {
 		all = append(all, api.Unobeyed{File: file, Tags: l.Tags, Why: l.Why, Harmless: l.Harmless})
 	}
 	return all

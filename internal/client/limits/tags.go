@@ -24,10 +24,11 @@ type rule struct {
 }
 
 const (
-	options = "options/"
-	proxy   = "options/proxy_info/"
-	android = "it is for Android"
-	dialUp  = "it is for dial-up connections"
+	options      = "options/"
+	proxy        = "options/proxy_info/"
+	android      = "it is for Android"
+	unprivileged = "fetchagent may not raise a priority; on Linux, LimitNICE=-15 in its unit lets it"
+	dialUp       = "it is for dial-up connections"
 )
 
 // rules has every tag of every file.
@@ -70,7 +71,7 @@ var rules = map[appconfig.Kind][]rule{
 		{in: proxy, tags: "socks_version", why: "only SOCKS 5 is spoken", kept: "0 5"},
 		{in: proxy, tags: "autodetect_protocol autodetect_server_name autodetect_port", why: "no proxy is detected; name it in http_server_name", kept: "0"},
 		{in: options, tags: "force_auth", why: "only the methods basic and digest are spoken, so the proxy is not given its password", kept: "default basic digest"},
-		{in: options, tags: "process_priority process_priority_special", why: "applications are never run above normal priority", kept: "-1 0 1 2"},
+		{in: options, tags: "process_priority process_priority_special", why: unprivileged, kept: "-1 0 1 2"},
 		{in: options, tags: "use_all_gpus", why: "every card is used, unless ignore_nvidia_dev or its like leaves it out", kept: "1", harmless: true, routine: "0"},
 		{in: "options/coproc/", tags: "type count device_nums peak_flops non_gpu coproc_opencl", why: "only cards that the probe finds are used"},
 		{in: options, tags: "use_certs use_certs_only", why: "applications are checked against their project's key, not certificates", kept: "0"},
@@ -123,14 +124,14 @@ type Lapse struct {
 }
 
 // Unobeyed returns those of a file's values that the agent does not act on.
-func Unobeyed(kind appconfig.Kind, values []appconfig.Value) (all []Lapse) {
+func Unobeyed(kind appconfig.Kind, values []appconfig.Value, mayRaisePriority bool) (all []Lapse) {
 	inFull := len(values) > len(appconfig.Paths(kind))/2
 	for _, v := range values {
 		r := ruleOf(kind, v.Path)
 		if number, err := strconv.ParseFloat(v.Text, 64); err == nil {
 			v.Text = strconv.FormatFloat(number, 'f', -1, 64)
 		}
-		if r == nil || r.why == "" || v.Text == "" || inFull && v.Text == r.routine || slices.Contains(strings.Fields(r.kept), strings.ToLower(v.Text)) {
+		if r == nil || r.why == "" || r.why == unprivileged && mayRaisePriority || v.Text == "" || inFull && v.Text == r.routine || slices.Contains(strings.Fields(r.kept), strings.ToLower(v.Text)) {
 			continue
 		}
 		i := slices.IndexFunc(all, func(l Lapse) bool { return l.Why == r.why })

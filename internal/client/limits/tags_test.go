@@ -37,7 +37,7 @@ func TestOnlyWhatIsAskedForAndNotDoneIsTold(t *testing.T) {
 		t.Fatal(err)
 	}
 	got := map[string]bool{}
-	for _, l := range Unobeyed(appconfig.KindClientConfig, r.Values) {
+	for _, l := range Unobeyed(appconfig.KindClientConfig, r.Values, false) {
 		got[strings.Join(l.Tags, " ")] = l.Harmless
 	}
 	want := map[string]bool{"log_flags/dcf_debug log_flags/poll_debug": true, "use_certs_only": false, "use_all_gpus": true, "force_auth": false, "process_priority_special": false}
@@ -47,13 +47,13 @@ func TestOnlyWhatIsAskedForAndNotDoneIsTold(t *testing.T) {
 }
 
 func TestTheManagersFullListOfDefaultsIsNoChoice(t *testing.T) {
-	values := []appconfig.Value{{Path: "options/use_all_gpus", Text: "0"}, {Path: "options/run_apps_manually", Text: "1"}}
+	values := []appconfig.Value{{Path: "options/use_all_gpus", Text: "0"}, {Path: "options/run_apps_manually", Text: "1"}, {Path: "options/process_priority", Text: "3"}}
 	for _, path := range appconfig.Paths(appconfig.KindClientConfig) {
 		if r := ruleOf(appconfig.KindClientConfig, path); r.why == "" || r.in == "log_flags/" {
 			values = append(values, appconfig.Value{Path: path, Text: "0"})
 		}
 	}
-	if got := Unobeyed(appconfig.KindClientConfig, values); len(got) != 1 || !slices.Equal(got[0].Tags, []string{"run_apps_manually"}) {
+	if got := Unobeyed(appconfig.KindClientConfig, values, true); len(got) != 1 || !slices.Equal(got[0].Tags, []string{"run_apps_manually"}) {
 		t.Errorf("got %+v", got)
 	}
 }

@@ -152,6 +152,8 @@ func (j *job) apiAtLeast(major, minor int) bool {
 type priority int
 
 const (
+	highest   priority = -15 // these two need a privilege
+	raised    priority = -10
 	unchanged priority = 0
 	low       priority = 10
 	idle      priority = 19 // with SCHED_IDLE

@@ -47,7 +47,7 @@ func (p *Process) standOrGo() bool {
 // LimitMemory replaces [Spec.MemoryLimit].
 func (p *Process) LimitMemory(bytes int64) { p.whileRunning(func() { p.memoryLimit = bytes }) }
 
-// Priorities are the volunteer's, from 0 for the lowest to 2 for normal. Nil is the default.
+// Priorities are the volunteer's, from 0 for the lowest to 4; 2 is normal. Nil is the default.
 type Priorities struct {
 	// Special is for tasks that do more than compute on a CPU.
 	Plain, Special *int
@@ -66,5 +66,5 @@ func (c Priorities) of(usual priority) priority {
 	case level == nil || *level < 0:
 		return usual
 	}
-	return [...]priority{idle, low, unchanged}[min(*level, 2)]
+	return [...]priority{idle, low, unchanged, raised, highest}[min(*level, 4)]
 }

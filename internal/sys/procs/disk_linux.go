@@ -20,3 +20,9 @@ func YieldDisk(yield bool) error {
 	}
 	return nil
 }
+
+// MayRaisePriority reports whether this process may give another the nice value -15.
+func MayRaisePriority() bool {
+	var limit unix.Rlimit
+	return os.Geteuid() == 0 || unix.Getrlimit(unix.RLIMIT_NICE, &limit) == nil && limit.Cur >= 20+15
+}
