@@ -150,7 +150,10 @@ func Disk(dir string) (total, free int64, err error) {
 	}
 }
 
+// Beacon begins the command line of a process of ours that only bears a stock client's name.
+const Beacon = "fetchagent-beacon"
+
 // StockClients returns the process ids of the stock BOINC clients that are running.
 func StockClients(ctx context.Context) ([]int, error) {
-	return system.Processes(ctx, "boinc", "boinc.exe", "boinc_client", "boinc-client")
+	return system.Processes(ctx, Beacon, "boinc", "boinc.exe", "boinc_client", "boinc-client")
 }

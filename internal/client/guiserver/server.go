@@ -9,10 +9,12 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/fetchagent/fetchagent/internal/boinc/guirpc"
 	"github.com/fetchagent/fetchagent/internal/client/api"
 )
 
@@ -54,6 +56,13 @@ func (s *Server) Serve(ctx context.Context, l net.Listener) {
 	defer s.work.Wait()
 	defer context.AfterFunc(ctx, func() { l.Close() })()
 	s.announce(ctx, l.Addr())
+	if _, port, _ := SplitAddress(l.Addr().String()); port == guirpc.DefaultPort && runtime.GOOS == "linux" {
+		s.work.Go(func() {
+			if err := beacon(ctx); ctx.Err() == nil {
+				s.log.Warn("BOINC Manager will connect only if started with --no-daemon", "error", err)
+			}
+		})
+	}
 	for {
 		conn, err := l.Accept()
 		if errors.Is(err, net.ErrClosed) {

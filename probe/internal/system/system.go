@@ -164,15 +164,16 @@ func Disk(dir string) (total, free int64, err error) {
 	return int64(usage.Total), int64(usage.Free), nil
 }
 
-// Processes returns the ids of the running processes with one of the names.
-func Processes(ctx context.Context, names ...string) ([]int, error) {
+// Processes returns the ids of the running processes with one of the names, but not those whose command line begins with except.
+func Processes(ctx context.Context, except string, names ...string) ([]int, error) {
 	ids, err := process.PidsWithContext(ctx)
 	var found []int
 	for _, id := range ids {
 		// A process may end, or be another user's secret, at any point.
 		p := &process.Process{Pid: id}
 		if name, _ := p.NameWithContext(ctx); slices.Contains(names, name) {
-			if status, _ := p.StatusWithContext(ctx); !slices.Contains(status, process.Zombie) {
+			line, _ := p.CmdlineWithContext(ctx)
+			if status, _ := p.StatusWithContext(ctx); !slices.Contains(status, process.Zombie) && !strings.HasPrefix(line, except) {
 				found = append(found, int(id))
 			}
 		}
