@@ -115,8 +115,13 @@ func (v *handoverView) WriteText(w io.Writer) {
 	}
 	owner, next := v.newOwner()
 	switch v.Outcome {
-	case importer.Planned, importer.Declined:
+	case importer.Planned:
 		fmt.Fprintln(w, "Nothing was changed.")
+	case importer.Declined:
+		if fmt.Fprintln(w, "Nothing was changed."); v.DataDir == installed.Runner {
+			unit := map[string]string{"import": "boinc-client", "export": "fetchagent-run"}[v.command]
+			fmt.Fprintf(w, "To go on as before:\n  sudo systemctl enable --now %s\n", unit)
+		}
 	case importer.Unfinished:
 		fmt.Fprintln(w, "An import or export was cut short. Without --dry-run, either command first finishes or undoes it.")
 	case importer.Done:

@@ -54,11 +54,15 @@ func (s *stockClient) findOwnDir(cmd *cobra.Command) (*ownDir, error) {
 	case dir == "" || !named && noStock == nil && !emptied(stockDir):
 	case hasFile(dir, statedb.FileName), named && noStock != nil && s.mayBegin:
 		return &ownDir{path: dir}, nil
-	case !named && hasFile(installed.Running, "") && installed.Running != "":
-		return nil, errors.New("the work is done by fetchagent's service; to reach it, use sudo, and for the stock client, --boinc-dir")
+	case !named && serviceRuns():
+		return nil, errServiceWorks
 	}
 	return nil, nil
 }
+
+func serviceRuns() bool { return installed.Running != "" && hasFile(installed.Running, "") }
+
+var errServiceWorks = errors.New("the work is done by fetchagent's service; to reach it, use sudo, and for the stock client, --boinc-dir")
 
 func namedOwnDir(named string) (*ownDir, error) {
 	_, err := os.Stat(filepath.Join(named, statedb.FileName))
@@ -102,7 +106,9 @@ func (s *stockClient) ownRecord(cmd *cobra.Command, o api.Examine) (r *agentReco
 	// Without a project, the directory may only be where backups and the watcher's history are kept.
 	if _, noStock := stock.Find(stockPlaces()); len(r.Projects) == 0 && r.Manager == nil && s.dir.named == "" && !r.Running &&
 		(noStock == nil || !cmd.Flags().Changed("data-dir")) {
-		s.own = nil
+		if s.own = nil; serviceRuns() && !cmd.Flags().Changed("data-dir") {
+			return nil, errServiceWorks
+		}
 		return nil, nil
 	}
 	return r, nil

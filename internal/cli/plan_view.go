@@ -179,9 +179,12 @@ func planNotes(s *fetch.Snapshot) []string {
 
 // WriteText writes the requests, and then each project's reasons.
 func (v Plan) WriteText(w io.Writer) {
-	s := v.snapshot
+	s, tasks := v.snapshot, 0
+	for _, p := range v.Projects {
+		tasks += p.Tasks
+	}
 	fmt.Fprintf(w, "The %s policy at %s, with a buffer of %s to %s and %s queued.\n\n", v.Policy,
-		time.Unix(int64(v.Now), 0).UTC().Format("2006-01-02 15:04 UTC"), words.Span(s.Buffer.Low()), words.Span(s.Buffer.High()), words.Count(len(s.Tasks), "task"))
+		time.Unix(int64(v.Now), 0).UTC().Format("2006-01-02 15:04 UTC"), words.Span(s.Buffer.Low()), words.Span(s.Buffer.High()), words.Count(tasks, "task"))
 	switch {
 	case len(v.Projects) == 0:
 		fmt.Fprintln(w, "No request: no project is attached.")
