@@ -112,7 +112,7 @@ func (d *devicePlanner) backoffEnd(l *lane) (end float64) {
 		return end
 	}
 	until := l.past.until
-	if !l.past.futile && l.sparing.Code != Failing && !d.supplied(l) {
+	if !l.past.futile && l.sparing.Code != Failing && !l.follows && !d.supplied(l) {
 		until = min(until, d.nextPoll(l))
 	}
 	return max(end, until)

@@ -1,6 +1,7 @@
 package fetch
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -192,6 +193,7 @@ func (h *History) record(x Exchange) {
 			h.endBackoff(a.Resource)
 		}
 	}
+	h.Since = min(cmp.Or(h.Since, x.At), x.At)
 	all := append(slices.Clone(h.Exchanges), x)
 	// Each exchange that is the best witness of some fact stays.
 	type fact struct {

@@ -16,6 +16,8 @@ import (
 type History struct {
 	// Exchanges are the recent and the telling ones, oldest first.
 	Exchanges []Exchange `json:"exchanges,omitempty"`
+	// Since is the time of the first that there was.
+	Since float64 `json:"since,omitempty"`
 	// Delay is the wait between requests that the last reply asked for.
 	Delay float64 `json:"delay,omitempty"`
 	// NoApps holds the resources that the project, at NoAppsAt, had no app for.
@@ -96,10 +98,14 @@ func (h History) NotSent(r *Request) History {
 }
 
 // Failed backs the whole project off after a request that got no usable reply:
-// by [Policy.RetryPause] from one minute, times 0.5 to 1. random is
-// uniform from 0 to 1.
+// by [Policy.RetryPause] from one minute, or two for [Stock], times 0.5 to 1.
+// random is uniform from 0 to 1.
 func (h History) Failed(p Policy, now, random float64) History {
-	h.RetryAt = now + p.RetryPause(60, h.Failures)*(1+random)/2
+	first := 60.0
+	if p == Stock {
+		first *= 2
+	}
+	h.RetryAt = now + p.RetryPause(first, h.Failures)*(1+random)/2
 	h.Failures++
 	return h
 }

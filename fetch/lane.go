@@ -27,6 +27,8 @@ type lane struct {
 	due bool
 	// partial is set when the project can fill only a part of the room.
 	partial bool
+	// follows is set when another lane finds out for it when there is work again.
+	follows bool
 	// sparing, if set, is why it is asked only at the last moment.
 	sparing Reason
 	room

@@ -61,6 +61,9 @@ func (l *lane) taskSeconds() float64 { return l.past.taskSeconds / l.stretch }
 
 // size works out what each open lane would ask for.
 func (d *devicePlanner) size(p *Project, lanes []lane) {
+	for l, better := range d.lesserAndBetter(lanes) {
+		d.leavePolling(l, better)
+	}
 	for i := range lanes {
 		l := &lanes[i]
 		l.backedOff = l.open && d.backoffEnd(l) > d.s.Now
@@ -107,10 +110,26 @@ func (d *devicePlanner) leaveRoom(l, better *lane) {
 	}
 }
 
+// ranOut reports whether the project had nothing for a lane that it has served, and soon takes another request.
+func (d *devicePlanner) ranOut(l *lane) bool {
+	return l.past.served != nil && l.past.emptySince > 0 && !l.past.futile && l.limits == nil && d.s.Projects[l.Project].History.Delay <= fetchTime
+}
+
+// leavePolling has the better lane alone look for the next batch, as often as either
+// needs. What is refused to it would be refused to the lesser, which follows once it is served.
+func (d *devicePlanner) leavePolling(l, better *lane) {
+	if d.ranOut(l) && l.past.until > 0 && d.ranOut(better) && better.dry <= better.low && !d.supplied(l) {
+		turn := *l
+		turn.past.askedAt = max(l.past.askedAt, better.past.askedAt)
+		better.past.until = min(better.past.until, d.nextPoll(&turn))
+		l.past.until, l.follows = max(l.past.until, l.past.askedAt+longestPause), true
+	}
+}
+
 // cover has a lane ask for better cards too while their own class is refused.
 // A limit per GPU grows with the count, so it may be served when they are not.
 func (d *devicePlanner) cover(l, better *lane) {
-	if better.backedOff && !d.expectsWork(better) && (!l.backedOff || l.limits != nil) {
+	if better.backedOff && !d.expectsWork(better) && (!l.backedOff || l.limits != nil) && !d.ranOut(l) {
 		d.wake.at(d.backoffEnd(better))
 		better.refuse(d.backoffReason(better))
 		l.cards, better.open = l.cards|better.cards, false

@@ -2,9 +2,20 @@ package fetch
 
 import "slices"
 
-// A better description is tried again after trialPeriod, or so many request delays
-// if that is longer. While the usual one gets nothing, its last success counts for droughtPeriod.
-const trialPeriod, trialDelays, droughtPeriod = day, 200, 2 * hour
+// While the usual description gets nothing, a better one's last success counts for droughtPeriod.
+const droughtPeriod = 2 * hour
+
+// trialPeriod returns how long a trial that earned nothing is believed: a day, or 200 request
+// delays. But a server picks among versions partly by chance, so the first trials are repeated at
+// three times the age of the history, unless each would have to wait for a limit's places.
+func (d *devicePlanner) trialPeriod(p *Project, l *lane) float64 {
+	h := &p.History
+	period := max(day, 200*h.Delay)
+	if h.Since == 0 || l.ownLimit() > 0 {
+		return period
+	}
+	return within((d.s.Now-h.Since)*2/3, max(10*h.Delay, firstPause), period)
+}
 
 // withTrials gives a lane of its own to the cards whose exact description is due
 // for a trial, and then closes the lanes whose classes may not be asked with.
@@ -54,12 +65,11 @@ func (d *devicePlanner) dueTrial(p *Project, l *lane) int {
 		return None // a better class goes first only when nothing at all is known
 	}
 	drought := l.past.emptySince > 0 && l.limits == nil
-	since := d.s.Now - max(trialPeriod, trialDelays*p.History.Delay)
+	since := d.s.Now - d.trialPeriod(p, l)
 	switch {
 	case drought:
 		since = d.s.Now - droughtPeriod
 	case l.getsSlower(p):
-		// A server rates a version that it has not timed by the card described, and the others by this host's results.
 		since = l.past.servedAt
 	}
 	best, bestAt, polledAt := None, 0.0, l.past.askedAt
@@ -142,12 +152,13 @@ func (d *devicePlanner) affordsTrial(p *Project, l *lane, class int) bool {
 	return true
 }
 
-// getsSlower reports whether the lane was last sent a version that a faster one could stand in for.
+// getsSlower reports whether the lane was last sent a version that a better description would tell against.
+// The fewer results a server has of a version, the more it rates it by the card described.
 func (l *lane) getsSlower(p *Project) bool {
 	for i := 0; l.past.served != nil && i < len(l.past.served.Got); i++ {
-		got := &l.past.served.Got[i]
+		got := p.version(l.past.served.Got[i].App, l.past.served.Got[i].PlanClass)
 		for card := range l.cards.All {
-			if outrun(l.offers, p.version(got.App, got.PlanClass), card) {
+			if slices.ContainsFunc(l.offers, func(o offer) bool { return o.reach.Has(card) && o.Outruns(got, card) && o.Finished < got.Finished }) {
 				return true
 			}
 		}

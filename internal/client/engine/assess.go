@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -25,7 +26,7 @@ func (e *Engine) assess(p *Project) {
 }
 
 func (e *Engine) verdict(p *Project, v *state.Version) fetch.Version {
-	out := fetch.Version{App: v.ID.App, PlanClass: v.ID.PlanClass}
+	out := fetch.Version{App: v.ID.App, PlanClass: v.ID.PlanClass, Finished: v.Finished}
 	out.Shares, out.Gains = e.sharing(v)
 	for _, tr := range p.Troubles {
 		if tr.Version != v.ID {
@@ -60,7 +61,7 @@ func (p *Project) verdict(id wire.VersionID) *fetch.Version {
 func (e *Engine) assign(l *lane) {
 	p, v := l.project, l.project.verdict(l.version)
 	l.Cards = (l.fit | e.borrowable(l, v)) &^ e.excluded(p, l.version.App) &^ e.barred(p, l.version)
-	l.Spare = l.Cards&^l.fit | e.tooGoodFor(l, v)
+	l.Spare = cmp.Or(e.tooGoodFor(l, v), l.Cards&^l.fit)
 	usage, cmdline := e.configured(p, l.version, l.asSent, l.Cards)
 	l.CPUs, l.GPUs, l.cmdline = usage.CPUs, usage.GPUs, cmdline
 	l.measuredFLOPS, l.speeds = e.measuredFLOPS(p.version(l.version), l.Cards), v.Speeds

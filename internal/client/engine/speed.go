@@ -17,6 +17,7 @@ func (e *Engine) learnSpeed(t *Task, cards []*probe.Device, seconds float64) {
 	if v == nil || seconds <= 0 {
 		return
 	}
+	v.Finished++
 	average := func(known float64) float64 { return e.cfg.rules().Speed(known, t.FLOP, seconds) }
 	if t.Usage.GPUs == 0 {
 		v.MeasuredFLOPS = average(v.MeasuredFLOPS)

@@ -176,6 +176,7 @@ type Version struct {
 	FLOPS         float64            `json:"flops"`
 	MeasuredFLOPS float64            `json:"measured_flops,omitempty"`
 	CardFLOPS     map[string]float64 `json:"card_flops,omitempty"`
+	Finished      int                `json:"finished,omitempty"` // tasks that have succeeded
 	Files         []string           `json:"files,omitempty"`
 	// Tuning is by the ID of each card that is set to [Card.Auto].
 	Tuning map[string]*tune.Record `json:"tuning,omitempty"`

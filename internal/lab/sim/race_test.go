@@ -109,9 +109,10 @@ func races() []race {
 			projects: slices.Concat(one(plain, build{class: "cuda_turing", minutes: 10, capability: 705}), one(plain, cuda(10)))},
 		{name: "two-versions", cards: "gtx1660s gtx1650", buffer: twoHours, ceiling: 8.4, projects: one(plain, fast, slow), requests: 20},
 		{name: "two-versions-limit", cards: "gtx1660s gtx1650", ceiling: 8.4, projects: one(raceProject{perGPU: 3}, fast, slow), requests: 50},
-		{name: "two-versions-learned", cards: "gtx1660s gtx1650", hours: 8, buffer: fetch.Buffer{Min: hour / 2, Extra: hour / 4}, ceiling: 8.4, rounds: 8,
+		{name: "two-versions-learned", cards: "gtx1660s gtx1650", hours: 8, buffer: fetch.Buffer{Min: hour / 2, Extra: hour / 4}, ceiling: 8.4, rounds: 40,
 			projects: one(raceProject{learns: true}, fast, slow), requests: 70},
 		{name: "two-versions-long-delay", cards: "gtx1660s gtx1650", hours: 12, ceiling: 8.4, projects: one(raceProject{delay: 1800}, fast, slow), requests: 26},
+		{name: "two-versions-scarce", cards: "gtx1660s gtx1650", hours: 8, ceiling: 8, rounds: 6, projects: one(raceProject{batch: 8, stay: 10 * minute}, fast, slow), requests: 160},
 		{name: "two-versions-total", cards: "gtx1660s gtx1650", ceiling: 8.4, projects: one(raceProject{total: 4}, fast, slow), requests: 60},
 		{name: "two-versions-three-cards", cards: "rtx2070 gtx1660s gtx1650", ceiling: 11.6, projects: one(raceProject{perGPU: 2}, fast, slow), requests: 80},
 		{name: "hidden-fault-limit", cards: "gtx1650 gtx1660s", ceiling: 3, toLearn: 3, projects: one(raceProject{perGPU: 1}, cuda(20, 1)), requests: 30},
@@ -205,9 +206,7 @@ func (r *race) run(t *testing.T, seed uint64) (work float64, counts Counts) {
 		return flops * card.PeakFLOPS.Value / s.Host.Usable(b.vendor())[0].PeakFLOPS.Value,
 			slices.Contains(b.failsOn, number) || float64(card.UsableMemory.Value) < b.memoryMB*(1<<20)
 	}
-	if *trace {
-		traceExchanges(t, w)
-	}
+	watchExchanges(t, w)
 	chance := rand.New(rand.NewPCG(seed, 0))
 	for i, p := range r.projects {
 		for n := 0.0; p.batch > 0 && n <= hours; n++ {
@@ -226,9 +225,18 @@ func (r *race) run(t *testing.T, seed uint64) (work float64, counts Counts) {
 	return (result.UsefulFLOP - before) / raceFLOP / hours / r.ceiling, result.Counts
 }
 
-func traceExchanges(t *testing.T, w *World) {
+// watchExchanges holds each request against the delay that its project last asked for.
+func watchExchanges(t *testing.T, w *World) {
+	notBefore := map[*engine.Project]float64{}
 	w.Replied = func(c *engine.Call, reply *wire.Reply, now float64) engine.Receipt {
+		if early := notBefore[c.Project] - (now - requestSeconds); early > 1e-3 {
+			t.Errorf("at %.1f min, %s was asked %.0f s too soon", w.now/minute, c.Project.URL, early)
+		}
+		notBefore[c.Project] = now + reply.RequestDelay
 		receipt, line := w.Engine.Replied(c, reply, now), ""
+		if !*trace {
+			return receipt
+		}
 		for _, a := range c.Plan.Asks {
 			if a.Seconds > 0 {
 				line += fmt.Sprintf(" [%s class %d%s cards %b: %.0f s, %.0f, %s]", a.Resource, a.Class, a.Only, a.Cards, a.Seconds, a.Instances, a.Reason.Code)
@@ -242,7 +250,7 @@ func traceExchanges(t *testing.T, w *World) {
 		return receipt
 	}
 	w.Ran = func(run state.Run) {
-		if run.Outcome != state.Finished {
+		if *trace && run.Outcome != state.Finished {
 			t.Logf("%6.1f min %s %s on %v", w.now/minute, run.Version.PlanClass, run.Outcome, run.Cards)
 		}
 	}
