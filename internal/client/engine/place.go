@@ -132,6 +132,7 @@ func (e *Engine) start(t *Task, on fetch.CardSet, now float64) {
 	r.on, r.started, r.since, r.suspended, r.frozen, r.urgent = on, now, now, false, false, l.Urgent
 	r.peakFLOPS, r.elapsedBefore = l.CPUs*e.host.Benchmark.FLOPS, t.Elapsed
 	if on != 0 {
+		e.moveTo(t, on)
 		r.measuredFLOPS = e.measuredFLOPS(p.version(t.Version), on)
 	}
 	for i := range on.All {

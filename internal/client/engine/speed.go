@@ -18,6 +18,9 @@ func (e *Engine) learnSpeed(t *Task, cards []*probe.Device, seconds float64) {
 		return
 	}
 	v.Finished++
+	if t.Elapsed > 0 && t.Elapsed+t.Moved > 0 {
+		seconds *= 1 + t.Moved/t.Elapsed
+	}
 	average := func(known float64) float64 { return e.cfg.rules().Speed(known, t.FLOP, seconds) }
 	if t.Usage.GPUs == 0 {
 		v.MeasuredFLOPS = average(v.MeasuredFLOPS)
@@ -29,6 +32,20 @@ func (e *Engine) learnSpeed(t *Task, cards []*probe.Device, seconds float64) {
 		v.CardFLOPS[c.ID] = average(v.CardFLOPS[c.ID])
 	}
 	t.project.findUntimed()
+}
+
+// moveTo keeps the time that a task has spent on other cards from passing for that of its next.
+func (e *Engine) moveTo(t *Task, cards fetch.CardSet) {
+	peak := 0.0
+	for i := range cards.All {
+		peak += e.room.Cards[i].FLOPS
+	}
+	if t.Elapsed == 0 {
+		t.Moved = 0
+	} else if peak > 0 && t.Peak > 0 {
+		t.Moved = (t.Elapsed+t.Moved)*t.Peak/peak - t.Elapsed
+	}
+	t.Peak = peak
 }
 
 // measuredFLOPS returns a version's speed on the CPU or on the slowest of some cards, or 0 if unknown.

@@ -2,33 +2,32 @@ package engine
 
 import (
 	"math"
+	"slices"
 	"testing"
 
+	"github.com/fetchagent/fetchagent/fetch/selection"
 	"github.com/fetchagent/fetchagent/internal/client/state"
 )
 
-func TestEachCardHasItsOwnSpeed(t *testing.T) {
-	project := gpuProject(1000)
-	project.Classes[0].MinGPURAMMB, project.Config.Limits.GPU.Tasks = 1e6, 0
+func TestATaskThatMovesIsTimedForTheCardThatEndsIt(t *testing.T) {
+	project := gpuProject(1)
+	project.Versions = slices.DeleteFunc(project.Versions, func(v selection.Version) bool { return v.PlanClass == "cuda_5gb" })
 	w := newWorld(t, mixed, project, testConfig())
-	seconds := map[string]float64{largeCard: 10 * minute, smallCard: 3 * hour}
-	w.fate = func(t *Task) (float64, Exit) { return seconds[t.Cards()[0].ID], Exit{Outcome: state.Finished} }
-	w.pass(7 * hour)
-	seen := map[float64]bool{}
-	for _, task := range w.tasks {
-		cards := task.Cards()
-		if cards == nil {
-			cards = w.Devices(task.MayRunOn())
+	w.SetCard(largeCard, state.Card{Paused: true}, w.now)
+	// The small card would take four hours, and does half.
+	speedup := w.cards[0].PeakFLOPS.Value / w.cards[1].PeakFLOPS.Value
+	var flop float64
+	w.fate = func(task *Task) (float64, Exit) {
+		if flop = task.FLOP; task.Cards()[0].ID == smallCard {
+			return 4 * hour, Exit{Outcome: state.Finished}
 		}
-		want := 0.0
-		for _, c := range cards {
-			want = max(want, seconds[c.ID])
-		}
-		if seen[want] = true; want > 0 && math.Abs(task.estimate()-want) > 1 {
-			t.Errorf("%s is thought to take %.0f s, want %.0f", task.Name, task.estimate(), want)
-		}
+		return (4*hour - task.Elapsed) / speedup, Exit{Outcome: state.Finished}
 	}
-	if !seen[seconds[largeCard]] || !seen[seconds[smallCard]] {
-		t.Errorf("the tasks held take %v seconds", seen)
+	w.pass(2 * hour)
+	w.SetCard(largeCard, state.Card{}, w.now)
+	w.SetCard(smallCard, state.Card{Paused: true}, w.now)
+	w.pass(3 * hour)
+	if got, want := w.projects[0].Versions[0].CardFLOPS[largeCard], speedup*flop/(4*hour); speedup < 1.5 || math.Abs(got/want-1) > 0.01 {
+		t.Errorf("%g FLOPS, want %g; the card is %.1f times as fast", got, want, speedup)
 	}
 }

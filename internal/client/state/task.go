@@ -64,6 +64,11 @@ type Task struct {
 	Redone  int    `json:"redone,omitempty"`
 	Altered string `json:"altered,omitempty"`
 
+	// Peak is the peak FLOPS of the cards that it last ran on, and Moved the seconds
+	// that they would have added to Elapsed, had they done its earlier runs too.
+	Peak  float64 `json:"peak,omitempty"`
+	Moved float64 `json:"moved,omitempty"`
+
 	// CPUSeconds is as of the end of its last run.
 	CPUSeconds float64 `json:"cpu_seconds,omitempty"`
 
