@@ -35,7 +35,10 @@ func TestNamesThatPlanClassesRead(t *testing.T) {
 }
 
 func TestProcessesByName(t *testing.T) {
-	if ids, err := Processes(t.Context(), filepath.Base(os.Args[0])); err != nil || !slices.Contains(ids, os.Getpid()) || slices.Contains(ids, os.Getppid()) {
+	if ids, err := Processes(t.Context(), "another", filepath.Base(os.Args[0])); err != nil || !slices.Contains(ids, os.Getpid()) || slices.Contains(ids, os.Getppid()) {
 		t.Errorf("got %v, %v", ids, err)
+	}
+	if ids, err := Processes(t.Context(), os.Args[0], filepath.Base(os.Args[0])); err != nil || slices.Contains(ids, os.Getpid()) {
+		t.Errorf("with ours excepted, got %v, %v", ids, err)
 	}
 }
