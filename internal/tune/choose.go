@@ -14,6 +14,8 @@ const (
 	doubt = 2
 	// reach is how far above the best a trial goes, so that one flat step does not hide a gain.
 	reach = 2
+	// patience is the [Record.Waiting] from which a trial is taken to lack tasks.
+	patience = 4
 	// recheck is the samples of the best after which one alone is measured again. All gains rest on that.
 	recheck = 100
 	// Until they have been seen, tasks are taken to differ in length, and progress to mislead, by so much.
@@ -124,7 +126,11 @@ func (r *Record) Choose(most int) int {
 func (r *Record) choose(most int) int {
 	best := r.Best(most)
 	choice, promise := best.Tasks, 0.0
-	for n := 1; n <= min(best.Tasks+reach, most); n++ {
+	far := reach
+	if r.Waiting > patience {
+		far = 1 // or the card would stay on the way to a trial that never comes
+	}
+	for n := 1; n <= min(best.Tasks+far, most); n++ {
 		t, ok := r.trial(n)
 		if !ok || n == 1 && t.Samples == 1 && best.Samples > recheck {
 			return n
@@ -137,7 +143,7 @@ func (r *Record) choose(most int) int {
 			choice, promise = n, hope
 		}
 		// Luck alone must not lead far up, nor a fall be followed.
-		if open && n <= best.Tasks-reach || n > best.Tasks && t.FLOPS*(1+2*tie) < best.FLOPS {
+		if open && n <= best.Tasks-far || n > best.Tasks && t.FLOPS*(1+2*tie) < best.FLOPS {
 			break
 		}
 	}

@@ -22,6 +22,9 @@ type Record struct {
 	Tasks int `json:"tasks,omitempty"`
 	// Warm is set once a task has finished.
 	Warm bool `json:"warm,omitempty"`
+	// Waiting rises with each measure of fewer tasks than the Awaited that were chosen, as under a project's limit.
+	Waiting float64 `json:"waiting,omitempty"`
+	Awaited int     `json:"awaited,omitempty"`
 	// Levels[n-1] is for n tasks at once.
 	Levels []Level `json:"levels,omitempty"`
 	// These tell how far progress can be trusted. Each sample is the square of the relative gap from a task's
@@ -76,6 +79,19 @@ func (r *Record) level(tasks int) *Level {
 		r.Levels = append(r.Levels, Level{})
 	}
 	return &r.Levels[tasks-1]
+}
+
+// measured notes that something has been measured with so many tasks.
+func (r *Record) measured(tasks int) {
+	const fading = 0.01
+	switch {
+	case tasks < r.Tasks:
+		r.Waiting, r.Awaited = min(r.Waiting+1, patience+1), r.Tasks
+	case tasks >= r.Awaited:
+		r.Waiting = 0
+	default:
+		r.Waiting = max(r.Waiting-fading, 0)
+	}
 }
 
 // Failed notes that a task has failed among so many. No more than one fewer are chosen from now on.

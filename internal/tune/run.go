@@ -81,6 +81,7 @@ func (r *Record) Progressed(t *Run, elapsed, fraction float64) bool {
 		return false
 	}
 	t.line = line{}
+	r.measured(len(t.company))
 	if cost := 1 / (slope * t.flop); t.first == 0 {
 		t.first = cost
 		r.level(len(t.company)).Glimpsed.add(cost)
@@ -110,6 +111,7 @@ type cpuReading struct{ elapsed, seconds float64 }
 // Finished notes a task's success, and returns the seconds that the whole of it would have taken alone.
 func (r *Record) Finished(t *Run, elapsed, cpuSeconds float64) (alone float64) {
 	t.advance(elapsed)
+	r.measured(len(t.company))
 	var total float64
 	for i, seconds := range t.seconds {
 		total, alone = total+seconds, alone+seconds*r.Pace(i+1)

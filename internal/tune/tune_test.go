@@ -1,6 +1,7 @@
 package tune
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"math"
@@ -22,6 +23,8 @@ type model struct {
 	report func(done float64, random *rand.Rand) float64
 	// most is the limit that the tuner is told, and room the tasks past which one fails.
 	most, room int
+	// supply, unless 0, is all that the project lets the host have.
+	supply int
 }
 
 type modelTask struct {
@@ -67,7 +70,7 @@ func (m model) play(hours float64, seed uint64) (o outcome) {
 				running, stopped = running[:n-1], append(stopped, running[n-1])
 			}
 		}
-		for len(running) < want {
+		for len(running) < min(want, cmp.Or(m.supply, want)) {
 			t := &modelTask{size: m.seconds * math.Exp(m.spread*random.NormFloat64())}
 			if t.size, m.cold = t.size+m.cold, 0; len(stopped) > 0 {
 				t, stopped = stopped[0], stopped[1:]
@@ -133,7 +136,7 @@ func plain(throughput ...float64) model {
 // worst plays a model with several seeds.
 func (m model) worst(hours float64, seeds uint64) outcome {
 	worst := m.play(hours, 0)
-	for seed := uint64(1); seed < seeds; seed++ {
+	for seed := uint64(1); seed < seeds && !testing.Short(); seed++ {
 		if o := m.play(hours, seed); o.work < worst.work {
 			worst = o
 		}
@@ -200,6 +203,16 @@ func TestASlowFirstTaskDoesNotMakeSharingLookGood(t *testing.T) {
 		m.seconds, m.cold, m.report = minutes*minute, 2*minute, reports["none"]
 		if o := m.play(24, 1); o.Tasks != 1 || minutes == 1 && o.work < enough(1) {
 			t.Errorf("tasks of %g min: %s", minutes, o)
+		}
+	}
+}
+
+func TestATrialThatLacksTasksIsGivenUp(t *testing.T) {
+	for _, kind := range []string{"even", "none"} {
+		m := plain(1, 0.95)
+		m.report, m.supply = reports[kind], 2
+		if o := m.worst(24, 3); o.work < 0.98 {
+			t.Errorf("progress %s: %s", kind, o)
 		}
 	}
 }

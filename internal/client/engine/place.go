@@ -42,21 +42,20 @@ func (e *Engine) place(now float64) {
 		}
 	}
 	e.takeTurns(&used, waiting, now)
-	var vacating fetch.CardSet
 	for len(waiting) > 0 {
 		e.showLanes()
 		l := e.nextLane(waiting, now)
 		t := l.ready[0]
-		l.Kept = e.keptFrom(l, vacating, waiting, &used, now)
+		l.Kept = e.keptFrom(l, &used, now)
 		on, ok := used.Fit(&l.Lane)
 		if !ok || l.Places() <= 0 {
 			l.passOver(&used)
 			on, ok = e.preempt(&used, t, now)
 		}
-		if l.Kept = 0; !ok && !t.claims {
-			vacating |= e.vacatedFor(l, now)
+		if !ok {
+			e.queueFor(l)
 		}
-		if ok {
+		if l.Kept = 0; ok {
 			e.start(t, on, now)
 			t.addTo(&used, 1)
 		} else if l.blockedSince == 0 && l.Running == 0 {
@@ -120,7 +119,7 @@ func (e *Engine) stopForbidden(now float64) place.Load {
 func (e *Engine) start(t *Task, on fetch.CardSet, now float64) {
 	l, p := t.lane, t.project
 	l.remove(t)
-	e.moveIn(l, on, now)
+	e.moveIn(t, on, now)
 	l.blockedSince, t.gaveWay, t.claims = 0, false, false
 	if t.run == nil {
 		t.run = &run{progressAt: t.Elapsed}

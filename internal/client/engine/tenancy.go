@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/fetchagent/fetchagent/fetch"
@@ -8,14 +9,14 @@ import (
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
-// What the tuner measures holds for tasks of one version. So a tuned card is let to one version
-// at a time, for a scheduling period, and others take only the room that it cannot fill. After
-// that, a version that is ahead in the usual order gets the card once its tasks have ended.
+// What the tuner measures holds for tasks of one version. So a tuned card is let to one version at
+// a time, and others start there only while it has nothing to start. Once its turn has run out,
+// a version that is ahead in the usual order takes over, and fills the room as the old tasks end.
 
 // tenancy is a version's turn on a card.
 type tenancy struct {
 	tenant
-	since float64
+	until float64 // 0 before its first task has started
 	cpus  float64 // that the card's tasks take, also between one's end and the next one's start
 }
 
@@ -27,9 +28,6 @@ type tenant struct {
 
 func (l *lane) tenant() tenant { return tenant{l.project, l.version, l.alone} }
 
-// cutsIn reports whether the lane need not wait for a turn to run out. A task that is to run alone tells whether a failure counts.
-func (l *lane) cutsIn() bool { return l.Urgent || l.alone }
-
 func (e *Engine) tenancy(card int) *tenancy {
 	id := e.cards[card].ID
 	if e.tenancies[id] == nil {
@@ -38,52 +36,47 @@ func (e *Engine) tenancy(card int) *tenancy {
 	return e.tenancies[id]
 }
 
-func (e *Engine) runOut(held *tenancy, now float64) bool {
-	return now-held.since >= e.cfg.Prefs.SchedulingMinutes*minute
+// let gives the tuned ones of some cards to a lane's version.
+func (e *Engine) let(l *lane, cards fetch.CardSet) {
+	for card := range (cards & e.tuned).All {
+		if held := e.tenancy(card); held.tenant != l.tenant() {
+			held.tenant, held.until = l.tenant(), 0
+		}
+	}
 }
 
-// moveIn begins the turn of a lane that starts a task on cards that their tenant has left.
-func (e *Engine) moveIn(l *lane, on fetch.CardSet, now float64) {
+// moveIn notes that a task starts on some cards. A turn outlasts several, since a card does less while it changes hands.
+func (e *Engine) moveIn(t *Task, on fetch.CardSet, now float64) {
+	const tasks = 2.5
+	e.let(t.lane, on)
 	for card := range (on & e.tuned).All {
 		held := e.tenancy(card)
-		if held.tenant != l.tenant() && !slices.ContainsFunc(e.runningOn(card), func(t *Task) bool { return t.lane.tenant() == held.tenant }) {
-			held.tenant, held.since = l.tenant(), now
-		}
+		held.until = cmp.Or(held.until, now+max(e.cfg.Prefs.SchedulingMinutes*minute, tasks*t.estimate()))
 	}
 }
 
-// keptFrom returns the cards that a lane must leave to others: those that
-// are being vacated, and those that a tenant among the waiting lanes can fill.
-func (e *Engine) keptFrom(l *lane, vacating fetch.CardSet, waiting []*lane, used *place.Load, now float64) fetch.CardSet {
-	if l.ready[0].claims {
-		return 0
+// queueFor has a lane that found no room take over the cards that are not kept from it.
+func (e *Engine) queueFor(l *lane) {
+	if l.obstacle == NoCard && l.Width() == 1 {
+		e.let(l, l.Cards&^l.Spare&^l.Kept)
 	}
-	kept := vacating
+}
+
+// keptFrom returns the cards that a lane must leave to their tenants.
+func (e *Engine) keptFrom(l *lane, used *place.Load, now float64) (kept fetch.CardSet) {
 	for card := range (l.Cards & e.tuned).All {
 		held := e.tenancy(card)
-		if l.cutsIn() || held.tenant == l.tenant() || e.runOut(held, now) && used.FreePart(card) > 1-place.Tolerance {
-			continue
+		// A task that is to run alone tells whether a failure counts, so it does not wait for a turn.
+		inTurn := (held.until == 0 || now < held.until) && !l.Urgent && !l.alone
+		wants := func(o *lane) bool {
+			return o.tenant() == held.tenant && o.Waiting && o.Width() == 1 && (o.Cards &^ o.Spare).Has(card) && o.Places() > 0 &&
+				used.MemoryFor(o.Next.Memory) > 0 && !e.awaitsMemory(o.ready[0]) && (inTurn || e.room.Before(&o.Lane, &l.Lane))
 		}
-		if slices.ContainsFunc(waiting, func(o *lane) bool {
-			return o.tenant() == held.tenant && (o.Cards &^ o.Spare).Has(card) && o.Places() > 0 && used.MemoryFor(o.Next.Memory) > 0 && used.Admits(&o.Lane, card)
-		}) {
+		if held.tenant != l.tenant() && !l.ready[0].claims && slices.ContainsFunc(e.lanes, wants) {
 			kept |= 1 << card
 		}
 	}
 	return kept
-}
-
-// vacatedFor returns the cards on which nothing more is to start, so that a lane that was passed over gets its turn.
-func (e *Engine) vacatedFor(l *lane, now float64) (cards fetch.CardSet) {
-	if l.obstacle != NoCard || l.Width() != 1 {
-		return 0
-	}
-	for card := range (l.Cards &^ l.Spare & e.tuned).All {
-		if held := e.tenancy(card); held.tenant != l.tenant() && (l.cutsIn() || e.runOut(held, now)) {
-			cards |= 1 << card
-		}
-	}
-	return cards
 }
 
 // reservedCPUs returns those that are set aside for the tasks on tuned cards.

@@ -302,6 +302,20 @@ func TestTwoAppsTakeTurnsAtTheirOwnNumbers(t *testing.T) {
 	}
 }
 
+func TestProjectsShareATunedCardByTheirShares(t *testing.T) {
+	p := newPlacer(t, 4, appconfig.AppConfig{})
+	p.SetCard(smallCard, state.Card{Paused: true}, p.now)
+	p.SetCard(largeCard, state.Card{Auto: true}, p.now)
+	p.projects[0].share = 300
+	for i := range 1000 {
+		p.give(job{project: i % 2, app: "fold", gpus: 1}, 10*minute, 30*day)
+	}
+	p.pass(2 * day)
+	if first, second := p.projects[0].RecentWork, p.projects[1].RecentWork; first < 2.5*second || first > 3.5*second {
+		t.Errorf("the first had %.1f times as much", first/second)
+	}
+}
+
 func TestRequestsFillTheBufferAtTheMeasuredRate(t *testing.T) {
 	c := newContended(t, 500, rising, func(_ *selection.Project, cfg *Config) {
 		cfg.Prefs.WorkBufMinDays, cfg.Prefs.WorkBufAdditionalDays = 2.0/24, 6.0/24
