@@ -43,7 +43,7 @@ is not asking for work.`,
 				return err
 			}
 			view := NewPlan(policy, s, policy.Plan(s))
-			view.NoteAccounts(d)
+			view.NoteGaps(d)
 			return g.print(cmd, view)
 		},
 	}

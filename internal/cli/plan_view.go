@@ -146,8 +146,13 @@ func (v Plan) nothingAsked() []PlannedAsk {
 	return asks
 }
 
-// NoteAccounts tells what came of the account files that a directory lacks.
-func (v *Plan) NoteAccounts(d *stock.Dir) {
+// NoteGaps tells what came of the files that a directory lacks.
+func (v *Plan) NoteGaps(d *stock.Dir) {
+	host, _ := d.Cards() // the plan was made from them
+	if n := len(host.Devices) - len(host.Described().Devices); n > 0 {
+		treatment := map[bool]string{true: "The client takes such a card for another of its best.", false: "This plan leaves such a card out."}[v.Policy == fetch.Stock]
+		v.Notes = append(v.Notes, fmt.Sprintf("Without coproc_info.xml, nothing is known of %s that the state counts. %s", words.Count(n, "card"), treatment))
+	}
 	if d.WithoutAccounts {
 		v.Notes = append(v.Notes, "There is no account file, so this is taken for a copy without them: shares and preferences are as the state records them.")
 	}

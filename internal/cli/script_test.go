@@ -1,16 +1,20 @@
 package cli
 
 import (
+	"archive/zip"
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -80,6 +84,7 @@ func TestScripts(t *testing.T) {
 			"json":    cmdJSON,
 			"project": cmdProject,
 			"unzip":   cmdUnzip,
+			"zip":     cmdZip,
 		},
 	})
 }
@@ -127,6 +132,19 @@ func cmdUnzip(ts *testscript.TestScript, _ bool, args []string) {
 	files, err := bundle.Read(ts.MkAbs(args[0]))
 	ts.Check(cmp.Or(err, os.Mkdir(ts.MkAbs(args[1]), 0o700)))
 	ts.Check(files.Unpack(ts.MkAbs(args[1])))
+}
+
+// cmdZip is `zip ARCHIVE NAME FILE [NAME FILE]...`.
+func cmdZip(ts *testscript.TestScript, _ bool, args []string) {
+	var packed bytes.Buffer
+	archive := zip.NewWriter(&packed)
+	for pair := range slices.Chunk(args[1:], 2) {
+		w, err := archive.Create(pair[0])
+		ts.Check(err)
+		_, err = io.WriteString(w, ts.ReadFile(pair[1]))
+		ts.Check(err)
+	}
+	ts.Check(cmp.Or(archive.Close(), os.WriteFile(ts.MkAbs(args[0]), packed.Bytes(), 0o600)))
 }
 
 // cmdExits is `exits STATUS program args...`.

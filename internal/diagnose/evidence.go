@@ -171,8 +171,12 @@ func (e *Evidence) takePosted() {
 	text, err = textfile.Read(filepath.Join(e.Dir.Path, ServerLogFile), eventlog.MaxBytes)
 	e.Served = schedlog.Parse(text)
 	e.gap(err)
-	if f, err := ReadConfigFile(stock.FilesOf(e.Dir.Path, stock.UnknownProject).AppConfig); err == nil && f.Content != nil && e.Dir.Project(stock.UnknownProject) == nil {
-		f.Project, e.Files = stock.UnknownProject, append(e.Files, f)
+	ownerless := stock.FilesOf(e.Dir.Path, stock.UnknownProject)
+	for _, path := range []string{ownerless.AppConfig, ownerless.AppInfo} {
+		if f, err := ReadConfigFile(path); err == nil && f.Content != nil && e.Dir.Project(stock.UnknownProject) == nil {
+			f.Project = stock.UnknownProject
+			e.Files = append(e.Files, f)
+		}
 	}
 	if !e.HasState() {
 		if len(e.Seen.Devices) > 0 {

@@ -29,7 +29,7 @@ func (s *Set) Projects() []*stock.Project {
 // Directory returns the files by their paths in a data directory. It adds to s.Unused what has no place there.
 func (s *Set) Directory() bundle.Files {
 	files, projects := bundle.Files{}, []*stock.Project(nil)
-	if s.Of(Request) != nil || s.Of(Reply) != nil || s.Of(AppConfig) != nil {
+	if s.Of(Request) != nil || s.Of(Reply) != nil || s.Of(AppConfig) != nil || s.Of(AppInfo) != nil {
 		projects = s.Projects()
 	}
 	for _, f := range s.Files {
@@ -65,6 +65,8 @@ func (s *Set) place(f File, projects []*stock.Project) string {
 		return map[Kind]string{Request: own.Request, Reply: own.Reply}[f.Kind]
 	case AppConfig:
 		return stock.FilesOf("", OwnerOf(f, projects)).AppConfig
+	case AppInfo:
+		return stock.FilesOf("", OwnerOf(f, projects)).AppInfo
 	case ProjectConfig:
 		return ""
 	}
@@ -96,11 +98,13 @@ func (s *Set) urlOf(f File, projects []*stock.Project) (url string) {
 	return cmp.Or(url, stock.UnknownProject)
 }
 
-// OwnerOf returns the URL of the project that an app_config.xml is for: the only one, or the one that has its apps.
+// OwnerOf returns the URL of the project that an app_config.xml or app_info.xml is for: the only one, or the one that has its apps.
 func OwnerOf(f File, projects []*stock.Project) string {
 	config, _ := appconfig.ReadAppConfig([]byte(f.Text)) // its check tells what is wrong with it
+	info, _ := appconfig.ReadAppInfo([]byte(f.Text))
 	for _, p := range projects {
-		if len(projects) == 1 || slices.ContainsFunc(config.Meant.Apps, func(a appconfig.App) bool { return p.App(a.Name) != nil }) ||
+		if len(projects) == 1 || slices.ContainsFunc(info.Meant.Versions, func(v appconfig.InfoVersion) bool { return p.App(v.App) != nil }) ||
+			slices.ContainsFunc(config.Meant.Apps, func(a appconfig.App) bool { return p.App(a.Name) != nil }) ||
 			slices.ContainsFunc(config.Meant.Versions, func(v appconfig.AppVersion) bool { return p.App(v.App) != nil }) {
 			return p.URL
 		}

@@ -41,6 +41,7 @@ const (
 	ServerLog     Kind = diagnose.ServerLogFile
 	EventLog      Kind = diagnose.LogFile
 	AppConfig     Kind = appconfig.AppConfigFile
+	AppInfo       Kind = appconfig.AppInfoFile
 	Request       Kind = "request"
 	Reply         Kind = "reply"
 	ProjectConfig Kind = "project configuration"
@@ -153,7 +154,7 @@ func (s *Set) take(name, text string) error {
 		return fmt.Errorf("%s: the files together are %w", name, textfile.TooLargeError{LimitBytes: bundle.MaxBytes})
 	}
 	kind := kindOf(name, text)
-	if many := slices.Contains([]Kind{EventLog, Request, Reply, AppConfig, InPlace, ProjectConfig}, kind); kind == "" || !many && s.Of(kind) != nil {
+	if many := slices.Contains([]Kind{EventLog, Request, Reply, AppConfig, AppInfo, InPlace, ProjectConfig}, kind); kind == "" || !many && s.Of(kind) != nil {
 		s.Unused = append(s.Unused, name)
 	} else {
 		s.Files = append(s.Files, File{name, kind, text})
@@ -167,7 +168,7 @@ var roots = []struct {
 	kind Kind
 }{
 	{"<client_state>", State}, {"<scheduler_request>", Request}, {"<scheduler_reply>", Reply}, {"<project_config>", ProjectConfig},
-	{"<coprocs", Coprocs}, {"<cc_config>", ClientConfig}, {"<app_config>", AppConfig}, {"<global_preferences>", Override},
+	{"<coprocs", Coprocs}, {"<cc_config>", ClientConfig}, {"<app_config>", AppConfig}, {"<app_info>", AppInfo}, {"<global_preferences>", Override},
 }
 
 func kindOf(name, text string) Kind {
@@ -175,7 +176,7 @@ func kindOf(name, text string) Kind {
 	switch {
 	case path.Base(path.Dir(path.Dir(name))) == "projects", base == diagnose.RecordingFile, base == "stderrdae.txt", strings.HasPrefix(base, "account_"):
 		return InPlace
-	case slices.Contains([]Kind{ClientConfig, AppConfig, Preferences, Override}, Kind(base)): // however damaged
+	case slices.Contains([]Kind{ClientConfig, AppConfig, AppInfo, Preferences, Override}, Kind(base)): // however damaged
 		return Kind(base)
 	case strings.Contains(text[:min(len(text), 1024)], "\x00"):
 		return ""
@@ -230,7 +231,7 @@ func Loose(dir string) bool {
 	} else if !hasState {
 		// Configuration alone is found in many a folder that is not meant.
 		return slices.ContainsFunc(s.Files, func(f File) bool {
-			return !slices.Contains([]Kind{ClientConfig, AppConfig, Preferences, Override}, f.Kind)
+			return !slices.Contains([]Kind{ClientConfig, AppConfig, AppInfo, Preferences, Override}, f.Kind)
 		})
 	}
 	placed := s.Directory()

@@ -13,6 +13,7 @@ import (
 
 	"github.com/fetchagent/fetchagent/fetch"
 	"github.com/fetchagent/fetchagent/internal/stock"
+	"github.com/fetchagent/fetchagent/internal/text/words"
 	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/probe/coproc"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
@@ -26,7 +27,7 @@ const flopsPerCredit = 1e9 / 200
 // vendor. [fetch.Device] gets all that cc_config.xml does not rule out, by class.
 // Its projects are those of the directory, in the same order.
 func Snapshot(dir *stock.Dir, policy fetch.Policy, now float64) (*fetch.Snapshot, error) {
-	host, err := dir.CountedCards()
+	host, err := cardsFor(dir, policy)
 	if err != nil {
 		return nil, err
 	}
@@ -61,6 +62,24 @@ func Snapshot(dir *stock.Dir, policy fetch.Policy, now float64) (*fetch.Snapshot
 	}
 	b.addTasks()
 	return b.Snapshot, nil
+}
+
+// cardsFor deals with the cards that the files only count. No true request can describe one, so [fetch.Device]
+// goes without. The stock client takes them for its best card, and so does its policy, but not in name.
+func cardsFor(dir *stock.Dir, policy fetch.Policy) (probe.Host, error) {
+	known, err := dir.Cards()
+	if described := known.Described(); err != nil || policy != fetch.Stock || len(described.Devices) == len(known.Devices) {
+		return described, err
+	}
+	counted, err := dir.CountedCards()
+	for i := range counted.Devices {
+		if d := &counted.Devices[i]; slices.ContainsFunc(known.Devices, func(k probe.Device) bool {
+			return k.Undescribed() && k.Vendor == d.Vendor && k.StockNumber.Value == d.StockNumber.Value
+		}) {
+			d.Name.Value = "unknown " + words.Resource(wire.Resource(d.Vendor)) + " card"
+		}
+	}
+	return counted, err
 }
 
 const maxCPUs = 1 << 16
