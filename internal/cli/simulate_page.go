@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -43,7 +44,7 @@ func newHostChart(c *sim.Comparison) web.Chart {
 		chart.Groups = append(chart.Groups, outages)
 	}
 	for d := range c.Results[sim.Device].Devices {
-		group := web.ChartGroup{Name: trackName(&c.Results[sim.Device].Devices[d])}
+		group := web.ChartGroup{Name: trackName(c.Results[sim.Device].Devices, d)}
 		for p := range sim.Policies {
 			track := &c.Results[p].Devices[d]
 			group.Rows = append(group.Rows, web.ChartRow{Label: policyTitles[p], Note: spentWords(c.Spent(track)), Areas: stackedAreas(track, c.Seconds)})
@@ -69,17 +70,26 @@ func stackedAreas(t *sim.Track, seconds float64) (areas []web.ChartArea) {
 	full := float64(t.Count) * seconds / sim.Columns
 	tops := make([]float64, sim.Columns)
 	add := func(class string, part func(*sim.Use) float64) {
-		if part(&t.Use) < 1 {
-			return
-		}
+		sum := 0.0
 		for x := range tops {
-			tops[x] += part(&t.Timeline[x]) / full
+			seconds := part(&t.Timeline[x])
+			tops[x], sum = tops[x]+seconds/full, sum+seconds
 		}
-		areas = append(areas, web.ChartArea{Class: class, Path: web.StepArea(tops)})
+		if sum >= 1 {
+			areas = append(areas, web.ChartArea{Class: class, Path: web.StepArea(tops)})
+		}
 	}
 	for i := range t.Busy {
-		add(web.ProjectClass(i), func(u *sim.Use) float64 { return u.Busy[i] })
+		// What a faster version would have saved is drawn apart, and overcommitted CPUs do not push the losses out of view.
+		add(web.ProjectClass(i), func(u *sim.Use) float64 {
+			busy := 0.0
+			for _, b := range u.Busy {
+				busy += b
+			}
+			return u.Busy[i] / cmp.Or(busy, 1) * max(min(busy-u.Slower, full-u.Lost()), 0)
+		})
 	}
+	add("slower", func(u *sim.Use) float64 { return u.Slower })
 	add("failing", func(u *sim.Use) float64 { return u.Failing })
 	add("starved", func(u *sim.Use) float64 { return u.Starved })
 	slices.Reverse(areas)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -200,8 +201,8 @@ func (v *simulationView) measures() (rows [][]string) {
 	}
 	add("Useful work", func(_ sim.Policy, t sim.Totals) string { return operations(t.UsefulFLOP) })
 	if first := v.fleet[0]; v.Hosts == 1 {
-		for d, track := range first.Results[sim.Device].Devices {
-			add(trackName(&track), func(p sim.Policy, _ sim.Totals) string {
+		for d := range first.Results[sim.Device].Devices {
+			add(trackName(first.Results[sim.Device].Devices, d), func(p sim.Policy, _ sim.Totals) string {
 				return spentWords(first.Spent(&first.Results[p].Devices[d]))
 			})
 		}
@@ -224,14 +225,20 @@ func spentWords(s sim.Spent) string {
 	return percentOf(s.Idle, s.All) + " idle, " + percentOf(s.Lost, s.All) + " lost"
 }
 
-func trackName(t *sim.Track) string {
-	switch {
-	case t.Card == nil:
-		return words.Count(t.Count, "CPU")
-	case t.Card.Memory().Known():
-		return t.Card.Name.Value + ", " + words.Size(t.Card.Memory().Value)
+// trackName gives a card's address only where another has its name, as the table is wide enough.
+func trackName(tracks []sim.Track, i int) string {
+	card := tracks[i].Card
+	if card == nil {
+		return words.Count(tracks[i].Count, "CPU")
 	}
-	return t.Card.Name.Value
+	name := words.ShortName(card.Name.Value)
+	if slices.ContainsFunc(tracks, func(o sim.Track) bool { return o.Card != nil && o.Card != card && o.Card.Name.Value == card.Name.Value }) {
+		name += " (" + strings.TrimPrefix(card.ID, "0000:") + ")"
+	}
+	if card.Memory().Known() {
+		name += ", " + words.Size(card.Memory().Value)
+	}
+	return name
 }
 
 func (v *simulationView) verdicts() [][]string {

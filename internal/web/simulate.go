@@ -57,7 +57,7 @@ func ProjectClass(i int) string {
 	return fmt.Sprint("p", i%colours)
 }
 
-// TrackHeight is the number of steps in which a timeline shows how full a device is.
+// TrackHeight is that of a timeline, in its own units.
 const TrackHeight = 32
 
 // Height is [TrackHeight].
@@ -76,10 +76,11 @@ func (s Simulation) Write(w io.Writer) error {
 func StepArea(fills []float64) string {
 	var path strings.Builder
 	fmt.Fprintf(&path, "M0 %d", TrackHeight)
-	last := TrackHeight
+	last := float64(TrackHeight)
 	for x, fill := range fills {
-		if y := TrackHeight - int(math.Round(TrackHeight*min(fill, 1))); y != last {
-			fmt.Fprintf(&path, "H%dV%d", x, y)
+		// Whole units would drop every sliver, and those add up.
+		if y := math.Round(100*TrackHeight*(1-min(fill, 1))) / 100; y != last {
+			fmt.Fprintf(&path, "H%dV%g", x, y)
 			last = y
 		}
 	}
