@@ -70,7 +70,7 @@ func (o *Outline) guesses(resources []wire.Resource) []Cause {
 	if o.Said(wire.TopicNoneSent) != "" {
 		weigh(Unsuited, !suited && !tested, !served && !tested, 0)
 		weigh(AppSelection, true, o.appsSelected > 0, float64(o.appsSelected))
-		weigh(NoWork, true, false, 0)
+		weigh(NoWork, true, o.ours && served && o.appsSelected == 0 && !tested, 0)
 		weigh(Quota, o.failures > 0 || tested, tested, float64(o.failures))
 		weigh(Pairing, true, false, 0)
 		return likeliest(causes)
@@ -78,7 +78,7 @@ func (o *Outline) guesses(resources []wire.Resource) []Cause {
 	weigh(Quota, true, o.failures > 0 || tested, float64(o.failures))
 	weigh(Limit, held > 0 || o.held == nil, isRound(held), float64(held))
 	weigh(OldServer, old, old && o.serverVersion > 0 && !served, float64(o.serverVersion))
-	weigh(Unsuited, !tested && (!served || o.held != nil && held == 0), false, 0)
+	weigh(Unsuited, !tested && (!served || o.held != nil && held == 0), o.ours && !tested && !served && held > 0, 0)
 	weigh(AppSelection, o.switchedOff == nil, o.appsSelected > 0, float64(o.appsSelected))
 	weigh(Deadline, delay > 0, queue >= longQueue, queue)
 	weigh(NoWork, true, false, 0)

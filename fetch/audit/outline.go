@@ -37,6 +37,7 @@ type Outline struct {
 	modelled           map[wire.Resource][]Cause
 	noApp, switchedOff map[wire.Resource]bool
 	seenSent           map[wire.Resource]bool // those of Served that an earlier reply shows
+	ours               bool                   // Served holds for the very cards that are described
 	appsSelected       int
 	maxJobs            int
 	held               map[wire.Resource]int // nil when unknown; "" for tasks of unknown resource
@@ -67,7 +68,10 @@ func (c *Result) sketch() Outline {
 	o.readPreferences(reply.ProjectPreferences)
 	maps.Copy(o.Served, c.History.Served)
 	o.seenSent = c.History.Served
-	o.readHoldings(req)
+	// Our requests list the versions of all cards, whichever they describe.
+	if o.readHoldings(req); c.Ours && c.History.Served != nil {
+		o.Served, o.ours = c.History.Served, true
+	}
 	if c.Agrees() {
 		o.modelled = c.modelCauses()
 		for _, lost := range c.Model.Lost {

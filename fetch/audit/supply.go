@@ -54,6 +54,36 @@ func (o *Outline) refusal() []Cause {
 	return o.withModel(stated)
 }
 
+// TurnedAway returns why the server did not consider the request at all, or nil.
+func (o *Outline) TurnedAway() []Cause {
+	if o.barred() || o.Refusal != nil && o.Refusal[0].Reason == Down {
+		return o.Refusal[:1]
+	}
+	return nil
+}
+
+// Unserved ranks why one resource that was asked for got nothing, whatever the others got.
+// It is nil if it got work, or if the reply shows nothing of what the project has.
+func (o *Outline) Unserved(r wire.Resource) []Cause {
+	stated := slices.DeleteFunc(o.statedCauses(), func(c Cause) bool { return c.Resource != r && c.Resource != "" })
+	own := slices.DeleteFunc(slices.Clone(stated), func(c Cause) bool { return c.Resource != r })
+	switch {
+	case !slices.ContainsFunc(o.Flows, func(f Flow) bool { return f.Resource == r && !f.Served() }), o.resent(), o.Said(wire.TopicTooSoon) != "":
+		return nil
+	case o.switchedOff[r]:
+		return []Cause{{Reason: SwitchedOff, Likelihood: Certain, Resource: r}}
+	case o.noApp[r]:
+		return []Cause{{Reason: NoApp, Likelihood: Certain, Resource: r}}
+	case len(own) > 0:
+		return own
+	case o.Received > 0:
+		return o.starvationCauses(r)
+	case len(stated) > 0:
+		return stated
+	}
+	return o.guesses([]wire.Resource{r})
+}
+
 // withModel adds to the server's reasons, which need not cover every resource
 // and seldom have numbers, what the model knows beyond them.
 func (o *Outline) withModel(stated []Cause) []Cause {

@@ -168,29 +168,6 @@ func (v historyView) WriteText(w io.Writer) {
 	}))
 }
 
-// demoView is the view of `run --demo`.
-type demoView struct {
-	historyView
-	// Sent and Valid are the project's own counts.
-	Sent  int `json:"sent"`
-	Valid int `json:"valid"`
-}
-
-func (v demoView) WriteText(w io.Writer) {
-	tally := map[[3]string]int{}
-	for _, r := range v.Runs {
-		tally[[3]string{r.place, r.version, string(r.Outcome)}]++
-	}
-	var rows [][]string
-	for k, n := range tally {
-		rows = append(rows, []string{k[0], k[1], fmt.Sprint(n, " ", k[2])})
-	}
-	slices.SortFunc(rows, slices.Compare)
-	fmt.Fprintln(w)
-	output.Table(w, "", []string{"Device", "Ran", "Tasks"}, rows)
-	fmt.Fprintf(w, "\nThe project sent %s, and found %d of the uploaded results right.\n", words.Count(v.Sent, "task"), v.Valid)
-}
-
 // division is a way to share a machine's cards with the stock client.
 type division struct {
 	Leave            []string // the IDs of the cards to leave to it

@@ -52,6 +52,7 @@ type doctorCard struct {
 	Why []string `json:"why,omitempty"`
 
 	title string
+	fixes []string
 }
 
 // doctorUse is one app on one card.

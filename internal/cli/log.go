@@ -39,10 +39,14 @@ func (f *logFlags) forPeople() bool {
 func (g *globals) logger(cmd *cobra.Command) *slog.Logger {
 	switch f := &g.log; {
 	case f.forPeople():
-		return slog.New(logging.Text(cmd.ErrOrStderr(), &f.level, term.IsTerminal(int(os.Stderr.Fd()))))
+		return textLogger(cmd, &f.level)
 	case f.format == "json":
 		return slog.New(logging.JSON(cmd.ErrOrStderr(), &f.level))
 	default:
 		return slog.New(logging.System(f.system, &f.level))
 	}
+}
+
+func textLogger(cmd *cobra.Command, level slog.Leveler) *slog.Logger {
+	return slog.New(logging.Text(cmd.ErrOrStderr(), level, term.IsTerminal(int(os.Stderr.Fd()))))
 }

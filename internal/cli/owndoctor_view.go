@@ -4,12 +4,12 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/fetchagent/fetchagent/internal/diagnose"
 	"github.com/fetchagent/fetchagent/internal/diagnose/rules"
 	"github.com/fetchagent/fetchagent/internal/text/output"
 	"github.com/fetchagent/fetchagent/internal/text/words"
-	"github.com/fetchagent/fetchagent/internal/web"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
@@ -27,7 +27,7 @@ func newAgentDoctorView(dir string, e *diagnose.Evidence, r *agentRecord, verbos
 		if card := r.host.Device(d.ID); card != nil {
 			v.Cards = append(v.Cards, doctorCard{
 				ID: d.ID, Name: card.Name.Ptr(), Resource: wire.Resource(card.Vendor), PCIAddress: card.PCIAddress.Ptr(), DeviceNum: card.StockNumber.Ptr(),
-				VRAM: card.Memory().Ptr(), State: diagnose.State(d.State), Why: d.Why, Apps: []doctorUse{}, title: words.Card(card),
+				VRAM: card.Memory().Ptr(), State: diagnose.State(d.State), Why: d.Why, Apps: []doctorUse{}, title: words.Card(card), fixes: d.Fixes,
 			})
 		}
 	}
@@ -47,11 +47,14 @@ func (v *doctorView) writeAgentDiagnosis(w io.Writer) {
 	fmt.Fprintln(w)
 	idle := 0
 	for _, c := range v.Cards {
-		if fmt.Fprintf(w, "%s: %s\n", c.title, c.State); c.State != diagnose.State(web.DeviceWorking) {
+		if fmt.Fprintf(w, "%s: %s\n", c.title, c.State); c.State != diagnose.StateWorking {
 			idle++
 		}
 		for _, why := range c.Why {
 			output.Wrapped(w, "  ", why)
+		}
+		if len(c.fixes) > 0 {
+			output.Wrapped(w, "  fix: ", strings.Join(c.fixes, " "))
 		}
 	}
 	switch {

@@ -66,8 +66,9 @@ type projectRecord struct {
 
 type deviceRecord struct {
 	ID    string
-	State web.DeviceState
+	State activity.State
 	Why   []string
+	Fixes []string
 }
 
 func recordAgent(ctx context.Context, a api.Agent, o api.Examine) (*agentRecord, error) {
@@ -84,7 +85,7 @@ func recordAgent(ctx context.Context, a api.Agent, o api.Examine) (*agentRecord,
 	overview := web.RunOverview(s, past.Runs)
 	r := &agentRecord{
 		Version: version.String(), Now: time.Unix(int64(s.Now), 0).UTC(), Running: s.Began > 0, Notice: *cmp.Or(overview.Notice, new("")),
-		Devices:  output.List(overview.Devices, func(d web.DeviceOverview) deviceRecord { return deviceRecord{d.ID, d.State, d.Why} }),
+		Devices:  output.List(overview.Devices, func(d web.DeviceOverview) deviceRecord { return deviceRecord{d.ID, d.State, d.Why, d.Fixes()} }),
 		Tasks:    output.List(s.Tasks, func(t api.Task) TaskStatus { return taskStatus(s.Host, &t) }),
 		Findings: output.List(s.Findings, newDoctorFinding),
 		Plan:     x.Plan, Skew: x.Skew, Runs: past.Runs, Log: output.List(events, eventLine), host: s.Host,

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"os"
 	"slices"
 
@@ -69,12 +70,17 @@ resume, work, card, abort and history.`,
 
 func (f *runFlags) runDemo(g *globals, cmd *cobra.Command) error {
 	o := f.demoOptions(g, cmd)
-	o.OnRun = f.page.serveAgent
+	o.OnRun = f.page.serveAgent(o.Log)
+	if g.log.forPeople() && !g.json && g.log.level.Level() == slog.LevelInfo && !cmd.Flags().Changed("log-level") {
+		// Some two hundred steps would bury the story.
+		fmt.Fprintln(cmd.ErrOrStderr(), demoOpening)
+		o.Log = textLogger(cmd, slog.LevelWarn)
+	}
 	r, err := demo.Run(cmd.Context(), o)
 	if err != nil {
 		return err
 	}
-	return g.print(cmd, demoView{newHistoryView(r.Past), r.Sent, r.Valid})
+	return g.print(cmd, newDemoView(r))
 }
 
 func (f *runFlags) run(g *globals, cmd *cobra.Command) error {
@@ -89,7 +95,7 @@ func (f *runFlags) run(g *globals, cmd *cobra.Command) error {
 		return err
 	}
 	o.Bars, o.UntilIdle, o.NormalPriority = bars, f.untilIdle, f.normalPriority
-	o.OnRun, o.Sensors = f.page.serveAgent, agent.MachineSensors(f.host.sysroot())
+	o.OnRun, o.Sensors = f.page.serveAgent(o.Log), agent.MachineSensors(f.host.sysroot())
 	var a *agent.Agent
 	var stopAttending func()
 	o.Calls, stopAttending = service.Attend(ctx, o.Log, func() error {

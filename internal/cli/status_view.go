@@ -12,6 +12,7 @@ import (
 	"github.com/fetchagent/fetchagent/fetch"
 	"github.com/fetchagent/fetchagent/finding"
 	"github.com/fetchagent/fetchagent/internal/client/api"
+	"github.com/fetchagent/fetchagent/internal/client/health"
 	"github.com/fetchagent/fetchagent/internal/text/output"
 	"github.com/fetchagent/fetchagent/internal/text/words"
 	"github.com/fetchagent/fetchagent/internal/web"
@@ -29,6 +30,7 @@ type Status struct {
 	Manager   *ManagerStatus              `json:"account_manager"`
 	Projects  []ProjectStatus             `json:"projects"`
 	GPUs      []CardStatus                `json:"gpus"`
+	CPU       cpuStatus                   `json:"cpu"`
 	Tasks     []TaskStatus                `json:"tasks"`
 	Transfers []TransferStatus            `json:"transfers"`
 	Notices   []NoticeStatus              `json:"notices"`
@@ -87,19 +89,6 @@ type LastExchange struct {
 	Error    *string  `json:"error"`
 }
 
-// CardStatus is a card and its work.
-type CardStatus struct {
-	GPU
-	Paused       bool      `json:"paused"`
-	Hold         *api.Hold `json:"hold"`
-	TasksPerCard *int      `json:"tasks_per_card"`
-	Running      []string  `json:"running"`
-	// Queued counts the waiting tasks that it may run, some of which others may too.
-	Queued int `json:"queued"`
-
-	name, doing string
-}
-
 // TaskStatus is a held task.
 type TaskStatus struct {
 	Name      string        `json:"name"`
@@ -122,7 +111,7 @@ type TaskStatus struct {
 
 // NewStatus makes the view.
 func NewStatus(s *api.Snapshot, everyTask bool) Status {
-	v := Status{Running: s.Began > 0, Resting: output.OrNull(s.Rest), Modes: s.Modes, GPUs: []CardStatus{}, Findings: s.Findings, now: s.Now, everyTask: everyTask, frozen: s.Frozen}
+	v := Status{Running: s.Began > 0, Resting: output.OrNull(s.Rest), Modes: s.Modes, Findings: s.Findings, now: s.Now, everyTask: everyTask, frozen: s.Frozen}
 	v.Limits = limitsStatus(s)
 	v.Manager = managerStatus(s)
 	v.Transfers, v.Notices = output.List(s.Transfers, transferStatus), noticeStatuses(s)
@@ -134,9 +123,7 @@ func NewStatus(s *api.Snapshot, everyTask bool) Status {
 			}
 		}
 	}
-	for i := range s.Host.Devices {
-		v.GPUs = append(v.GPUs, cardStatus(s, &s.Host.Devices[i], &s.Devices[i]))
-	}
+	v.GPUs, v.CPU = deviceStatuses(s)
 	v.Projects = output.List(s.Projects, func(p api.Project) ProjectStatus {
 		out := ProjectStatus{
 			URL: p.Master(), Waits: waitsOf(s, p.URL), Name: output.OrNull(p.Name), HostID: output.OrNull(p.HostID), Share: p.Share, Tasks: p.Tasks,
@@ -167,35 +154,6 @@ func taskStatus(host probe.Host, t *api.Task) TaskStatus {
 	}
 	if t.End != nil {
 		s.ExitStatus, s.Message = &t.End.ExitStatus, output.OrNull(t.End.Message)
-	}
-	return s
-}
-
-func cardStatus(all *api.Snapshot, card *probe.Device, d *api.Device) CardStatus {
-	s := CardStatus{GPU: newGPU(card), Paused: d.Paused, Hold: output.OrNull(d.Hold), TasksPerCard: output.OrNull(d.TasksAtOnce), Running: []string{}, name: words.Card(card)}
-	for i := range all.Tasks {
-		if t := &all.Tasks[i]; t.Running != nil && slices.Contains(t.Running.Cards, d.ID) {
-			s.Running = append(s.Running, t.Name)
-		} else if t.Queued() && slices.Contains(t.Cards, d.ID) {
-			s.Queued++
-		}
-	}
-	switch {
-	case len(s.Running) > 0:
-		s.doing = "running " + words.Count(len(s.Running), "task")
-	case !card.Usable():
-		s.doing = "unusable"
-	case d.Ignored:
-		s.doing = "ignored by cc_config.xml"
-	case d.Paused || all.Modes[api.GPUs].Mode == api.Never:
-		s.doing = "paused"
-	case s.Hold != nil:
-		s.doing = "held by " + d.Hold.Setting
-	default:
-		s.doing = "idle"
-	}
-	if d.TasksAtOnce > 0 {
-		s.doing += fmt.Sprintf(" (takes %d)", d.TasksAtOnce)
 	}
 	return s
 }
@@ -251,21 +209,16 @@ func (v Status) WriteText(w io.Writer) {
 			output.Wrapped(w, "  "+*cmp.Or(p.Name, &p.URL)+" said: ", strings.Join(p.Last.Messages, "; "))
 		}
 	}
-	section([]string{"Card", "Memory", "State", "Queued"}, output.List(v.GPUs, func(c CardStatus) []string {
-		memory := "unknown"
-		if known := cmp.Or(c.VRAM, c.UsableVRAM); known != nil {
-			memory = words.Megabytes(*known)
-		}
-		return []string{c.name, memory, c.doing, strconv.Itoa(c.Queued)}
-	}))
+	v.writeDevices(w)
 	section([]string{"Task", "Project", "Version", "State", "Left", "Due in", "On"}, v.taskRows())
 	section([]string{"File", "Way", "Done", "State"}, transferRows(v.Transfers, v.now, v.everyTask))
 	if len(v.Notices) > 0 {
 		fmt.Fprintf(w, "\n`fetchagent status --notices` shows %s from the projects.\n", words.Count(len(v.Notices), "notice"))
 	}
-	if len(v.Findings) > 0 {
+	// The devices have said this themselves.
+	if rest := slices.DeleteFunc(slices.Clone(v.Findings), func(f finding.Finding) bool { return f.Code == health.WithoutWork }); len(rest) > 0 {
 		fmt.Fprintln(w)
-		writeFindings(w, "", v.Findings)
+		writeFindings(w, "", rest)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/fetchagent/fetchagent/internal/client/agent"
 	"github.com/fetchagent/fetchagent/internal/sys/loopback"
+	"github.com/fetchagent/fetchagent/internal/text/words"
 	"github.com/fetchagent/fetchagent/internal/web"
 )
 
@@ -44,7 +45,17 @@ func (p *statusPage) serve(log *slog.Logger, source web.Source) {
 	}
 }
 
-func (p *statusPage) serveAgent(a *agent.Agent) { p.serve(a.Options.Log, web.OfAgent(a)) }
+// serveAgent returns the hook for [agent.Options.OnRun]. The commands on
+// the page name the agent's directory, where a bare one would look elsewhere.
+func (p *statusPage) serveAgent(log *slog.Logger) func(*agent.Agent) {
+	return func(a *agent.Agent) {
+		flags := ""
+		if usual, _ := new(globals).dataPath(); a.Dir != usual && a.Dir != installed.Runner {
+			flags = " --data-dir " + words.Shell(a.Dir)
+		}
+		p.serve(log, web.OfAgent(a, flags))
+	}
+}
 
 func (p *statusPage) close() {
 	if p.server != nil {

@@ -24,7 +24,7 @@ import (
 type servedPage struct {
 	testing.TB
 	url string
-	pid int
+	cmd *exec.Cmd
 }
 
 func servePage(t testing.TB, command string, args ...string) servedPage {
@@ -42,7 +42,7 @@ func servePage(t testing.TB, command string, args ...string) servedPage {
 	for lines := bufio.NewScanner(log); lines.Scan(); said += lines.Text() + "\n" {
 		if url := regexp.MustCompile(`status page.*(http://[\d.:]+/)`).FindStringSubmatch(lines.Text()); url != nil {
 			go func() { _, _ = io.Copy(io.Discard, log) }()
-			return servedPage{t, url[1], cmd.Process.Pid}
+			return servedPage{t, url[1], cmd}
 		}
 	}
 	t.Fatalf("no address was told:\n%s", said)
@@ -70,7 +70,7 @@ func (p servedPage) await(happened func(*web.Overview) bool) (v *web.Overview) {
 		if v = nil; json.Unmarshal([]byte(text), &v) == nil && happened(v) {
 			return v
 		} else if time.Now().After(deadline) {
-			p.Fatalf("still waiting:\n%s", p.get("metrics"))
+			p.Fatalf("still waiting:\n%s", regexp.MustCompile(`(?s)"(use|failures)": \[.*?\]`).ReplaceAllString(text, ""))
 		}
 	}
 }

@@ -34,10 +34,10 @@ func WatchOverview(s watch.Sight) *web.Overview {
 			v.Notice = new(f.Message)
 		}
 	}
-	v.Devices = output.List(s.Cards, func(c *diagnose.Card) web.DeviceOverview { return w.cardOverview(c, s.Work[c]) })
+	v.Devices = output.List(s.Cards, func(c *diagnose.Card) web.DeviceOverview { return w.withWork(web.CardOverview(c.Device), c, s.Work[c]) })
 	host := &s.Dir.Host
 	cpu := web.CPUOverview(host.CPUModel, s.Dir.Preferences.Stock.UsableCPUs(host.CPUs, true), host.Memory)
-	v.Devices = append(v.Devices, w.withWork(cpu, s.Work[nil]))
+	v.Devices = append(v.Devices, w.withWork(cpu, nil, s.Work[nil]))
 
 	var keys []wire.Secret
 	v.Projects = output.List(s.Dir.Projects, func(p *stock.Project) web.ProjectOverview {
@@ -57,8 +57,8 @@ func WatchOverview(s watch.Sight) *web.Overview {
 	return v.Finish(s.History.Stretches, s.Totals, keys...)
 }
 
-func (w diagnosed) withWork(d web.DeviceOverview, work *diagnose.Work) web.DeviceOverview {
-	d.Queued, d.QueuedSeconds = work.Queued, math.Round(work.QueuedSeconds)
+func (w diagnosed) withWork(d web.DeviceOverview, c *diagnose.Card, work *diagnose.Work) web.DeviceOverview {
+	d.Standing, d.Queue = rules.Standing(w.Diagnosis, c, work), work.Queue
 	d.Running = output.List(work.Running, func(s diagnose.Started) web.RunningTask {
 		t := web.RunningTask{Name: s.Name, Project: s.Project.Title(), Version: s.PlanClass, Fraction: min(max(s.Active.FractionDone, 0), 1)}
 		if s.Held != nil {
@@ -70,34 +70,6 @@ func (w diagnosed) withWork(d web.DeviceOverview, work *diagnose.Work) web.Devic
 		}
 		return t
 	})
-	switch stopped := w.Local && !w.Running; {
-	case len(d.Running) > 0:
-		d.State = web.DeviceWorking
-	case w.Live == nil && !stopped:
-		d.State = web.DeviceUnknown
-	case w.Live != nil && w.Live.Status.Tasks != 0:
-		d.State = web.DevicePaused
-	}
-	return d
-}
-
-func (w diagnosed) cardOverview(c *diagnose.Card, work *diagnose.Work) web.DeviceOverview {
-	d := w.withWork(web.CardOverview(c.Device), work)
-	switch {
-	case c.Unused != "":
-		d.State, d.Why = web.DeviceUnused, []string{c.Unused.Words()}
-		return d
-	case c.State == diagnose.StateFailing:
-		d.State = web.DeviceFailing
-	case slices.ContainsFunc(c.Uses, func(u diagnose.Use) bool { return u.Reason == diagnose.Paused }):
-		d.State = web.DevicePaused
-	}
-	for _, u := range c.Uses {
-		why := u.Project.Title() + ": " + w.Why(c, u)
-		if u.State == c.State && u.State != diagnose.StateWorking && u.Reason != diagnose.Stopped && u.Reason != diagnose.Paused && !slices.Contains(d.Why, why) {
-			d.Why = append(d.Why, why)
-		}
-	}
 	return d
 }
 

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/fetchagent/fetchagent/fetch"
 	"github.com/fetchagent/fetchagent/internal/stock"
 	"github.com/fetchagent/fetchagent/internal/text/words"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
@@ -112,6 +113,9 @@ func (d *Diagnosis) WhyNoCPUWork(p *stock.Project) (Reason, string) {
 		return NoTasks, "no task to spare"
 	case ask.Seconds > 0:
 		return NoTasks, fmt.Sprintf("the client asks for %s of work", words.Span(ask.Seconds))
+	case ask.Reason.Code == fetch.ConcurrencyLimit && ask.Reason.App != "":
+		return LimitSpreads, fmt.Sprintf("max_concurrent %d is set only for %s, but the client asks for no other app's work either while that app's tasks fill the buffer",
+			ask.Reason.Max, ask.Reason.App)
 	default:
 		return NoTasks, "the client is not asking: " + words.Reason(d.Plan, *ask)
 	}

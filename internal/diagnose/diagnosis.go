@@ -57,6 +57,7 @@ const (
 	TasksSuspended   Reason = "tasks-suspended"
 	Downloading      Reason = "downloading"
 	Limited          Reason = "concurrency-limit"
+	LimitSpreads     Reason = "limit-stops-requests"
 	Elsewhere        Reason = "tasks-on-other-cards"
 	Waiting          Reason = "waiting"
 )

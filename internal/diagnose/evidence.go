@@ -54,6 +54,21 @@ type Target struct {
 	AlwaysProbe bool
 	// Posted says that the directory was made of files that someone posted, and so may have no state.
 	Posted bool
+	// Patience, if set, is how long [Gather] waits for all the client's answers together.
+	Patience time.Duration
+}
+
+// ErrCannotAsk is a running client that has not said what it does. If it did not refuse either, that is also ErrSilent.
+var (
+	ErrCannotAsk = errors.New("cannot ask the client")
+	ErrSilent    = errors.New("it does not answer")
+)
+
+func cannotAsk(ctx context.Context, err error) error {
+	if errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		err = ErrSilent
+	}
+	return fmt.Errorf("%w: %w", ErrCannotAsk, err)
 }
 
 // Evidence is all that is known of a client. Any part may be missing.
@@ -238,11 +253,16 @@ func (t Target) Connect(ctx context.Context, hostCPID string) (conn *guirpc.Conn
 	if !running && t.Port == "" {
 		return nil, false, nil
 	}
-	return nil, running, fmt.Errorf("cannot ask the client: %w", err)
+	return nil, running, cannotAsk(ctx, err)
 }
 
 // ask returns the log of a client that answers. Under systemd that is in no file.
 func (e *Evidence) ask(ctx context.Context, t Target) string {
+	if t.Patience > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, t.Patience)
+		defer cancel()
+	}
 	conn, running, err := t.Connect(ctx, e.Dir.Host.CPID)
 	e.Running, e.Local = running, running || t.Local
 	if conn == nil {
@@ -259,7 +279,7 @@ func (e *Evidence) ask(ctx context.Context, t Target) string {
 		messages, err = conn.Messages(ctx, 0)
 	}
 	if err != nil {
-		e.gap(fmt.Errorf("cannot ask the client: %w", err))
+		e.gap(cannotAsk(ctx, err))
 		return ""
 	}
 	live.OldTasks, _ = conn.OldTasks(ctx) // clients before 7.2 have no such call

@@ -5,6 +5,7 @@ import (
 
 	"github.com/fetchagent/fetchagent/internal/boinc/guirpc"
 	"github.com/fetchagent/fetchagent/internal/stock"
+	"github.com/fetchagent/fetchagent/internal/sys/activity"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
@@ -19,10 +20,7 @@ type Started struct {
 // Work is what a card, or the CPU, has to do.
 type Work struct {
 	Running []Started
-	// Queued counts the waiting tasks that the client may start here, and
-	// QueuedSeconds adds up their estimates.
-	Queued        int
-	QueuedSeconds float64
+	activity.Queue
 }
 
 // Work returns that of each card, and under nil that of the CPU.
@@ -32,6 +30,7 @@ func (d *Diagnosis) Work() map[*Card]*Work {
 		work[c] = &Work{}
 	}
 	running := d.addRunning(work)
+	var waiting []activity.Waiting
 	for _, p := range d.Dir.Projects {
 		for i := range p.Tasks {
 			t := &p.Tasks[i]
@@ -39,23 +38,29 @@ func (d *Diagnosis) Work() map[*Card]*Work {
 				continue
 			}
 			usage := t.Usage()
-			for c, w := range work {
-				if c.takes(p, t.App, usage.Resource()) {
-					w.Queued, w.QueuedSeconds = w.Queued+1, w.QueuedSeconds+p.Remaining(t)
-				}
-			}
+			waiting = append(waiting, activity.Waiting{Devices: d.takers(p, t.App, usage.Resource()), Seconds: p.Remaining(t)})
 		}
+	}
+	queues := activity.Deal(waiting, func(string) bool { return false })
+	work[nil].Queue = queues[activity.CPU]
+	for _, c := range d.Cards {
+		work[c].Queue = queues[c.ID]
 	}
 	return work
 }
 
-// takes accepts nil for the CPU.
-func (c *Card) takes(p *stock.Project, app string, r wire.Resource) bool {
-	if c == nil {
-		return r == wire.CPU
+// takers returns the IDs of the devices on which the client may start an app's tasks.
+func (d *Diagnosis) takers(p *stock.Project, app string, r wire.Resource) (ids []string) {
+	if r == wire.CPU {
+		return []string{activity.CPU}
 	}
-	return c.Resource() == r && c.Unused == "" &&
-		!slices.ContainsFunc(c.Uses, func(u Use) bool { return u.Project == p && u.App == app && u.Reason == Excluded })
+	for _, c := range d.Cards {
+		if c.Resource() == r && c.Unused == "" &&
+			!slices.ContainsFunc(c.Uses, func(u Use) bool { return u.Project == p && u.App == app && u.Reason == Excluded }) {
+			ids = append(ids, c.ID)
+		}
+	}
+	return ids
 }
 
 func (d *Diagnosis) addRunning(work map[*Card]*Work) map[*stock.Task]bool {

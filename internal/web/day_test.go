@@ -12,6 +12,7 @@ import (
 
 	"github.com/fetchagent/fetchagent/appconfig"
 	"github.com/fetchagent/fetchagent/fetch"
+	"github.com/fetchagent/fetchagent/fetch/selection"
 	"github.com/fetchagent/fetchagent/internal/client/agent"
 	"github.com/fetchagent/fetchagent/internal/client/engine"
 	"github.com/fetchagent/fetchagent/internal/client/state"
@@ -44,17 +45,24 @@ type machine struct {
 	tamper func(*wire.Reply)
 }
 
-func demoMachine(tb testing.TB) *machine {
+func demoMachine(tb testing.TB) *machine { return machineOf(tb, "demo", testproject.Demo()) }
+
+func machineOf(tb testing.TB, hostName string, project *selection.Project) *machine {
 	tb.Helper()
-	host, err := probe.Builtin("demo")
+	host, err := probe.Builtin(hostName)
 	if err != nil {
 		tb.Fatal(err)
 	}
 	prefs := appconfig.DefaultPreferences()
-	w, err := sim.NewWorld(&sim.Scenario{
-		Host: host, Projects: []sim.Project{{Model: testproject.Demo(), Share: 100}}, Seconds: 2 * activity.Day,
+	return newMachine(tb, &sim.Scenario{
+		Host: host, Projects: []sim.Project{{Model: project, Share: 100}}, Seconds: 2 * activity.Day,
 		Buffer: fetch.Buffer{Min: prefs.WorkBufMinDays * activity.Day, Extra: prefs.WorkBufAdditionalDays * activity.Day},
-	}, sim.Device)
+	})
+}
+
+func newMachine(tb testing.TB, s *sim.Scenario) *machine {
+	tb.Helper()
+	w, err := sim.NewWorld(s, sim.Device)
 	if err != nil {
 		tb.Fatal(err)
 	}
@@ -66,8 +74,9 @@ func demoMachine(tb testing.TB) *machine {
 func (m *machine) replied(call *engine.Call, reply *wire.Reply, now float64) engine.Receipt {
 	m.tamper(reply)
 	x, receipt := agent.Receive(m.Engine, call, reply, now)
-	m.Last[projectURL] = agent.Summarize(x, m.Host(), now)
-	m.meter.Answered(projectURL, call.Request.WantsWork(), len(x.Tasks))
+	agent.Remember(m.Engine, call.Project, x)
+	m.Last[call.Project.URL] = agent.Summarize(x, m.Host(), now)
+	m.meter.Answered(call.Project.URL, call.Request.WantsWork(), len(x.Tasks))
 	return receipt
 }
 

@@ -2,11 +2,14 @@ package web
 
 import (
 	"net/http"
+	"slices"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/fetchagent/fetchagent/finding"
+	"github.com/fetchagent/fetchagent/internal/sys/activity"
+	"github.com/fetchagent/fetchagent/internal/text/output"
 	"github.com/fetchagent/fetchagent/internal/version"
 )
 
@@ -17,7 +20,7 @@ func serveMetrics(w http.ResponseWriter, r *http.Request, v *Overview) {
 	promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true, ErrorHandling: promhttp.ContinueOnError}).ServeHTTP(w, r)
 }
 
-// collect labels by device, attached project and finding code. No task, app or
+// collect labels by device, attached project and our own codes. No task, app or
 // other name that a server chooses is a label, so the series are bounded.
 func collect(out chan<- prometheus.Metric, v *Overview) {
 	family := func(kind prometheus.ValueType, name, help string, labels ...string) func(float64, ...string) {
@@ -33,8 +36,10 @@ func collect(out chan<- prometheus.Metric, v *Overview) {
 		memory   = family(gauge, "device_memory_bytes", "The memory that a device has.", "device")
 		idle     = family(counter, "device_idle_seconds_total", "Time in which a device had no task.", "device")
 		busy     = family(counter, "device_busy_seconds_total", "Time in which a device had a task.", "device")
+		state    = family(gauge, "device_state", "1 for the state that a device is in, and 0 for the others.", "device", "state")
+		cause    = family(gauge, "device_idle_cause", "1 for each cause that keeps a device, or some of the CPUs, from work.", "device", "cause")
 		running  = family(gauge, "device_running_tasks", "Tasks that run on a device.", "device")
-		queued   = family(gauge, "device_queued_tasks", "Waiting tasks that a device may run, some of which others may too.", "device")
+		queued   = family(gauge, "device_queued_tasks", "Waiting tasks that a device is likely to run. Each counts for one device.", "device")
 		queue    = family(gauge, "device_queued_seconds", "The estimated running time of those tasks.", "device")
 		requests = family(counter, "requests_total", "Scheduler requests, by outcome.", "project", "outcome")
 		received = family(counter, "tasks_received_total", "Tasks that a project has sent.", "project")
@@ -52,9 +57,18 @@ func collect(out chan<- prometheus.Metric, v *Overview) {
 		}
 		idle(d.Totals.Idle, d.ID)
 		busy(d.Totals.Busy, d.ID)
-		running(float64(len(d.Running)), d.ID)
-		queued(float64(d.Queued), d.ID)
-		queue(d.QueuedSeconds, d.ID)
+		for _, s := range activity.States() {
+			state(map[bool]float64{true: 1}[s == d.State], d.ID, string(s))
+		}
+		for _, code := range slices.Compact(slices.Sorted(slices.Values(output.List(d.Causes, func(c activity.Cause) string { return c.Code })))) {
+			cause(1, d.ID, code)
+		}
+		// Without the client's word, a task that runs cannot be told from one that waits.
+		if !v.Blind() {
+			running(float64(len(d.Running)), d.ID)
+			queued(float64(d.Tasks), d.ID)
+			queue(d.Seconds, d.ID)
+		}
 	}
 	for _, p := range v.Projects {
 		for outcome, n := range map[string]int{"served": p.Totals.Served, "empty": p.Totals.Empty, "report": p.Totals.Reports, "failed": p.Totals.Lost} {

@@ -3,6 +3,7 @@ package web
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/fetchagent/fetchagent/finding"
@@ -27,20 +28,10 @@ type Overview struct {
 	Devices  []DeviceOverview  `json:"devices"` // the cards, then the CPU
 	Projects []ProjectOverview `json:"projects"`
 	Findings []finding.Finding `json:"findings"` // the gravest first
+
+	// Flags is what a command on the page needs, to reach the agent that it is meant for.
+	Flags string `json:"-"`
 }
-
-// DeviceState is what a device is doing.
-type DeviceState string
-
-// The states.
-const (
-	DeviceWorking DeviceState = "working"
-	DeviceIdle    DeviceState = "idle"
-	DevicePaused  DeviceState = "paused"
-	DeviceFailing DeviceState = "failing"
-	DeviceUnused  DeviceState = "unused"
-	DeviceUnknown DeviceState = "unknown" // the stock client cannot be asked
-)
 
 // DeviceOverview is a card, or all the CPUs.
 type DeviceOverview struct {
@@ -48,15 +39,13 @@ type DeviceOverview struct {
 	Name     string        `json:"name"`
 	Resource wire.Resource `json:"resource"`
 	// Count is the number of CPUs that may be used, or 1.
-	Count  int         `json:"count"`
-	Memory *int64      `json:"memory_bytes"`
-	State  DeviceState `json:"state"`
-	// Why says what keeps it from working.
+	Count  int    `json:"count"`
+	Memory *int64 `json:"memory_bytes"`
+	activity.Standing
+	// Why has the words of the causes.
 	Why     []string      `json:"why"`
 	Running []RunningTask `json:"running"`
-	// Queued counts the waiting tasks that it may run, some of which others may too.
-	Queued        int     `json:"queued"`
-	QueuedSeconds float64 `json:"queued_seconds"`
+	activity.Queue
 	// Use and Failures have an entry for each step of the window, and MeanUse is over all.
 	Use      []*float64    `json:"use"`
 	MeanUse  *float64      `json:"mean_use"`
@@ -86,17 +75,17 @@ type ProjectOverview struct {
 
 func newDeviceOverview(id, name string, r wire.Resource, n int, memory int64) DeviceOverview {
 	return DeviceOverview{
-		ID: id, Name: strings.Join(strings.Fields(words.ShortName(name)), " "), Resource: r, Count: n, Memory: output.OrNull(memory), State: DeviceIdle,
-		Why: []string{}, Running: []RunningTask{}, Failures: make([]int, activity.Columns),
+		ID: id, Name: strings.Join(strings.Fields(words.ShortName(name)), " "), Resource: r, Count: n, Memory: output.OrNull(memory),
+		Running: []RunningTask{}, Failures: make([]int, activity.Columns),
 	}
 }
 
-// CardOverview starts that of an idle card.
+// CardOverview starts that of a card.
 func CardOverview(d *probe.Device) DeviceOverview {
 	return newDeviceOverview(d.ID, cmp.Or(d.Name.Value, d.ID), wire.Resource(d.Vendor), 1, d.Memory().Value)
 }
 
-// CPUOverview starts that of the idle CPUs.
+// CPUOverview starts that of the CPUs.
 func CPUOverview(model string, cpus int, memory int64) DeviceOverview {
 	model, _, _ = strings.Cut(model, " [") // the stock client adds the family and stepping
 	return newDeviceOverview(activity.CPU, cmp.Or(model, "CPU"), wire.CPU, max(cpus, 1), memory)
@@ -123,7 +112,7 @@ func (v *Overview) Finish(stretches []activity.Stretch, totals activity.Totals, 
 	for i := range v.Devices {
 		d := &v.Devices[i]
 		d.Use, d.MeanUse = v.Window.Use(stretches, d.ID, float64(d.Count))
-		d.Totals = totals.Devices[d.ID]
+		d.Totals, d.Causes, d.Why = totals.Devices[d.ID], slices.Clone(d.Causes), d.Whys()
 	}
 	for i := range v.Projects {
 		v.Projects[i].Totals = totals.Projects[v.Projects[i].URL]
@@ -156,22 +145,31 @@ func ProjectNotes(paused, noNewWork bool, wait float64) []string {
 	return notes
 }
 
+// Count returns how many devices are in a state.
+func (v *Overview) Count(state activity.State) (n int) {
+	for _, d := range v.Devices {
+		if d.State == state {
+			n++
+		}
+	}
+	return n
+}
+
+// Blind reports whether it is not known what runs.
+func (v *Overview) Blind() bool { return v.Count(activity.Unknown) > 0 }
+
 // Headline says in a few words how the machine is doing.
 func (v *Overview) Headline() string {
-	in := map[DeviceState]int{}
-	for _, d := range v.Devices {
-		in[d.State]++
-	}
-	switch working, all := in[DeviceWorking], len(v.Devices)-in[DeviceUnused]; {
-	case in[DeviceFailing] > 0:
-		return "Tasks are failing on " + words.Count(in[DeviceFailing], "device")
-	case in[DeviceUnknown] > 0:
-		return "The client cannot be asked what it runs"
+	switch working, failing := v.Count(activity.Working), v.Count(activity.Failing); {
+	case v.Blind():
+		return "It is not known what runs"
+	case failing > 0:
+		return "Tasks are failing on " + words.Count(failing, "device")
 	case working == 0:
 		return "Nothing is computing"
 	case len(v.Devices) == 1:
 		return "The CPU is at work"
-	case working == all && in[DeviceUnused] == 0:
+	case working == len(v.Devices):
 		return "Every device is at work"
 	default:
 		return fmt.Sprintf("%d of %d devices at work", working, len(v.Devices))

@@ -6,17 +6,15 @@ import (
 	"math"
 	"slices"
 
-	"github.com/fetchagent/fetchagent/fetch"
 	"github.com/fetchagent/fetchagent/internal/client/api"
 	"github.com/fetchagent/fetchagent/internal/sys/activity"
 	"github.com/fetchagent/fetchagent/internal/text/output"
 	"github.com/fetchagent/fetchagent/internal/text/words"
 	"github.com/fetchagent/fetchagent/probe"
-	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
-// OfAgent returns the source for a running agent.
-func OfAgent(a api.Agent) Source {
+// OfAgent returns the source for a running agent. See [Overview.Flags].
+func OfAgent(a api.Agent, flags string) Source {
 	return func(ctx context.Context) (*Overview, error) {
 		s, err := a.Snapshot(ctx)
 		if err != nil {
@@ -26,14 +24,16 @@ func OfAgent(a api.Agent) Source {
 		if err != nil {
 			return nil, err
 		}
-		return RunOverview(s, past.Runs), nil
+		v := RunOverview(s, past.Runs)
+		v.Flags = flags
+		return v, nil
 	}
 }
 
 // NoProjectWords says why nothing computes.
 const NoProjectWords = "No project is attached. Start with `fetchagent attach URL`."
 
-// RunOverview describes the agent, and why each device is not at work.
+// RunOverview describes the agent.
 func RunOverview(s *api.Snapshot, runs []api.Run) *Overview {
 	v := &Overview{Command: "run", Time: int64(s.Now), Notice: output.OrNull(s.Limits.Notice(s.Now)), Findings: slices.Clone(s.Findings)}
 	if len(s.Projects) == 0 {
@@ -47,12 +47,13 @@ func RunOverview(s *api.Snapshot, runs []api.Run) *Overview {
 		return projectOverview(&p, s.Now)
 	})
 	for i := range s.Tasks {
-		v.addTask(&s.Tasks[i], titles[s.Tasks[i].Project])
-	}
-	for i := range v.Devices {
-		if d := &v.Devices[i]; d.State != DeviceWorking {
-			d.State, d.Why = explain(s, &s.Devices[i], d.Why)
+		if t := &s.Tasks[i]; t.Running != nil {
+			v.addRunning(t, titles[t.Project])
 		}
+	}
+	queues := s.Queues()
+	for i, d := range s.Devices {
+		v.Devices[i].Standing, v.Devices[i].Queue = d.Standing, queues[d.ID]
 	}
 
 	stretches := stretches(s, runs)
@@ -92,84 +93,12 @@ func orCPU(cards []string) []string {
 	return cards
 }
 
-var (
-	obstacleWords = map[api.Obstacle]string{
-		api.ProjectPaused: "the project of its tasks is paused",
-		api.AtLimit:       "its tasks wait under a max_concurrent of app_config.xml",
-		api.NoMemory:      "its tasks wait for memory",
-		api.NoCPU:         "its tasks wait for CPUs that GPU tasks are using",
-		api.NoCard:        "its tasks need more cards than are free",
-	}
-	waitWords = map[api.TaskState]string{
-		api.TaskReceived:  "its tasks wait for their files",
-		api.TaskPostponed: "its tasks have asked to be run later",
-		api.TaskNoCard:    "its tasks need a further card, which is not there",
-	}
-)
-
-func (v *Overview) addTask(t *api.Task, project string) {
-	devices := t.Cards
-	if t.Running != nil {
-		devices = orCPU(t.Running.Cards)
-	} else if t.Resource == wire.CPU {
-		devices = orCPU(nil)
-	}
-	left, why := math.Round(t.Remaining), cmp.Or(waitWords[t.State], obstacleWords[t.Obstacle])
-	if t.Obstacle == api.ProjectPaused {
-		why = obstacleWords[t.Obstacle] // which stops its downloads too
-	}
-	for _, id := range devices {
-		switch d := v.device(id); {
-		case d == nil: // it has gone from under its task
-		case t.Running != nil:
-			d.State, d.Why = DeviceWorking, []string{}
-			d.Running = append(d.Running, RunningTask{t.Name, project, words.Version(t.Version), t.Fraction, new(left)})
-		case t.Queued():
-			d.Queued, d.QueuedSeconds = d.Queued+1, d.QueuedSeconds+left
-			if d.State != DeviceWorking && why != "" && !slices.Contains(d.Why, why) {
-				d.Why = append(d.Why, why)
-			}
+func (v *Overview) addRunning(t *api.Task, project string) {
+	for _, id := range t.Devices() {
+		if d := v.device(id); d != nil { // or it has gone from under its task
+			d.Running = append(d.Running, RunningTask{t.Name, project, words.Version(t.Version), t.Fraction, new(math.Round(t.Remaining))})
 		}
 	}
-}
-
-// explain says why a device has no task, given what its queued tasks wait for.
-func explain(s *api.Snapshot, d *api.Device, waits []string) (DeviceState, []string) {
-	switch card := s.Host.Device(d.ID); {
-	case card != nil && !card.Usable():
-		cause, _ := card.WhyUnusable()
-		return DeviceUnused, []string{cause}
-	case d.Ignored:
-		return DeviceUnused, []string{"cc_config.xml has it ignored"}
-	case d.Paused:
-		return DevicePaused, []string{"you have paused it; `fetchagent resume --card " + d.ID + "` goes on"}
-	case card != nil && s.Modes[api.GPUs].Mode == api.Never:
-		return DevicePaused, []string{"you have paused all GPUs; `fetchagent resume --gpus` goes on"}
-	case d.Hold.Reason != "":
-		return DevicePaused, []string{"it does no work " + d.Hold.Words(s.Now)}
-	case s.Rest != "":
-		return DevicePaused, []string{}
-	case len(waits) > 0:
-		return DeviceIdle, waits
-	case s.Asking != "":
-		return DeviceIdle, []string{"a request is under way"}
-	case s.Offline:
-		return DeviceIdle, []string{"no work can be fetched, as the network may not be used " + s.Limits.Network.Words(s.Now)}
-	}
-	basis := s.Plan.Basis
-	basis.Now = s.Now // so that waits count down
-	for _, a := range s.Plan.Asks {
-		if a.Resource == d.Resource && (a.Class == fetch.None || hasCard(&basis, a.Cards, d.ID)) {
-			p := &basis.Projects[a.Project]
-			waits = append(waits, cmp.Or(p.Name, p.URL)+": "+words.Reason(&basis, a))
-		}
-	}
-	return DeviceIdle, waits
-}
-
-func hasCard(s *fetch.Snapshot, cards fetch.CardSet, card string) bool {
-	i := slices.IndexFunc(s.Cards, func(c fetch.Card) bool { return c.ID == card })
-	return i >= 0 && cards.Has(i)
 }
 
 func stretches(s *api.Snapshot, runs []api.Run) (all []activity.Stretch) {

@@ -6,6 +6,7 @@ import (
 	"html/template"
 	"io"
 	"math"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -29,7 +30,6 @@ var pageTemplate = sync.OnceValue(func() *template.Template {
 		"count":    words.Count,
 		"percent":  func(x float64) string { return fmt.Sprintf("%.0f%%", math.Floor(100*x+1e-9)) },
 		"capital":  capital,
-		"quoted":   quoted,
 		"shortID":  func(id string) string { return strings.TrimPrefix(id, "0000:") },
 		"someOf":   func(tasks []RunningTask) []RunningTask { return tasks[:min(len(tasks), tasksShown)] },
 		"others":   func(tasks []RunningTask) int { return max(len(tasks)-tasksShown, 0) },
@@ -66,11 +66,20 @@ func (p page) Found(s finding.Severity) (n int) {
 	return n
 }
 
+// AllAtWork reports whether no device has anything to say for itself.
+func (p page) AllAtWork() bool {
+	return !slices.ContainsFunc(p.Devices, func(d DeviceOverview) bool { return len(d.Causes) > 0 })
+}
+
 // Tasks adds up what runs, what the projects hold, and what has finished.
 func (p page) Tasks() (sum struct{ Running, Held, Finished int }) {
+	running := map[[2]string]bool{} // a task may have several cards
 	for _, d := range p.Devices {
-		sum.Running += len(d.Running)
+		for _, t := range d.Running {
+			running[[2]string{t.Project, t.Name}] = true
+		}
 	}
+	sum.Running = len(running)
 	for _, project := range p.Projects {
 		sum.Held, sum.Finished = sum.Held+project.Tasks, sum.Finished+project.Totals.Finished
 	}
@@ -133,11 +142,15 @@ type piece struct {
 	Command bool
 }
 
-func quoted(text string) (pieces []piece) {
+// Pieces splits a text at its commands, and makes ours fit to be run as they stand.
+func (p page) Pieces(text string) (pieces []piece) {
 	if strings.Count(text, "`")%2 != 0 {
 		return []piece{{Text: text}}
 	}
 	for i, part := range strings.Split(text, "`") {
+		if i%2 == 1 && strings.HasPrefix(part, "fetchagent ") {
+			part += p.Flags
+		}
 		pieces = append(pieces, piece{part, i%2 == 1})
 	}
 	return pieces

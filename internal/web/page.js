@@ -6,16 +6,46 @@ const period = 3000;
 const gone = document.getElementById("gone");
 let timer;
 
+// A command is known by its text, so that one that is selected never turns into another.
+const keyOf = node => [node.nodeName, node.id, node.dataset?.key, node.nodeName == "CODE" && node.textContent].join();
+
+// rewrite changes only the middle of a text, which leaves a selection around it in place.
+function rewrite(node, text) {
+  const old = node.data, most = Math.min(old.length, text.length);
+  let head = 0, tail = 0;
+  while (head < most && old[head] == text[head]) head++;
+  while (tail < most - head && old.at(-1 - tail) == text.at(-1 - tail)) tail++;
+  node.replaceData(head, old.length - head - tail, text.slice(head, text.length - tail));
+}
+
+// morph makes a node like another and keeps all that it can of it, and so the selection and the focus.
+function morph(node, next) {
+  if (node.isEqualNode(next)) {
+    return;
+  }
+  if (node.nodeType != Node.ELEMENT_NODE) {
+    return rewrite(node, next.data);
+  }
+  node.getAttributeNames().filter(name => !next.hasAttribute(name)).forEach(name => node.removeAttribute(name));
+  next.getAttributeNames().forEach(name => node.setAttribute(name, next.getAttribute(name)));
+  const rest = [...node.childNodes];
+  for (const child of [...next.childNodes]) {
+    // Text and white space are too alike to look ahead for.
+    const at = rest.slice(0, child.nodeType == Node.ELEMENT_NODE ? undefined : 1).findIndex(old => keyOf(old) == keyOf(child));
+    if (at < 0) {
+      node.insertBefore(child, rest[0] ?? null);
+    } else {
+      rest.splice(0, at).forEach(old => old.remove());
+      morph(rest.shift(), child);
+    }
+  }
+  rest.forEach(old => old.remove());
+}
+
 function adopt(fresh) {
   document.title = fresh.title;
-  const selection = getSelection();
   for (const part of document.querySelectorAll("[data-live]")) {
-    const next = fresh.getElementById(part.id);
-    // Someone may be copying a fix, or be on a link.
-    const inUse = !selection.isCollapsed && selection.containsNode(part, true) || part.querySelector(":focus-visible");
-    if (next && !inUse && next.innerHTML !== part.innerHTML) {
-      part.replaceChildren(...next.childNodes);
-    }
+    morph(part, fresh.getElementById(part.id));
   }
 }
 
@@ -40,8 +70,8 @@ async function refresh() {
       adopt(new DOMParser().parseFromString(text, "text/html"));
     }
     report(reply.ok ? "" : text.trim() + ".");
-  } catch {
-    report("fetchagent has stopped, or does not answer.");
+  } catch (error) {
+    report(error.name == "TimeoutError" ? "fetchagent does not answer." : "fetchagent has stopped, or cannot be reached.");
   }
   clearTimeout(timer);
   timer = setTimeout(refresh, period);

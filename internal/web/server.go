@@ -101,6 +101,8 @@ const (
 	// the share of a core that any number of readers can take.
 	thrift       = 50
 	maxShelfLife = 30 * time.Second
+	// Waiting for a client that does not answer costs nothing, and its return should show soon.
+	blindShelfLife = 5 * time.Second
 )
 
 // cache lets readers share an overview.
@@ -123,8 +125,12 @@ func (c *cache) get(ctx context.Context) (*Overview, error) {
 	}
 	if began := time.Now(); !began.Before(c.expires) {
 		c.latest, c.err = c.source(ctx)
+		longest := maxShelfLife
+		if c.latest != nil && c.latest.Blind() {
+			longest = blindShelfLife
+		}
 		if ctx.Err() == nil {
-			c.expires = time.Now().Add(min(max(c.shelfLife, thrift*time.Since(began)), maxShelfLife))
+			c.expires = time.Now().Add(min(max(c.shelfLife, thrift*time.Since(began)), longest))
 		}
 	}
 	return c.latest, c.err

@@ -77,27 +77,29 @@ func TestADay(t *testing.T) {
 	paused, _ := v.Window.Column(m.Began + 7*hour)
 	for _, d := range v.Devices {
 		failures := slices.Max(d.Failures) > 0
-		if *d.Use[paused] != 0 || *d.Use[paused-20] != 1 || failures != (d.ID == smallCard) || (d.State == DeviceWorking) == failures {
+		if *d.Use[paused] != 0 || *d.Use[paused-20] != 1 || failures != (d.ID == smallCard) || (d.State == activity.Working) == failures {
 			t.Errorf("%s is %s, with %v in the pause and %v before, and failures %v", d.ID, d.State, *d.Use[paused], *d.Use[paused-20], d.Failures)
 		}
-		if want := 21.5 / 24; !failures && (math.Abs(*d.MeanUse-want) > 0.01 || d.Queued == 0 || d.QueuedSeconds == 0) {
-			t.Errorf("%s: a use of %v, want %.3f; %d queued", d.ID, *d.MeanUse, want, d.Queued)
+		if want := 21.5 / 24; !failures && (math.Abs(*d.MeanUse-want) > 0.01 || d.Tasks == 0 || d.Seconds == 0) {
+			t.Errorf("%s: a use of %v, want %.3f; %d queued", d.ID, *d.MeanUse, want, d.Tasks)
 		}
 	}
 	if last := v.Projects[0].Last; len(last.Asked) == 0 || last.Asked[0].Reason == "" {
 		t.Errorf("the last exchange: %+v", last)
 	}
-	contains(t, get(t, m.overview, "/"), "<h1>3 of 4 devices at work", "The last day", "GTX 1660 SUPER", "6 GB", "could not be done here", "version-barred", "<code>fetchagent history</code>")
+	contains(t, get(t, m.overview, "/"), "<h1>Tasks are failing on 1 device", "Failing</span>", "The last day", "GTX 1660 SUPER", "6 GB", "kept failing here", "version-barred", "<code>fetchagent history</code>")
 }
 
 func TestEmptyStates(t *testing.T) {
 	m := demoMachine(t)
-	contains(t, get(t, m.overview, "/"), "Nothing is computing", "No request is on record yet", "Nothing needs your attention", "no record")
+	contains(t, get(t, m.overview, "/"), "Nothing is computing", "No request is on record yet", "No fault was found", "no record")
 	m.SetPaused(true)
 	contains(t, get(t, m.overview, "/"), "Paused</span>", "<code>fetchagent resume</code>")
-	for _, list := range []string{"why", "running", "notes", "findings"} {
-		contains(t, get(t, m.overview, "/status.json"), `"`+list+`": []`)
-	}
+	contains(t, get(t, m.overview, "/status.json"), `"running": []`, `"notes": []`, `"findings": []`)
+	m.SetPaused(false)
+	m.pass(hour)
+	contains(t, get(t, m.overview, "/"), "Every device is at work", "Nothing needs your attention")
+	contains(t, get(t, m.overview, "/status.json"), `"why": []`, `"causes": []`)
 }
 
 func TestServerTextStaysTextAndTheKeyHidden(t *testing.T) {
@@ -202,7 +204,7 @@ func TestIdleDeviceIsToldWhatPlacementFound(t *testing.T) {
 		m.SetPaused(false)
 		m.pass(60)
 		v, _ := m.overview(t.Context())
-		idle := slices.DeleteFunc(v.Devices, func(d DeviceOverview) bool { return d.State == DeviceWorking })
+		idle := slices.DeleteFunc(v.Devices, func(d DeviceOverview) bool { return d.State == activity.Working })
 		if len(idle) == 0 || slices.ContainsFunc(idle, func(d DeviceOverview) bool { return len(d.Why) != 1 || !strings.Contains(d.Why[0], want) }) {
 			t.Errorf("%s: idle are %+v", want, output.List(idle, func(d DeviceOverview) []string { return d.Why }))
 		}

@@ -3,7 +3,6 @@ package agent
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -83,7 +82,9 @@ func (a *Agent) exchange(stop context.Context, call *engine.Call, client *schedc
 			a.manager.note(x)
 			a.meter.Answered(p.URL, call.Request.WantsWork(), len(x.Tasks))
 		}
-		a.keys.maskIn(x)
+		if a.keys.maskIn(x); failure == nil {
+			Remember(a.engine, p, x)
+		}
 		a.failures[p.URL] = x.Failure()
 		a.engine.Changes().PutExchange(p.URL, &state.Exchange{At: now, Request: string(call.Request.Encode()), Reply: a.keys.mask(wire.Redact(answer.Text, sent.Authenticator))})
 		a.engine.Changes().PutSummary(p.URL, Summarize(x, a.engine.Host(), a.engine.Wall(now)))
@@ -115,10 +116,7 @@ func sentExchange(call *engine.Call) *api.Exchange {
 
 // Receive audits a reply, gives it to the engine, and describes what came of it.
 func Receive(e *engine.Engine, call *engine.Call, reply *wire.Reply, now float64) (*api.Exchange, engine.Receipt) {
-	history := audit.History{Speeds: e.Speeds(call), Served: map[wire.Resource]bool{}}
-	for _, v := range call.Project.Versions {
-		history.Served[v.Usage.Resource] = true
-	}
+	history := audit.History{Speeds: e.Speeds(call), Served: servedBefore(call)}
 	result := audit.Check(audit.Exchange{
 		Request: call.Request, Reply: reply, Host: new(e.Host()), Ours: call.Request.ClientBrand != "",
 		Now: time.Unix(int64(e.Wall(now)), 0), History: history,
@@ -127,6 +125,7 @@ func Receive(e *engine.Engine, call *engine.Call, reply *wire.Reply, now float64
 	receipt := e.Replied(call, reply, now)
 
 	x := sentExchange(call)
+	x.Refusals = verdicts(call, &result)
 	x.Messages = output.List(reply.Messages, func(m wire.Message) string { return strings.TrimSpace(m.Text()) })
 	if receipt.KeyError != nil {
 		x.KeyRefusal = receipt.KeyError.Error()
@@ -156,7 +155,7 @@ func Receive(e *engine.Engine, call *engine.Call, reply *wire.Reply, now float64
 			x.Refusal = f.Message
 		}
 		if f.Code == rules.Refused && f.Cause == string(audit.Account) {
-			findings[i].Fix = fmt.Sprintf("Run `fetchagent attach %s` again, with the key that the project's site shows.", call.Project.Master())
+			findings[i].Fix = keyFix(call.Project)
 		}
 	}
 	for i, m := range reply.Messages {

@@ -23,6 +23,7 @@ import (
 	"github.com/fetchagent/fetchagent/finding"
 	"github.com/fetchagent/fetchagent/internal/boinc/codesign"
 	"github.com/fetchagent/fetchagent/internal/client/api"
+	"github.com/fetchagent/fetchagent/internal/client/health"
 	"github.com/fetchagent/fetchagent/internal/client/statedb"
 	"github.com/fetchagent/fetchagent/internal/testkit/sharedtest"
 	"github.com/fetchagent/fetchagent/internal/testproject"
@@ -112,8 +113,9 @@ func (r *rig) expectValid(tasks int) {
 	}
 }
 
+// troubled overlooks the devices that these small projects have no work for.
 func (r *rig) troubled() bool {
-	return slices.ContainsFunc(r.status().Findings, func(f finding.Finding) bool { return f.Severity != finding.Info })
+	return slices.ContainsFunc(r.status().Findings, func(f finding.Finding) bool { return f.Severity != finding.Info && f.Code != health.WithoutWork })
 }
 
 func TestBadFilesAreFetchedAgain(t *testing.T) {

@@ -61,6 +61,7 @@ func (a *Agent) Run(ctx context.Context) error {
 	}
 	a.work.Go(func() { a.watchMachine(ctx) })
 	a.work.Go(obey)
+	a.work.Go(func() { a.markTime(ctx) })
 	a.work.Go(func() { a.followManager(ctx) })
 	if a.UntilIdle {
 		a.work.Go(func() {
@@ -157,6 +158,17 @@ func (a *Agent) watchMachine(ctx context.Context) {
 			a.reprobe(ctx)
 			probed, pause = time.Now(), min(2*pause, lastReprobe)
 		}
+	}
+}
+
+// markTime bounds the work that a kill takes out of the history: to a thirtieth of
+// this run's, and to no more than tasks lose since their checkpoints.
+func (a *Agent) markTime(ctx context.Context) {
+	for pause := 0.0; ctx.Err() == nil; sleep(ctx, seconds(pause)) {
+		a.event(func(now float64) {
+			a.engine.MarkTime()
+			pause = min(max((now-a.began)/30, 2), max(a.config.Prefs.CheckpointSeconds, 60))
+		})
 	}
 }
 

@@ -83,7 +83,7 @@ func Describe(e *engine.Engine, now float64, room []api.Task) *api.Snapshot {
 		s.Devices = append(s.Devices, api.Device{
 			ID: d.ID, Resource: wire.Resource(d.Vendor), Count: 1,
 			Ignored: d.Usable() && !slices.Contains(used, d.ID), Paused: set.Paused, TasksAtOnce: set.Tasks, Sharing: describeSharing(e, d.ID),
-			Hold: describeHold(e, allowed.Cards[d.ID]),
+			Hold: describeHold(e, allowed.Cards[d.ID]), IgnoredBy: e.LeftOutBy(d.ID),
 		})
 	}
 	s.Devices = append(s.Devices, api.Device{ID: activity.CPU, Resource: wire.CPU, Count: e.CPUs()})
@@ -145,6 +145,14 @@ func describeProjects(e *engine.Engine, projects []*engine.Project, now float64)
 				UserID: a.UserID, UserName: a.UserName, TeamID: a.TeamID, TeamName: a.TeamName, Venue: a.Venue,
 				UserCredit: api.Credit(a.UserCredit), HostCredit: api.Credit(a.HostCredit),
 			},
+		}
+		out.AppsInDoubt, out.Refusals = p.AppsInDoubt(), output.List(p.Refusals, func(r state.Refusal) api.Refusal {
+			r.Cards = slices.Clone(r.Cards)
+			return api.Refusal(r)
+		})
+		out.Excluded, out.CardsLeftOut = cardIDs(e.ShutOut(p)), out.WaitingForCards > 0 && e.LeavesOutCardsOf(p)
+		if m := p.Managed; m != nil {
+			out.StoppedByManager, out.ForbiddenByManager = m.NoNewWork, m.NoWorkFor
 		}
 		out.Address, out.Offered, out.Declined = p.Route.Address, p.Route.Offered, p.Route.Declined
 		if out.Confinement = api.Confinement(p.Confinement); p.Denial != nil {
@@ -220,8 +228,8 @@ type Records interface {
 	Key(url string) (wire.Secret, error)
 }
 
-// Complete adds to a description the last exchanges and the findings, and takes
-// out the account keys, which a server may have put anywhere. It needs no lock.
+// Complete adds to a description the last exchanges, each device's standing and the findings,
+// and takes out the account keys, which a server may have put anywhere. It needs no lock.
 func Complete(s *api.Snapshot, r Records) error {
 	s.Findings = append(probe.Rules.Check(s.Host), health.Standing.Check(s)...)
 	var keys []wire.Secret
@@ -244,10 +252,12 @@ func Complete(s *api.Snapshot, r Records) error {
 			}
 		}
 	}
+	health.Explain(s)
 	s.Findings = append(s.Findings, slices.Concat(health.Progress.Check(s), health.Settings.Check(&s.Limits))...)
-	slices.SortStableFunc(s.Findings, func(a, b finding.Finding) int { return cmp.Compare(a.Severity.Rank(), b.Severity.Rank()) })
+	s.Findings = withoutEchoes(s.Findings)
+	finding.Sort(s.Findings)
 	mask := func(text string) string { return words.Redacted(text, keys) }
-	for _, own := range []any{s.Projects, s.Transfers, s.Faults, s.Findings, s.Plan.Basis.Projects, s.Plan.Asks} {
+	for _, own := range []any{s.Devices, s.Projects, s.Transfers, s.Faults, s.Findings, s.Plan.Basis.Projects, s.Plan.Asks} {
 		plain.EditStrings(own, mask)
 	}
 	// There may be thousands of tasks, for which reflection is too slow.

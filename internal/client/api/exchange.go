@@ -60,6 +60,8 @@ type Exchange struct {
 	// Notices are those of the messages that ask the volunteer to act, and that no other finding tells of.
 	Notices  []string
 	Findings []finding.Finding
+	// Refusals has an entry for each set of devices that was asked for in vain.
+	Refusals []Refusal
 	// Error says why no usable reply came, Refusal why the account or host was
 	// refused, and KeyRefusal why we refused a new code-signing key.
 	Error, Refusal, KeyRefusal string

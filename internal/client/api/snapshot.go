@@ -56,8 +56,11 @@ type Device struct {
 	ID       string // [activity.CPU] for those
 	Resource wire.Resource
 	Count    int // of the CPUs that may be used, or 1
-	// Ignored is set for a usable card that cc_config.xml leaves out.
-	Ignored bool
+	// Standing is what every view says of it.
+	activity.Standing
+	// Ignored is set for a usable card that is left out, and IgnoredBy is the option of cc_config.xml that does so.
+	Ignored   bool
+	IgnoredBy string
 	// Paused and TasksAtOnce are the volunteer's settings of this card.
 	Paused      bool
 	TasksAtOnce int
@@ -103,10 +106,21 @@ type Project struct {
 	// Bars and Closures are those in force.
 	Bars     []Bar
 	Closures []Closure
+	// Refusals has first the one that counts for a device.
+	Refusals []Refusal
+	// Excluded are the cards that cc_config.xml keeps all its known GPU apps off.
+	Excluded []string
+	// These say what of NoNewWork and Forbidden is the account manager's doing.
+	StoppedByManager   bool
+	ForbiddenByManager []wire.Resource
+	// AppsInDoubt is set when a fault in its app_info.xml keeps it from being asked for work.
+	AppsInDoubt bool
 	// UsableMemory is set when it is told usable in place of board memory.
 	UsableMemory bool
-	// WaitingForCards counts its tasks that need a card that is not there.
+	// WaitingForCards counts its tasks that need a card that is not there. CardsLeftOut is set
+	// when one of their kind is, and cc_config.xml leaves it out.
 	WaitingForCards int
+	CardsLeftOut    bool
 }
 
 // Title is the name or, until a reply has given one, the URL.

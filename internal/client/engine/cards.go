@@ -107,7 +107,7 @@ func (e *Engine) moveCards(moves map[string]string) {
 	move := func(id string) string { return cmp.Or(moves[id], id) }
 	e.settings.Cards = rekeyed(e.settings.Cards, move)
 	for _, p := range e.projects {
-		for _, kept := range []any{&p.History, p.Troubles, p.Closures, p.CardLimits} {
+		for _, kept := range []any{&p.History, p.Troubles, p.Closures, p.CardLimits, p.Refusals} {
 			plain.EditStrings(kept, move)
 		}
 		for i := range p.Versions {

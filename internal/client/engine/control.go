@@ -47,7 +47,7 @@ func (e *Engine) SetWork(p *Project, r wire.Resource, allowed bool, now float64)
 			}
 			return
 		}
-		s.History = s.History.Forgiven(r)
+		s.History, s.Refusals = s.History.Forgiven(r), forgiven(s.Refusals, r)
 		s.Closures = slices.DeleteFunc(s.Closures, func(c state.Closure) bool { return concerns(c.Resource) })
 		s.Troubles = slices.DeleteFunc(s.Troubles, func(tr state.Trouble) bool {
 			v := p.version(tr.Version)
@@ -58,7 +58,7 @@ func (e *Engine) SetWork(p *Project, r wire.Resource, allowed bool, now float64)
 
 // Forgive ends the backoffs after empty replies, as the volunteer may have ended their cause.
 func (e *Engine) Forgive(p *Project, now float64) {
-	e.EditProject(p, now, func(s *state.Project) { s.History = s.History.Forgiven("") })
+	e.EditProject(p, now, func(s *state.Project) { s.History, s.Refusals = s.History.Forgiven(""), forgiven(s.Refusals, "") })
 }
 
 // Renew follows a new start with a project: nothing is held against it any longer.
@@ -66,8 +66,9 @@ func (e *Engine) Forgive(p *Project, now float64) {
 func (e *Engine) Renew(p *Project, wasRefused bool, now float64) {
 	e.EditProject(p, now, func(s *state.Project) {
 		s.History, s.Troubles, s.Closures, s.Spoiled = s.History.Forgiven(""), nil, nil, nil
+		s.Refusals = forgiven(s.Refusals, "")
 		if s.History.Failures, s.History.RetryAt = 0, 0; wasRefused {
-			s.NotBefore, s.Delay = 0, 0
+			s.NotBefore, s.Delay, s.Refusals = 0, 0, nil
 		}
 	})
 }

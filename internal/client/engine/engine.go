@@ -126,6 +126,7 @@ func New(s *state.State, host probe.Host, cfg Config, now float64) *Engine {
 	if s.Clock.At > 0 {
 		e.doubt(max(now-s.Clock.At, 0))
 	}
+	e.closeStints(s.Clock)
 	e.followCards(host)
 	e.arrange(now)
 	e.resumeFiles(now)

@@ -207,7 +207,8 @@ func (e *Engine) logRun(t *Task, x *Exit, now float64) {
 	for _, c := range t.run.cards {
 		entry.Cards = append(entry.Cards, c.ID)
 	}
-	e.changes.Runs = append(e.changes.Runs, entry)
+	e.changes.Runs, t.Stint = append(e.changes.Runs, entry), nil
+	e.saveTask(t)
 }
 
 // maxTrickles bounds the messages that wait for one project. The oldest give way.

@@ -106,7 +106,7 @@ func (e *Engine) stopForbidden(now float64) place.Load {
 			taken += reserved
 		}
 		overCPUs := t.lane.GPUs == 0 && taken > float64(e.room.CPUs+1)-place.Tolerance
-		if e.halts(t, now) || t.project.Paused || t.run.on&e.room.Paused != 0 || overCPUs {
+		if e.halts(t, now) || t.project.Paused || t.run.on&e.room.Paused != 0 || overCPUs || e.evicted(t) {
 			e.stop(t, now)
 		}
 		if t.Running() {
@@ -143,10 +143,8 @@ func (e *Engine) start(t *Task, on fetch.CardSet, now float64) {
 	p.running++
 	l.Count(1)
 	e.running = append(e.running, t)
-	if !t.Started {
-		t.Started = true
-		e.saveTask(t)
-	}
+	t.Started = true
+	e.beginStint(t, now)
 	e.emit(Start, t)
 }
 

@@ -3,6 +3,7 @@ package health
 import (
 	"fmt"
 	"net/url"
+	"slices"
 
 	"github.com/fetchagent/fetchagent/finding"
 	"github.com/fetchagent/fetchagent/internal/client/api"
@@ -45,8 +46,35 @@ var _ = Standing.Add(finding.Rule[*api.Snapshot]{
 		if s.Frozen {
 			report(finding.Finding{
 				Message: "`fetchagent run` has been started and does not answer, so this is what it last stored.",
-				Fix:     "If it was stopped with Ctrl-Z, `fg` in its terminal goes on. Otherwise restart it.",
+				Fix:     frozenFix,
 			})
 		}
 	},
+})
+
+// failure says why the last request got no usable reply, if so.
+func failure(p *api.Project) string {
+	if p.Last == nil || p.Last.Error == nil || p.Failures == 0 {
+		return ""
+	}
+	if p.Failures == 1 {
+		return "the last request got no usable reply (" + *p.Last.Error + ")"
+	}
+	return fmt.Sprintf("the last %d requests got no usable reply (%s)", p.Failures, *p.Last.Error)
+}
+
+var _ = Progress.Add(finding.Rule[*api.Snapshot]{
+	Code: "project-unreachable", Topic: finding.Requests, Severity: finding.Warning,
+	Meaning: "fetchagent's last request got no usable reply. Info for the first two in a row, while no device is idle for it",
+	Check: eachProject(func(s *api.Snapshot, p *api.Project, report report) {
+		why := failure(p)
+		if why == "" {
+			return
+		}
+		f := finding.Finding{Message: fmt.Sprintf("%s cannot be reached: %s.", p.Title(), why), Fix: unreachableFix}
+		if p.Failures < 3 && !slices.ContainsFunc(s.Devices, func(d api.Device) bool { return slices.Contains(d.Fixes(), unreachableFix) }) {
+			f.Severity = finding.Info
+		}
+		report(f)
+	}),
 })

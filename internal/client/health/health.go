@@ -28,8 +28,32 @@ func eachProject(check func(*api.Snapshot, *api.Project, report)) func(*api.Snap
 	}
 }
 
+// A finding and the devices that it keeps idle give the same fix.
+const (
+	frozenFix      = "If it was stopped with Ctrl-Z, `fg` in its terminal goes on. Otherwise restart it."
+	unwritableFix  = "Make room on the disk, or mend what is named. Work then goes on by itself."
+	hostFaultFix   = "See that the data directory has room, is not mounted noexec or read-only, and is all owned by the user who runs fetchagent. The tasks are tried again each minute."
+	missingCardFix = "See `fetchagent probe`; `run` keeps probing, and goes on when the card is back. Tasks that were fetched with --host need the same --host."
+	unreachableFix = "Check this computer's connection and the project's server status page. `fetchagent fetch --force` tries now."
+)
+
 func retry(p *api.Project) string {
-	return fmt.Sprintf("`fetchagent work allow %s` tries again now.", p.URL)
+	return fmt.Sprintf("`fetchagent work allow %s` tries again now.", words.Shell(p.URL))
+}
+
+func barFix(p *api.Project) string {
+	return "Check the card's driver, cooling and clocks, and see `fetchagent history`. " + retry(p)
+}
+
+func closureFix(p *api.Project) string {
+	return "Deselect the app in your preferences on the project's site, or mend the cause. " + retry(p)
+}
+
+func transferFix(s *api.Setback) string {
+	if s.OfHost {
+		return "Make room on the disk, allow more of it in the preferences, or mend what is named."
+	}
+	return "Check this computer's connection and proxy, and the project's server status page."
 }
 
 var _ = Standing.Add(finding.Rule[*api.Snapshot]{
@@ -41,7 +65,7 @@ var _ = Standing.Add(finding.Rule[*api.Snapshot]{
 				Subject: finding.Subject{App: b.Version.App, Device: b.Card},
 				Message: fmt.Sprintf("%s of %s kept failing on %s, and is kept off that card for %s. The last task ended so: %s.",
 					words.Version(b.Version), p.Title(), words.Cards(s.Host, "", b.Card), words.Span(b.Until-s.Now), b.LastFailure),
-				Fix: "Check the card's driver, cooling and clocks, and see `fetchagent history`. " + retry(p),
+				Fix: barFix(p),
 			})
 		}
 	}),
@@ -60,7 +84,7 @@ var _ = Standing.Add(finding.Rule[*api.Snapshot]{
 				Subject: finding.Subject{App: c.Version.App, Resource: string(c.Resource)},
 				Message: fmt.Sprintf("%s is not asked for %s for %s, as that brought %s, which could not be done: %s.",
 					p.Title(), words.Cards(s.Host, c.Resource, c.Cards...), words.Span(c.Until-s.Now), brought, c.Why),
-				Fix: "Deselect the app in your preferences on the project's site, or mend the cause. " + retry(p),
+				Fix: closureFix(p),
 			})
 		}
 	}),
@@ -80,13 +104,19 @@ var _ = Standing.Add(finding.Rule[*api.Snapshot]{
 
 var _ = Standing.Add(finding.Rule[*api.Snapshot]{
 	Code: "card-missing", Topic: finding.Cards, Severity: finding.Warning,
-	Meaning: "Tasks wait for a card that is no longer there",
+	Meaning: "Tasks wait for a card that is no longer there, or that `cc_config.xml` now leaves out",
 	Check: eachProject(func(_ *api.Snapshot, p *api.Project, report report) {
-		if p.WaitingForCards > 0 {
+		if p.WaitingForCards > 0 && p.CardsLeftOut {
+			report(finding.Finding{
+				Message: fmt.Sprintf("%s of %s cannot start: cc_config.xml leaves out the cards that they were fetched for. They are given back at their deadline.",
+					words.Count(p.WaitingForCards, "task"), p.Title()),
+				Fix: "Use the cards again, as `fetchagent status` says for each, or give the tasks back with `fetchagent abort`.",
+			})
+		} else if p.WaitingForCards > 0 {
 			report(finding.Finding{
 				Message: fmt.Sprintf("%s of %s cannot start: no card here is what they were fetched for. They are given back at their deadline.",
 					words.Count(p.WaitingForCards, "task"), p.Title()),
-				Fix: "See `fetchagent probe`; `run` keeps probing, and goes on when the card is back. Tasks that were fetched with --host need the same --host.",
+				Fix: missingCardFix,
 			})
 		}
 	}),

@@ -61,8 +61,7 @@ var (
 		"A record of `state.db` could not be read. The others are in use",
 		"Nothing more need be done for this record. Check the disk and the memory, in case they are failing."))
 	_ = Progress.Add(hostTrouble("state-unwritable", api.UnwritableState, finding.Client,
-		"`state.db` cannot be written, so nothing new starts",
-		"Make room on the disk, or mend what is named. Work then goes on by itself."))
+		"`state.db` cannot be written, so nothing new starts", unwritableFix))
 )
 
 var _ = Progress.Add(finding.Rule[*api.Snapshot]{
@@ -73,7 +72,7 @@ var _ = Progress.Add(finding.Rule[*api.Snapshot]{
 			report(finding.Finding{
 				Tasks:   t.names,
 				Message: fmt.Sprintf("%s of %s could not run for the last %s: %s.", words.Count(len(t.names), "task"), p.Title(), words.Span(s.Now-t.Since), t.Why),
-				Fix:     "See that the data directory has room, is not mounted noexec or read-only, and is all owned by the user who runs fetchagent. The tasks are tried again each minute.",
+				Fix:     hostFaultFix,
 			})
 		}
 	}),
@@ -122,13 +121,9 @@ var _ = Progress.Add(finding.Rule[*api.Snapshot]{
 					t.add(f.Name, b)
 				}
 			}
-			fix := "Check this computer's connection and proxy, and the project's server status page. They are tried again by themselves."
-			if t.OfHost {
-				fix = "Make room on the disk, allow more of it in the preferences, or mend what is named. They are tried again by themselves."
-			}
 			if t.names != nil {
 				report(finding.Finding{
-					Subject: finding.Subject{File: t.names[0]}, Fix: fix,
+					Subject: finding.Subject{File: t.names[0]}, Fix: transferFix(&t.Setback) + " They are tried again by themselves.",
 					Message: fmt.Sprintf("%s of %s failed for the last %s: %s.", words.Count(len(t.names), what), p.Title(), words.Span(s.Now-t.Since), t.Why),
 				})
 			}
@@ -156,7 +151,7 @@ var _ = Progress.Add(finding.Rule[*api.Snapshot]{
 		report(finding.Finding{
 			Tasks:   names,
 			Message: fmt.Sprintf("%s could not be reported to %s for over %s: %s.", words.Count(len(names), "task"), p.Title(), words.Span(reportPatience), why),
-			Fix:     "Check this computer's connection and the project's server status page. `fetchagent fetch --force` tries now.",
+			Fix:     unreachableFix,
 		})
 	}),
 })

@@ -124,6 +124,7 @@ type Project struct {
 	Versions []Version `json:"versions,omitempty"`
 	Troubles []Trouble `json:"troubles,omitempty"`
 	Closures []Closure `json:"closures,omitempty"`
+	Refusals []Refusal `json:"refusals,omitempty"`
 	// Spoiled counts the replies in a row in which asking for a resource brought only tasks to give back.
 	Spoiled map[wire.Resource]int `json:"spoiled,omitempty"`
 
@@ -201,6 +202,16 @@ type Closure struct {
 	Version  wire.VersionID `json:"version"` // zero when [Project.Spoiled] is the cause
 	Why      string         `json:"why"`
 	Ban      Ban            `json:"ban"`
+}
+
+// Refusal is why the project last sent no work for the CPU, for some cards or, without a Resource, at all.
+type Refusal struct {
+	Resource wire.Resource `json:"resource,omitempty"`
+	Cards    []string      `json:"cards,omitempty"`
+	Cause    string        `json:"cause"`
+	Why      string        `json:"why"`
+	Fix      string        `json:"fix"`
+	Lasting  bool          `json:"lasting,omitempty"`
 }
 
 // Ban is a pause that doubles each time that it is imposed.

@@ -6,7 +6,7 @@ import (
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
-// Stage is how far a task has come. Whether it is running is not stored.
+// Stage is how far a task has come. Whether it is running is not a stage.
 type Stage string
 
 // The stages, in order. A task can skip to [Done] from any of them.
@@ -72,6 +72,9 @@ type Task struct {
 	// CPUSeconds is as of the end of its last run.
 	CPUSeconds float64 `json:"cpu_seconds,omitempty"`
 
+	// Stint is set while it runs.
+	Stint *Stint `json:"stint,omitempty"`
+
 	// End is set from [Uploading] on, and on a running task that is being aborted.
 	End *End `json:"end,omitempty"`
 }
@@ -80,6 +83,13 @@ type Task struct {
 type Crowding struct {
 	Card  string `json:"card"`
 	Tasks int    `json:"tasks,omitempty"`
+}
+
+// Stint is the start of a [Run] that has not ended, by the wall clock.
+type Stint struct {
+	Start float64  `json:"start"`
+	Cards []string `json:"cards,omitempty"`
+	CPUs  float64  `json:"cpus,omitempty"`
 }
 
 // Spec is a task as its project sent it.

@@ -48,9 +48,14 @@ var causeWording = map[audit.Reason]struct{ name, evidence, cure string }{
 		"Allow CPU work for this project, or fetch with `fetchagent run`, which always sets the field."},
 }
 
+func cureOf(r audit.Reason, ours bool) string {
+	// Under fetchagent the device has been described truly, so there is nothing to find out.
+	return either(ours && r == audit.Unsuited, "Attach a project that has an app for this device, or select such an app on this project's site.", causeWording[r].cure)
+}
+
 // caused is a finding with the cure of its likeliest cause. The resource is "" unless it concerns only one.
 func caused(message string, top audit.Cause, r wire.Resource, ours bool) finding.Finding {
-	f := finding.Finding{Subject: ofResource(r), Cause: string(top.Reason), Message: message, Fix: causeWording[top.Reason].cure}
+	f := finding.Finding{Subject: ofResource(r), Cause: string(top.Reason), Message: message, Fix: cureOf(top.Reason, ours)}
 	// What others took first can be had by asking before them.
 	if top.Reason == audit.SharedCap || top.Reason == audit.Taken {
 		f.Fix = either(ours, "Nothing to do: the next requests favour the resource that went short.",
@@ -73,6 +78,20 @@ func explained(message string, causes []audit.Cause, r wire.Resource, ours bool)
 		}
 	}
 	return caused(message+lead+strings.Join(worded, "; ")+".", causes[0], r, ours)
+}
+
+// OfOurRefusal words why fetchagent got no work for a resource, as a clause, and gives the cure.
+func OfOurRefusal(causes []audit.Cause, r wire.Resource) (why, fix string) {
+	worded := output.List(causes, func(c audit.Cause) string { return causeWords(c, r) })
+	switch top := causes[0]; {
+	case top.Likelihood == audit.Stated:
+		why = "the server says " + words.And(output.List(causes, func(c audit.Cause) string { return quoted(c.Text) }))
+	case top.Likelihood == audit.Certain:
+		why = worded[0]
+	default:
+		why = "no task came, and no reason was given (likeliest first: " + strings.Join(worded, "; ") + ")"
+	}
+	return why, caused("", causes[0], r, true).Fix
 }
 
 func failedTests(tests []selection.Failure) string {

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,13 +11,18 @@ import (
 	"github.com/fetchagent/fetchagent/internal/diagnose"
 )
 
+const (
+	startFix      = "Start it: with systemd, `sudo systemctl start boinc-client`; elsewhere, open the Manager."
+	addProjectFix = "Add one in the Manager."
+)
+
 // NotRunning is this machine's client, stopped.
 var NotRunning = Table.Add(rule{
 	Code: "client-not-running", Topic: finding.Client, Severity: finding.Warning, Hides: []finding.Code{NoProjects, Suspended, computingSuspended, networkSuspended},
 	Meaning: "This machine's client is not running",
 	Check: func(d *diagnose.Diagnosis, report report) {
 		if d.Stopped() {
-			report(finding.Finding{Message: "The client is not running.", Fix: "Start it: with systemd, `sudo systemctl start boinc-client`; elsewhere, open the Manager."})
+			report(finding.Finding{Message: "The client is not running.", Fix: startFix})
 		}
 	},
 })
@@ -27,7 +33,7 @@ var NoProjects = Table.Add(rule{
 	Meaning: "The client is attached to no project",
 	Check: func(d *diagnose.Diagnosis, report report) {
 		if d.HasState() && len(d.Dir.Projects) == 0 || !d.HasState() && d.Standing(eventlog.NoProjects) != nil {
-			report(finding.Finding{Message: "The client is attached to no project.", Fix: "Add one in the Manager."})
+			report(finding.Finding{Message: "The client is attached to no project.", Fix: addProjectFix})
 		}
 	},
 })
@@ -81,7 +87,14 @@ var Unread = Table.Add(rule{
 	Meaning: "A file or the GUI RPC could not be read, so the diagnosis is incomplete",
 	Check: func(d *diagnose.Diagnosis, report report) {
 		for _, err := range d.Unread {
-			report(finding.Finding{Message: fmt.Sprintf("The diagnosis is incomplete: %v.", err), Fix: "Give access as it says, or name the client's port with --gui-rpc-port."})
+			report(finding.Finding{Message: fmt.Sprintf("The diagnosis is incomplete: %v.", err), Fix: unreadFix(err)})
 		}
 	},
 })
+
+func unreadFix(err error) string {
+	if errors.Is(err, diagnose.ErrSilent) {
+		return "The client hangs, or is very busy. If that lasts, restart it."
+	}
+	return "Give access as it says, or name the client's port with --gui-rpc-port."
+}

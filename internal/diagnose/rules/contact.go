@@ -47,7 +47,7 @@ func (c contactFailure) ofCertificate() bool {
 	return strings.Contains(cause, "certificate") || strings.Contains(cause, "ca cert")
 }
 
-var _ = Table.Add(rule{
+var requestFailed = Table.Add(rule{
 	Code: "request-failed", Topic: finding.Requests, Severity: finding.Warning,
 	Meaning: "The last request to a project got no reply, or its master page cannot be fetched. Without a log, the client counts 3 failures in a row",
 	Check: func(d *diagnose.Diagnosis, report report) {
@@ -59,7 +59,7 @@ var _ = Table.Add(rule{
 	},
 })
 
-var _ = Table.Add(rule{
+var certificateRejected = Table.Add(rule{
 	Code: "certificate-rejected", Topic: finding.Requests, Severity: finding.Warning,
 	Meaning: "The last request failed on the server's certificate. Needs a log",
 	Check: func(d *diagnose.Diagnosis, report report) {

@@ -22,7 +22,7 @@ import (
 // apps are judged with its exclusions in hand, and a reply's tasks where no more is known.
 
 // ofFailures are what follows when an app's tasks fail. Failures cut the daily quota, and so bring refusals.
-var ofFailures = []finding.Code{failing, Refused, UnexplainedRefusal, vagueRefusal, WorkRequestZero, Starved, SharedLimit}
+var ofFailures = []finding.Code{failing, Refused, UnexplainedRefusal, VagueRefusal, WorkRequestZero, Starved, SharedLimit}
 
 // TaskUnfit is a task that needs more than a card has.
 var TaskUnfit = Table.Add(rule{

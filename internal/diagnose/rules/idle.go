@@ -107,6 +107,7 @@ var idleCures = map[diagnose.Reason]string{
 	diagnose.TasksSuspended:   "Resume or abort the suspended tasks.",
 	diagnose.Downloading:      "See the Manager's Transfers tab, and retry any that are stalled.",
 	diagnose.Limited:          "Raise the limit with `fetchagent appconfig limit`.",
+	diagnose.LimitSpreads:     "If the other CPUs should work, raise the limit with `fetchagent appconfig limit`, deselect that app on the project's site, or attach a second project.",
 	diagnose.Waiting:          "Allow the client more CPUs or memory in your computing preferences. If a task says \"GPU missing\", restart the client.",
 	diagnose.NoTasks:          "`fetchagent plan --policy stock` shows when the client will ask whom. A second project covers for one that has no work.",
 }

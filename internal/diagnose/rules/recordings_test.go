@@ -155,7 +155,7 @@ func (s *scorecard) add(informed, blind audit.Result) {
 				s.unfounded++
 			}
 		}
-		if (f.Code == UnexplainedRefusal || f.Code == vagueRefusal) && blind.Refusal[0].Likelihood < audit.Certain {
+		if (f.Code == UnexplainedRefusal || f.Code == VagueRefusal) && blind.Refusal[0].Likelihood < audit.Certain {
 			s.guessed++
 			i := slices.IndexFunc(blind.Refusal, func(c audit.Cause) bool { return slices.Contains(truth, c.Reason) })
 			if i >= 0 {

@@ -47,8 +47,8 @@ func starved(x reply, report report) {
 		case top.Reason == audit.Unsuited, top.Reason == audit.Software, x.ours() && !x.Served[s.Resource] && top.Likelihood < audit.Certain:
 		case top.Likelihood >= audit.Certain:
 			f.Severity = top.Reason.Severity()
-		// A guess is worth a warning only if a device stands idle that the project could have served.
-		case top.Reason == audit.Taken && s.Asked.Instances >= 0.5 && (s.Resource == wire.CPU || x.Served[s.Resource]):
+		// A guess is worth a warning only if a device stands idle that the project could have served, and that is not asked for next.
+		case top.Reason == audit.Taken && !x.ours() && s.Asked.Instances >= 0.5 && (s.Resource == wire.CPU || x.Served[s.Resource]):
 			f.Severity = finding.Warning
 		}
 		report(f)
@@ -118,7 +118,7 @@ func refused(d *diagnose.Diagnosis, x reply, report report) {
 		f.Message += " The model adds: " + strings.Join(modelled, "; ") + "."
 	}
 	for _, c := range x.Refusal {
-		switch cure := causeWording[c.Reason].cure; {
+		switch cure := cureOf(c.Reason, x.ours()); {
 		case c.Likelihood != audit.Stated:
 		case c.Reason == audit.Disk && diskLimits(d, x, c.Text, &f):
 		case c.Reason == audit.GPURequired && d.Standing(eventlog.NoGPUs) != nil:
@@ -143,9 +143,10 @@ var UnexplainedRefusal = Table.Add(rule{
 	},
 })
 
-var vagueRefusal = Table.Add(rule{
+// VagueRefusal is a refusal whose messages give no reason.
+var VagueRefusal = Table.Add(rule{
 	Code: "vague-refusal", Topic: finding.Requests, Severity: finding.Warning,
-	Meaning: `Work was asked for, none came, and the messages give no reason, such as "No tasks sent". Info if the cause is certain and harmless. A log can show it`,
+	Meaning: `Work was asked for, none came, and the messages give no reason, such as "No tasks sent". Info if the cause is harmless and certain or, under fetchagent, likely. A log can show it`,
 	Check: func(d *diagnose.Diagnosis, to report) {
 		eachShortage(d, to, byResource, func(x reply, report report) {
 			if !x.unexplained() || len(x.Messages) == 0 {
@@ -167,7 +168,8 @@ func guessed(x reply, answer string, mayBeHarmless bool) finding.Finding {
 		asked = words.Resource(r) + " work"
 	}
 	f := explained(fmt.Sprintf("A request for %s got %s.", cmp.Or(asked, "work"), answer), x.Refusal, r, x.ours())
-	f.Severity = infoIf(mayBeHarmless && top.Likelihood >= audit.Certain && top.Reason.Severity() == finding.Info)
+	sure := top.Likelihood >= audit.Certain || x.ours() && top.Likelihood == audit.Likely && top.Reason == audit.NoWork
+	f.Severity = infoIf(mayBeHarmless && sure && top.Reason.Severity() == finding.Info)
 	return f
 }
 

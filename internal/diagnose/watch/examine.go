@@ -65,6 +65,7 @@ func (w *Watcher) examine(ctx context.Context) error {
 		w.unsaved = err != nil
 	}
 	w.examined = true
+	w.leaveMemo()
 	debug.FreeOSMemory() // a long queue's state would otherwise stay resident for minutes
 	return err
 }

@@ -10,7 +10,9 @@ import (
 	"github.com/fetchagent/fetchagent/internal/boinc/eventlog"
 	"github.com/fetchagent/fetchagent/internal/diagnose"
 	"github.com/fetchagent/fetchagent/internal/diagnose/rules"
+	"github.com/fetchagent/fetchagent/internal/stock/history"
 	"github.com/fetchagent/fetchagent/internal/sys/activity"
+	"github.com/fetchagent/fetchagent/probe"
 )
 
 // Sight is the client at one moment. It holds the whole queue, so it is not to be kept.
@@ -20,27 +22,67 @@ type Sight struct {
 	Totals activity.Totals
 }
 
-// Look examines the client now, and calls see from the goroutine of [Watcher.Run].
+// lookPatience is how long a look waits for the watcher, and then for the client. Both
+// together are less than the ten seconds after which Prometheus gives up.
+const lookPatience = 3 * time.Second
+
+// memo is a copy of what a look needs, for when the watcher is held up.
+type memo struct {
+	target  diagnose.Target
+	history history.History
+	totals  activity.Totals
+}
+
+func (w *Watcher) leaveMemo() activity.Totals {
+	m := memo{w.Target, w.history, w.meter.Read(time.Now())}
+	h := &m.history
+	h.Needs, h.Runs, h.Placements, h.Stretches = slices.Clone(h.Needs), slices.Clone(h.Runs), slices.Clone(h.Placements), slices.Clone(h.Stretches)
+	h.Exchanges = slices.Clone(h.Exchanges)
+	if m.target.Probe = nil; w.probed != nil {
+		host := *w.probed
+		m.target.Probe = func() (probe.Host, error) { return host, nil }
+	}
+	w.memo.Store(&m)
+	return m.totals
+}
+
+// Look examines the client now, and calls see before it returns. It does not wait
+// long for a client that hangs, nor for the watcher, which may be waiting for that.
 func (w *Watcher) Look(ctx context.Context, see func(Sight)) error {
+	defer debug.FreeOSMemory()
 	done := make(chan error, 1)
 	select {
 	case w.looks <- func(ctx context.Context) { done <- w.look(ctx, see) }:
 		return <-done
 	case <-ctx.Done():
 		return ctx.Err()
+	case <-time.After(lookPatience):
 	}
+	m := w.memo.Load()
+	d, err := glance(ctx, m.target, m.history)
+	if err == nil {
+		see(Sight{d, d.Work(), m.totals})
+	}
+	return err
+}
+
+func glance(ctx context.Context, t diagnose.Target, h history.History) (*diagnose.Diagnosis, error) {
+	t.Patience = lookPatience
+	e, err := diagnose.Gather(ctx, t, h, time.Now())
+	if err != nil {
+		return nil, err
+	}
+	return rules.Diagnose(e), nil
 }
 
 func (w *Watcher) look(ctx context.Context, see func(Sight)) error {
-	defer debug.FreeOSMemory()
-	e, err := diagnose.Gather(ctx, w.Target, w.history, time.Now())
+	d, err := glance(ctx, w.Target, w.history)
 	if err != nil {
 		return err
 	}
-	d := rules.Diagnose(e)
 	work := w.account(d)
-	e.History = w.history
-	see(Sight{d, work, w.meter.Read(time.Now())})
+	d.History = w.history
+	see(Sight{d, work, w.leaveMemo()})
 	return nil
 }
 

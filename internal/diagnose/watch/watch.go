@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/fsnotify/fsnotify"
@@ -101,6 +102,7 @@ type Watcher struct {
 	earliestExamine time.Time
 
 	looks     chan func(context.Context)
+	memo      atomic.Pointer[memo]
 	began     time.Time
 	meter     activity.Meter
 	ended     map[uint64]bool    // the tasks that the meter has counted
@@ -130,6 +132,7 @@ func New(o Options) (*Watcher, error) {
 			return *w.probed, nil
 		}
 	}
+	w.leaveMemo()
 	return w, err
 }
 

@@ -71,6 +71,8 @@ func Fetch(ctx context.Context, o agent.Options) (ours *api.Fetched, stock []api
 type Result struct {
 	api.Past
 	Sent, Valid int
+	// Needs holds the video memory of each version that came, in bytes.
+	Needs map[wire.VersionID]int64
 }
 
 // Run does all the work of the built-in project. Its application fails, as
@@ -90,6 +92,12 @@ func Run(ctx context.Context, o agent.Options) (r Result, err error) {
 		}
 		if r.Sent, r.Valid = len(project.Tasks()), project.Count(selection.Valid); r.Sent == 0 {
 			return fmt.Errorf("the built-in project sent no work; it wants 1 GB free in %s", os.TempDir())
+		}
+		r.Needs = map[wire.VersionID]int64{}
+		for _, x := range project.Exchanges() {
+			for _, v := range x.Reply.AppVersions {
+				r.Needs[v.VersionID] = v.GPURAM
+			}
 		}
 		r.Past, err = a.History(ctx, api.History{})
 		return err

@@ -1,0 +1,2 @@
+// Package browsertest drives Chromium, for the tests that need a real browser.
+package browsertest
