@@ -153,7 +153,7 @@ func (x subject) holds() (all []cause) {
 			if h.Until > x.Now {
 				why += ", for another " + words.Span(math.Ceil(h.Until-x.Now))
 			}
-			all = append(all, because(pausing, "paused", why, "`fetchagent resume"+flag+"` goes on."))
+			all = append(all, because(pausing, "paused", why, holdFix(h, flag)))
 		default:
 			all = append(all, because(pausing, "preference", "it does no work "+h.Words(x.Now), holdFix(h, flag)))
 		}
@@ -167,10 +167,12 @@ func (x subject) holds() (all []cause) {
 }
 
 func holdFix(h api.Hold, flag string) string {
-	switch h.Reason {
-	case api.RestPaused:
+	switch {
+	case h.Reason == api.RestPaused:
 		return "`fetchagent resume" + flag + "` goes on."
-	case api.RestStartDelay:
+	case h.Setting == "":
+		return waitFix
+	case h.Reason == api.RestStartDelay:
 		return "Wait, or run `fetchagent config unset start_delay`."
 	}
 	return fmt.Sprintf("Wait, or change %s. `fetchagent resume%s --always` goes on regardless.", h.Setting, flag)
