@@ -33,7 +33,7 @@ func (v *Version) counted(got *Delivery, card int) float64 {
 	if v.Shares == nil || v.Shares[card].Tasks == 0 || got.Tasks == 0 {
 		return 1
 	}
-	return got.Instances / float64(got.Tasks)
+	return min(got.Instances/float64(got.Tasks), 1)
 }
 
 // portion returns how much of a card a job takes.
