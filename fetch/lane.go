@@ -112,7 +112,8 @@ func (d *devicePlanner) open(l *lane) {
 	for pool := range d.pools(l) {
 		g := &d.gaugesOf(l.Project)[pool]
 		g.grain, g.low, g.high = l.grain, l.low, l.high
-		g.reserves = d.why == Forced || l.past.emptySince == l.past.askedAt || l.past.emptySince == 0 || l.limits != nil
+		// One refusal may be chance, but only where there has been work before.
+		g.reserves = d.why == Forced || l.past.emptySince == l.past.askedAt && l.past.served != nil || l.past.emptySince == 0 || l.limits != nil
 		if d.projects[l.Project].limited {
 			g.apps = limitedApps(p, l.Resource, pool)
 		}

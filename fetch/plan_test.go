@@ -152,6 +152,10 @@ func TestDevicePolicy(t *testing.T) {
 		}, 0, gpu, asked{0, 0, fetch.Failing}},
 		{"GPUs come first under a limit", func(h *host) { h.first().MaxConcurrent = 3 }, 0, cpu, asked{20, 1, fetch.LimitBound}},
 		{"the rest goes to the next project", func(h *host) { h.first().MaxConcurrent = 3 }, 1, cpu, asked{60, 3, fetch.BufferLow}},
+		{"cards that never had work keep no place from the CPUs", func(h *host) {
+			h.first().MaxConcurrent, h.first().History = 1, served(gpu, "a", fetch.Delivery{})
+			h.first().History.Exchanges[0].Answers[0].Got = nil
+		}, 0, cpu, asked{20, 1, fetch.LimitBound}},
 		{"a limit is reached", func(h *host) { h.add(0, 1, oneCPU, 30); h.first().Apps[0].MaxConcurrent = 1 }, 0, cpu, asked{0, 0, fetch.ConcurrencyLimit}},
 		{"a request delay", func(h *host) { h.first().NotBefore = start + 7 }, 0, cpu, asked{0, 0, fetch.RequestDelay}},
 		{"leaves idle devices to others", func(h *host) { h.first().NotBefore = start + 7 }, 1, cpu, asked{80, 4, fetch.BufferLow}},
