@@ -61,3 +61,14 @@ func TestRead(t *testing.T) {
 		}
 	}
 }
+
+func TestAHostWithoutABusIsIdleBeyondDoubt(t *testing.T) {
+	if _, err := os.Stat("/run/dbus/system_bus_socket"); err == nil {
+		t.Skip("this host has one")
+	}
+	t.Setenv("DBUS_SYSTEM_BUS_ADDRESS", "")
+	s := Sources{Dev: os.DirFS(t.TempDir()), Sessions: &Logind{}}
+	if r := s.Read(t.Context(), time.Now(), nil); r != (Reading{}) {
+		t.Errorf("got %+v", r)
+	}
+}

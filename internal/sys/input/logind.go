@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"net"
 	"time"
 
 	"github.com/godbus/dbus/v5"
@@ -43,6 +44,9 @@ func (l *Logind) Desktops(ctx context.Context) ([]Desktop, error) {
 
 func (l *Logind) connect(ctx context.Context) (err error) {
 	if l.bus, err = dbus.SystemBusPrivate(); err != nil {
+		if !errors.As(err, new(*net.OpError)) {
+			return fs.ErrNotExist // the library found no socket to try
+		}
 		return err
 	}
 	bus := l.bus
