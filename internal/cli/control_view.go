@@ -42,7 +42,9 @@ func pauseSet(o api.Pause, c api.Changed) done {
 			still = append(still, held[1])
 		}
 	}
-	if still = slices.Concat(still, c.PausedProjects, output.List(c.PausedCards, words.Card)); len(still) == 0 {
+	if still = slices.Concat(still, c.PausedProjects, output.List(c.PausedCards, words.Card)); len(still) == 0 && c.Held != "" {
+		return done{fmt.Sprintf("Resumed %s, but no task runs %s. `fetchagent resume --always` overrides that.", what, c.Held)}
+	} else if len(still) == 0 {
 		return done{"Resumed " + what + "."}
 	}
 	return done{fmt.Sprintf("Resumed %s, but a pause of its own still holds %s.", what, words.And(still))}

@@ -64,6 +64,9 @@ func TestAGameAUserAndLoadHoldWorkBack(t *testing.T) {
 	if s := r.status(); s.Limits.Computing != (api.Hold{Reason: api.RestExclusive, Setting: "exclusive_app", Program: "game"}) || !s.Offline || len(r.project.Tasks()) > 0 {
 		t.Errorf("at the start: %+v", s.Limits)
 	}
+	if c, err := r.agent.Pause(t.Context(), api.Pause{}); err != nil || !strings.Contains(c.Held, "exclusive_app") {
+		t.Errorf("a resumption is told %q, %v", c.Held, err)
+	}
 	r.setOptions("<exclusive_gpu_app>game</exclusive_gpu_app>")
 	r.reload()
 	holds("", largeCard)

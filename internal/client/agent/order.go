@@ -11,6 +11,7 @@ import (
 
 	"github.com/fetchagent/fetchagent/internal/client/api"
 	"github.com/fetchagent/fetchagent/internal/client/engine"
+	"github.com/fetchagent/fetchagent/internal/client/limits"
 	"github.com/fetchagent/fetchagent/internal/client/state"
 	"github.com/fetchagent/fetchagent/internal/text/words"
 	"github.com/fetchagent/fetchagent/probe"
@@ -29,6 +30,11 @@ func (a *Agent) change(apply func(c *api.Changed, now float64) error) (c api.Cha
 			if p.Paused {
 				c.PausedProjects = append(c.PausedProjects, p.URL)
 			}
+		}
+	})
+	a.read(func(now float64) { // after the engine's step
+		if h := a.engine.InForce().Computing; a.running != nil && !h.Allows() && h.Reason != limits.Paused {
+			c.Held = describeHold(a.engine, h).Words(a.engine.Wall(now))
 		}
 	})
 	return c, cmp.Or(err, stored)

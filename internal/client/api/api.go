@@ -236,4 +236,6 @@ type Changed struct {
 	Modes          map[Activity]Switch
 	PausedProjects []string
 	PausedCards    []*probe.Device
+	// Held says which preference keeps all tasks waiting, and until when, if one does.
+	Held string
 }
