@@ -27,9 +27,10 @@ type deviceStatus struct {
 type CardStatus struct {
 	GPU
 	deviceStatus
-	Paused       bool      `json:"paused"`
-	Hold         *api.Hold `json:"hold"`
-	TasksPerCard *int      `json:"tasks_per_card"`
+	Paused       bool        `json:"paused"`
+	Hold         *api.Hold   `json:"hold"`
+	TasksPerCard *int        `json:"tasks_per_card"`
+	Sharing      api.Sharing `json:"sharing"`
 }
 
 type cpuStatus struct {
@@ -58,8 +59,10 @@ func deviceStatuses(s *api.Snapshot) (cards []CardStatus, cpu cpuStatus) {
 		}
 		if d.TasksAtOnce > 0 {
 			status.note = fmt.Sprintf(" (takes %d)", d.TasksAtOnce)
+		} else if d.Sharing.Auto {
+			status.note = " (auto)"
 		}
-		cards = append(cards, CardStatus{newGPU(card), status, d.Paused, output.OrNull(d.Hold), output.OrNull(d.TasksAtOnce)})
+		cards = append(cards, CardStatus{newGPU(card), status, d.Paused, output.OrNull(d.Hold), output.OrNull(d.TasksAtOnce), d.Sharing})
 	}
 	return cards, cpu
 }
@@ -77,6 +80,11 @@ func (v Status) writeDevices(w io.Writer) {
 	all := append(output.List(v.GPUs, func(c CardStatus) deviceStatus { return c.deviceStatus }), v.CPU.deviceStatus)
 	fmt.Fprintln(w)
 	output.Table(w, "", []string{"Device", "Memory", "State", "Queued"}, output.List(all, deviceStatus.row))
+	for _, c := range v.GPUs {
+		for _, line := range c.Sharing.Words() {
+			output.Wrapped(w, "  ", c.name+", "+line+".")
+		}
+	}
 	for rest := slices.Clone(all); len(rest) > 0; {
 		first := rest[0]
 		var names []string

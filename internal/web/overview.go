@@ -46,6 +46,8 @@ type DeviceOverview struct {
 	Why     []string      `json:"why"`
 	Running []RunningTask `json:"running"`
 	activity.Queue
+	// Sharing is nil for the CPU, and beside the stock client.
+	Sharing *api.Sharing `json:"sharing"`
 	// Use and Failures have an entry for each step of the window, and MeanUse is over all.
 	Use      []*float64    `json:"use"`
 	MeanUse  *float64      `json:"mean_use"`

@@ -2,7 +2,7 @@ package api
 
 import (
 	"fmt"
-	"strings"
+	"strconv"
 
 	"github.com/fetchagent/fetchagent/internal/text/output"
 	"github.com/fetchagent/fetchagent/internal/text/words"
@@ -81,7 +81,8 @@ func (t Tuning) words() string {
 		text += fmt.Sprintf("%d at once, for %.0f%% more work", t.Best, 100*(*t.Gain-1))
 	}
 	if len(t.Trials) > 1 {
-		text += " (" + strings.Join(output.List(t.Trials, func(trial Trial) string { return fmt.Sprintf("%d: %.0f%%", trial.Tasks, 100*trial.Gain) }), ", ") + ")"
+		text += fmt.Sprintf("; %s did %s", words.And(output.List(t.Trials, func(trial Trial) string { return strconv.Itoa(trial.Tasks) })),
+			words.And(output.List(t.Trials, func(trial Trial) string { return fmt.Sprintf("%.0f%%", 100*trial.Gain) })))
 	}
 	if t.Bound != nil {
 		text += "; " + boundWords[*t.Bound]
