@@ -17,6 +17,7 @@ import (
 	"github.com/fetchagent/fetchagent/internal/boinc/appipc"
 	"github.com/fetchagent/fetchagent/internal/boinc/codesign"
 	"github.com/fetchagent/fetchagent/internal/testkit/sharedtest"
+	"github.com/fetchagent/fetchagent/internal/testproject/demoapp"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
@@ -106,6 +107,14 @@ func TestEnds(t *testing.T) {
 func TestAProgramThatCannotStartFails(t *testing.T) {
 	r := newRig(t, []byte("\x7fELF"))
 	r.expect(r.run(nil), Failed, boinc.ExitCannotStart, "cannot be started")
+}
+
+func TestAScriptsArgumentsAreNoCommands(t *testing.T) {
+	r := demoRig(t, demoapp.Job{})
+	r.spec.Task.Workunit.CommandLine = "& echo >unsigned"
+	if r.expect(r.run(nil), Failed, boinc.ExitCannotStart, ""); r.inSlot("unsigned") != "" {
+		t.Error("it was obeyed")
+	}
 }
 
 func TestAProgramThatAScannerHoldsIsTriedAgain(t *testing.T) {

@@ -125,8 +125,16 @@ func (w win32) spawn(dir string, o orders, stderr *os.File) (*procs.Job, error) 
 	env := slices.DeleteFunc(os.Environ(), func(v string) bool { return isOurOwn(strings.ToUpper(v)) })
 	env = (&exec.Cmd{Env: append(env, o.Env...)}).Environ()
 	dir = cmp.Or(w.spell(dir), dir)
+	program, line := filepath.Join(dir, o.Args[0]), strings.TrimSpace(windows.EscapeArg(filepath.FromSlash(o.Args[0]))+" "+o.line)
+	if kind := strings.ToLower(filepath.Ext(program)); kind == ".bat" || kind == ".cmd" {
+		// The script is signed, and its arguments are not, so they must not become commands.
+		if strings.ContainsAny(line, "&|<>^%!\r\n") {
+			return nil, windows.ERROR_BAD_ARGUMENTS
+		}
+		program, line = filepath.Join(os.Getenv("SystemRoot"), "System32", "cmd.exe"), `cmd.exe /d /s /c "`+line+`"`
+	}
 	return procs.StartJob(procs.Command{
-		Program: filepath.Join(dir, o.Args[0]), Line: strings.TrimSpace(windows.EscapeArg(filepath.FromSlash(o.Args[0])) + " " + o.line),
+		Program: program, Line: line,
 		Dir: dir, Env: env, Standard: standard,
 		// A console of its own, which is never shown, is out of reach of Ctrl-C.
 		Flags: windows.CREATE_NO_WINDOW | windows.CREATE_NEW_PROCESS_GROUP | priorityClasses[o.Priority],
