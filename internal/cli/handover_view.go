@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"runtime"
 	"strconv"
 	"strings"
 
@@ -135,6 +136,8 @@ func (v *handoverView) WriteText(w io.Writer) {
 func (v *handoverView) newOwner() (name, start string) {
 	usual, _ := new(globals).dataPath() // without one, the directory is named
 	switch {
+	case runtime.GOOS == "windows" && v.command == "export":
+		return "The stock client", "open BOINC Manager"
 	case v.command == "export" && strings.HasPrefix(v.BoincDir, "/var/lib/boinc"):
 		return "The stock client", "sudo systemctl enable --now boinc-client"
 	case v.command == "export":

@@ -13,17 +13,16 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"runtime"
 	"slices"
 
 	"github.com/fetchagent/fetchagent/internal/boinc"
 	"github.com/fetchagent/fetchagent/internal/client/handover"
+	"github.com/fetchagent/fetchagent/internal/client/runner"
 	"github.com/fetchagent/fetchagent/internal/client/state"
 	"github.com/fetchagent/fetchagent/internal/client/statedb"
 	"github.com/fetchagent/fetchagent/internal/stock"
 	"github.com/fetchagent/fetchagent/internal/stock/datadir"
 	"github.com/fetchagent/fetchagent/internal/sys/owned"
-	"github.com/fetchagent/fetchagent/internal/text/words"
 )
 
 // Options name the two data directories.
@@ -60,8 +59,8 @@ type plan struct {
 }
 
 func carryOut(ctx context.Context, o Options, work func(*session) (*plan, error)) (_ *Report, err error) {
-	if runtime.GOOS != "linux" {
-		return nil, errors.ErrUnsupported
+	if err := runner.Supported(); err != nil {
+		return nil, err
 	}
 	s := &session{Options: o}
 	defer s.close()
@@ -170,7 +169,7 @@ func notOurs(d *owned.Dir) error {
 func (s *session) openState() (err error) {
 	s.db, err = owned.Get(s.agent, ".", statedb.Open)
 	if errors.Is(err, statedb.ErrInUse) {
-		return fmt.Errorf("fetchagent is running in %s; stop it with Ctrl-C or, if it is the service, with `sudo systemctl stop fetchagent-run`", s.agent.Path)
+		return fmt.Errorf("fetchagent is running in %s; stop it %s", s.agent.Path, howToStopAgent())
 	}
 	return err
 }
@@ -202,8 +201,7 @@ func (s *session) stockStopped() error {
 
 func (s *session) explainRunning(err error) error {
 	if errors.Is(err, stock.ErrRunning) {
-		return fmt.Errorf("%w in %s; stop it with `sudo systemctl stop boinc-client` or, if it is not the service, with `cd %s && boinccmd --quit`",
-			err, s.stock.Path, words.Shell(s.stock.Path))
+		return fmt.Errorf("%w in %s; stop it %s", err, s.stock.Path, howToStopStock(s.stock.Path))
 	}
 	return err
 }

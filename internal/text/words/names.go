@@ -3,6 +3,7 @@ package words
 import (
 	"fmt"
 	"regexp"
+	"runtime"
 	"strings"
 
 	"github.com/fetchagent/fetchagent/internal/text/output"
@@ -68,6 +69,9 @@ var safeWord = regexp.MustCompile(`^[\w@%+=:,./\\-]+$`)
 func Shell(s string) string {
 	if safeWord.MatchString(s) {
 		return s
+	}
+	if runtime.GOOS == "windows" { // for PowerShell, which takes curly quotes for straight ones
+		return "'" + strings.NewReplacer("'", "''", "‘", "‘‘", "’", "’’", "‚", "‚‚", "‛", "‛‛").Replace(s) + "'"
 	}
 	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
 }

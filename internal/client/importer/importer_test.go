@@ -1,10 +1,12 @@
+//go:build linux || windows
+
 package importer
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -12,7 +14,6 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
-	"golang.org/x/sys/unix"
 
 	"github.com/fetchagent/fetchagent/appconfig"
 	"github.com/fetchagent/fetchagent/internal/boinc"
@@ -24,6 +25,7 @@ import (
 	"github.com/fetchagent/fetchagent/internal/client/store"
 	"github.com/fetchagent/fetchagent/internal/stock"
 	"github.com/fetchagent/fetchagent/internal/stock/datadir"
+	"github.com/fetchagent/fetchagent/internal/testkit/sharedtest"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
@@ -80,6 +82,22 @@ func TestImport(t *testing.T) {
 	})
 }
 
+// On Windows the client writes its files as text, and so with carriage returns, which signatures do not cover.
+func TestLineEndsMakeNoDifference(t *testing.T) {
+	read := func(lineEnd string) []any {
+		h := newHost(t, "8.3.0").managed()
+		for name, content := range h.tree(h.stock) {
+			if strings.HasSuffix(name, ".xml") || name == guirpc.PasswordFile {
+				h.write(h.stock, name, strings.ReplaceAll(content, "\n", lineEnd))
+			}
+		}
+		return []any{h.contents(), h.do(Import).Tasks, h.held().Host.Manager, h.file("app_1").Verified, h.file("w2_0_").Certificate}
+	}
+	if diff := cmp.Diff(read("\n"), read("\r\n"), cmpopts.EquateComparable(wire.Secret("")), cmp.Exporter(func(reflect.Type) bool { return true })); diff != "" {
+		t.Error(diff)
+	}
+}
+
 func TestTheRoundTripLosesNothing(t *testing.T) {
 	for _, recording := range recordings {
 		t.Run(recording, func(t *testing.T) {
@@ -92,11 +110,16 @@ func TestTheRoundTripLosesNothing(t *testing.T) {
 			h.write(h.stock, account, strings.Replace(h.read(h.stock, account), "</account>", "<gui_urls><gui_url><name>Forum</name><url>http://127.0.0.1/f</url></gui_url></gui_urls></account>", 1))
 			h.write(h.stock, folder+"trickle_up_w7_0_1800000000", "<variety>x</variety>\n")
 			h.write(h.stock, folder+"app_config.xml", "<app_config/>")
-			h.must(os.Symlink(filepath.Join(h.stock, folder, "in_7"), filepath.Join(h.stock, "slots/1/absolute")))
+			linked := sharedtest.CanSymlink(t)
+			if linked {
+				h.must(os.Symlink(filepath.Join(h.stock, folder, "in_7"), filepath.Join(h.stock, "slots/1/absolute")))
+			}
 			before, work, text := h.contents(), h.work(h.stock), h.read(h.stock, boinc.StateFile)
 
 			h.finds(h.do(Import), "import-suspended", "GPUs")
-			h.same("a link into the directory", filepath.Join(h.agent, folder, "in_7"), h.work(h.agent)["slots/1/absolute"])
+			if linked {
+				h.same("a link into the directory", filepath.Join(h.agent, folder, "in_7"), h.work(h.agent)["slots/1/absolute"])
+			}
 			h.same("the message", []wire.Trickle{"<result_name>w7_0</result_name>\n<time>1800000000</time>\n<variety>x</variety>\n"},
 				find(h, h.held().Projects, func(p *state.Project) bool { return p.URL == trip }).Trickles)
 			_, err := Export(t.Context(), Options{AgentDir: h.agent})
@@ -149,24 +172,16 @@ func TestLookingChangesNothing(t *testing.T) {
 	}
 }
 
-func (h *host) lock(name string) {
-	h.write(h.stock, name, "")
-	f, err := os.OpenFile(filepath.Join(h.stock, name), os.O_RDWR, 0)
-	h.must(err)
-	h.Cleanup(func() { f.Close() })
-	h.must(unix.FcntlFlock(f.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_WRLCK}))
-}
-
 func TestRefusals(t *testing.T) {
 	for _, c := range []struct {
 		words string
 		move  command
 		setUp func(h *host)
 	}{
-		{"sudo systemctl stop boinc-client", Import, func(h *host) { h.lock("lockfile") }},
-		{"sudo systemctl stop boinc-client", Export, func(h *host) { h.do(Import); h.lock("lockfile") }},
+		{stopStock, Import, func(h *host) { h.lock(clientsLock) }},
+		{stopStock, Export, func(h *host) { h.do(Import); h.lock(clientsLock) }},
 		{"still at work in slot 1", Import, func(h *host) { h.lock("slots/1/boinc_lockfile") }},
-		{"sudo systemctl stop fetchagent-run", Import, func(h *host) {
+		{stopAgent, Import, func(h *host) {
 			db, err := statedb.Open(h.agent)
 			h.must(err)
 			h.Cleanup(func() { db.Close() })
@@ -354,59 +369,6 @@ func TestExportHandsBackWhatHasChanged(t *testing.T) {
 	h.same("the settings", []string{config, "", "another\n"}, []string{files[appconfig.ClientConfigFile], files[appconfig.PreferencesOverrideFile], files[guirpc.PasswordFile]})
 	message, _ := h.result("w3_0").Said()
 	h.same("the failure", []any{stock.ComputeError, "no ]] > file"}, []any{h.result("w3_0").State, message})
-}
-
-func TestServiceLayout(t *testing.T) {
-	if os.Geteuid() != 0 {
-		t.Skip("only root can act for two accounts")
-	}
-	const boincUser, agentUser = 61001, 61002
-	h := newHost(t, "7.20.5")
-	top := filepath.Dir(h.stock)
-	if filepath.Dir(top) != "/dev/shm" {
-		h.must(os.Chmod(filepath.Dir(top), 0o755))
-	}
-	h.must(os.Chmod(top, 0o755))
-	h.must(os.Mkdir(h.agent, 0o700))
-	h.must(os.Chown(h.agent, agentUser, agentUser))
-	for name, mode := range map[string]os.FileMode{appconfig.ClientConfigFile: 0o664, guirpc.PasswordFile: 0o640} {
-		etc := filepath.Join(top, "etc", name)
-		h.write(top, "etc/"+name, h.read(h.stock, name))
-		h.must(errors.Join(os.Remove(filepath.Join(h.stock, name)), os.Symlink(etc, filepath.Join(h.stock, name)), os.Chown(etc, 0, boincUser), os.Chmod(etc, mode)))
-	}
-	each := func(dir string, do func(path string) error) {
-		h.must(filepath.WalkDir(dir, func(path string, _ os.DirEntry, err error) error { return errors.Join(err, do(path)) }))
-	}
-	ownedBy := func(uid uint32) func(string) error {
-		return func(path string) error {
-			var stat unix.Stat_t
-			if err := unix.Lstat(path, &stat); err != nil || stat.Uid == uid {
-				return err
-			}
-			return fmt.Errorf("%s belongs to %d", path, stat.Uid)
-		}
-	}
-	each(h.stock, func(path string) error { return os.Lchown(path, boincUser, boincUser) })
-	whole := h.stocks()
-
-	// A link to what the stock client's account may not read gives the agent's nothing.
-	h.must(os.WriteFile(filepath.Join(top, "private"), []byte("root's"), 0o600))
-	h.must(os.Symlink(filepath.Join(top, "private"), filepath.Join(h.stock, "remote_hosts.cfg")))
-	h.refuses(Import, "permission denied")
-	h.must(os.Remove(filepath.Join(h.stock, "remote_hosts.cfg")))
-
-	h.do(Import)
-	each(h.agent, ownedBy(agentUser))
-	each(h.stock, ownedBy(boincUser))
-	h.same("the owner", "agent", h.owner(whole))
-	h.write(h.agent, appconfig.ClientConfigFile, "<cc_config/>")
-	h.write(h.agent, guirpc.PasswordFile, "another\n")
-	h.do(Export)
-	each(h.agent, ownedBy(agentUser))
-	each(h.stock, ownedBy(boincUser))
-	h.same("the owner", "stock", h.owner(whole))
-	h.same("the settings", []string{"<cc_config/>", "secret\n", "another\n"},
-		[]string{h.read(top, "etc/cc_config.xml"), h.read(top, "etc/"+guirpc.PasswordFile), h.read(h.stock, guirpc.PasswordFile)})
 }
 
 func TestADynamicManagersPreferencesGoOnWinning(t *testing.T) {

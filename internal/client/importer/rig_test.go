@@ -1,3 +1,5 @@
+//go:build linux || windows
+
 package importer
 
 import (
@@ -136,6 +138,7 @@ func (h *host) tree(dir string) map[string]string {
 	files := map[string]string{}
 	h.must(filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		name, _ := filepath.Rel(dir, path)
+		name = filepath.ToSlash(name)
 		switch {
 		case errors.Is(err, fs.ErrNotExist):
 			return nil
