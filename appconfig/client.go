@@ -44,6 +44,7 @@ type ClientConfig struct {
 	IgnoredTerminals  []string `boinc:"ignore_tty"`
 	StartDelaySeconds float64  `boinc:"start_delay"`
 	DontSuspendNCI    bool     `boinc:"dont_suspend_nci"`
+	NoRDPCheck        bool     `boinc:"no_rdp_check"`
 	RECHalfLifeDays   float64  `boinc:"rec_half_life_days"` // 0 is the default of 10
 	MaxOverdueDays    *float64 `boinc:"max_overdue_days"`   // nil or negative: no limit
 

@@ -16,6 +16,7 @@ import (
 	"github.com/fetchagent/fetchagent/internal/client/transfer"
 	"github.com/fetchagent/fetchagent/internal/lab/demo"
 	"github.com/fetchagent/fetchagent/internal/sys/service"
+	"github.com/fetchagent/fetchagent/internal/sys/session"
 	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/probe/detect"
 )
@@ -84,7 +85,8 @@ func (f *runFlags) runDemo(g *globals, cmd *cobra.Command) error {
 }
 
 func (f *runFlags) run(g *globals, cmd *cobra.Command) error {
-	ctx := cmd.Context()
+	ctx, stop := context.WithCancel(cmd.Context())
+	defer stop()
 	var bars *transfer.Bars
 	if term.IsTerminal(int(os.Stderr.Fd())) && g.log.forPeople() {
 		bars = transfer.NewBars(os.Stderr)
@@ -96,6 +98,11 @@ func (f *runFlags) run(g *globals, cmd *cobra.Command) error {
 	}
 	o.Bars, o.UntilIdle, o.NormalPriority = bars, f.untilIdle, f.normalPriority
 	o.OnRun, o.Sensors = f.page.serveAgent(o.Log), agent.MachineSensors(f.host.sysroot())
+	if o.Sensors.Session, err = session.Watch(stop); err != nil {
+		o.Log.Warn("sleep, log-off and Remote Desktop will go unnoticed", "error", err)
+	} else {
+		defer o.Sensors.Session.Close()
+	}
 	var a *agent.Agent
 	var stopAttending func()
 	o.Calls, stopAttending = service.Attend(ctx, o.Log, func() error {

@@ -69,10 +69,13 @@ func TestScripts(t *testing.T) {
 			return nil
 		},
 		Condition: func(name string) (bool, error) {
-			if name != "links" {
-				return false, fmt.Errorf("unknown condition %q", name)
+			switch name {
+			case "links":
+				return sharedtest.CanSymlink(t), nil
+			case "wine":
+				return sharedtest.UnderWine(), nil
 			}
-			return sharedtest.CanSymlink(t), nil
+			return false, fmt.Errorf("unknown condition %q", name)
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"copydir": cmdCopyDir,

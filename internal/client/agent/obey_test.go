@@ -14,6 +14,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/fetchagent/fetchagent/internal/sys/session"
+
 	"github.com/fetchagent/fetchagent/fetch/selection"
 	"github.com/fetchagent/fetchagent/finding"
 	"github.com/fetchagent/fetchagent/internal/client/api"
@@ -83,6 +85,27 @@ func TestAGameAUserAndLoadHoldWorkBack(t *testing.T) {
 	}
 	if log := r.shown.String(); !r.tells("use-not-sensed", "it is shy") || !strings.Contains(log, "computing stops while other programs keep the CPUs busy (suspend_cpu_usage)") {
 		t.Error("it was not told")
+	}
+}
+
+func TestTheSessionIsHeardAtOnce(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, jobs(1, 8), lasting(600))
+	var state atomic.Value
+	changed := make(chan struct{})
+	state.Store(session.State{})
+	r.Sensors = Sensors{Period: time.Hour, Session: &session.Watcher{Read: func() session.State { return state.Load().(session.State) }, Changed: changed}}
+	r.start()
+	for _, step := range []struct {
+		session.State
+		running, suspended int
+	}{{session.State{}, 3, 0}, {session.State{Sleeping: true}, 0, 1}, {session.State{Remote: true}, 1, 0}, {session.State{}, 3, 0}} {
+		state.Store(step.State)
+		changed <- struct{}{}
+		r.eventually(fmt.Sprintf("%+v", step), func() bool {
+			s := r.states()
+			return s["running"] == step.running && s["suspended"] == step.suspended
+		})
 	}
 }
 

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fetchagent/fetchagent/internal/sys/session"
+
 	"github.com/fetchagent/fetchagent/internal/client/api"
 	"github.com/fetchagent/fetchagent/internal/client/limits"
 	"github.com/fetchagent/fetchagent/internal/sys/display"
@@ -24,16 +26,16 @@ type Sensors struct {
 	Load     func() (float64, error)
 	Programs func(names []string) ([]string, error)
 	Displays func() map[string]bool
+	Session  *session.Watcher
 	// Period is the time between readings of input, and a part of that between the others; 0 is [sensePeriod].
 	Period time.Duration
 }
 
 // MachineSensors returns this machine's, with its cards under sysroot if that is not "".
 func MachineSensors(sysroot string) Sensors {
-	load, sys := procs.Load{Family: procs.Own()}, os.DirFS(filepath.Join(cmp.Or(sysroot, "/"), "sys"))
+	sys := os.DirFS(filepath.Join(cmp.Or(sysroot, "/"), "sys"))
 	return Sensors{
-		OnBattery: power.OnBattery, Input: input.Machine().Read, Load: load.Read,
-		Programs: func(names []string) ([]string, error) { return procs.Running(load.Family.Proc, names) },
+		OnBattery: power.OnBattery, Input: input.Machine().Read, Load: procs.MachineLoad(), Programs: procs.MachineRuns,
 		Displays: func() map[string]bool { return display.Cards(sys) },
 	}
 }
@@ -67,6 +69,10 @@ func (s *senses) take(ctx context.Context, n limits.Needs, ignoredTerminals []st
 		s.Readings.OnBattery = false
 	} else if due(batteryEvery, was.Battery) {
 		s.Readings.OnBattery = s.Sensors.OnBattery()
+	}
+	if s.Session != nil {
+		state := s.Session.Read()
+		s.Remote, s.Sleeping = state.Remote, state.Sleeping
 	}
 	if n.Displays && s.Sensors.Displays != nil && due(displaysEvery, was.Displays) {
 		s.Readings.Displays = s.Sensors.Displays()
@@ -132,11 +138,12 @@ func (a *Agent) sense(ctx context.Context, s *senses) (again bool) {
 	if step {
 		a.event(func(float64) {})
 	}
-	return again || needs.Battery || needs.Input || needs.Load || len(needs.Programs) > 0
+	return again || s.Sleeping || needs.Battery || needs.Input || needs.Load || len(needs.Programs) > 0
 }
 
 // watchUse follows the machine's use for as long as a preference depends on it.
 func (a *Agent) watchUse(ctx context.Context, s *senses) {
+	changed := cmp.Or(s.Session, &session.Watcher{}).Changed
 	for again := true; ; again = a.sense(ctx, s) {
 		wait := cmp.Or(s.Period, sensePeriod)
 		if !again {
@@ -146,6 +153,7 @@ func (a *Agent) watchUse(ctx context.Context, s *senses) {
 		case <-ctx.Done():
 			return
 		case <-a.obeying.resense:
+		case <-changed:
 		case <-time.After(wait):
 			s.round++
 		}

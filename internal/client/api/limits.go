@@ -76,6 +76,8 @@ const (
 	RestExclusive  Rest = "exclusive-app"
 	RestLoad       Rest = "cpu-load"
 	RestVolume     Rest = "transfer-volume"
+	RestRemote     Rest = "remote-desktop"
+	RestSleep      Rest = "sleep"
 )
 
 var rests = map[Rest]struct {
@@ -91,6 +93,8 @@ var rests = map[Rest]struct {
 	RestExclusive:  {512, "while %q runs"},
 	RestLoad:       {1024, "while other programs keep the CPUs busy"},
 	RestVolume:     {2048, "while its allowance is spent"},
+	RestRemote:     {4096, "while the desktop is remote or disconnected"},
+	RestSleep:      {4096, "while the machine goes to sleep"},
 }
 
 // SuspendReason returns BOINC's number for the reason, as in task_suspend_reason; 0 for none.

@@ -90,17 +90,19 @@ func (e *Engine) halts(t *Task, now float64) bool {
 	if light := t.Usage.CPUs == 0 && t.Usage.GPUs == 0; light && (e.cfg.Client.DontSuspendNCI || why == limits.Load || why == limits.Battery) {
 		why = ""
 	}
-	if r := t.run; why == limits.Load && !r.frozen {
+	// A card's memory may not outlast the machine's sleep.
+	still := why == limits.Load || why == limits.Sleep && t.Usage.GPUs == 0
+	if r := t.run; still && !r.frozen {
 		t.Elapsed, r.frozen = t.ElapsedAt(now), true
 		e.emit(Suspend, t)
 	} else if why == "" && r.frozen {
 		r.since, r.frozen = now, false
 		e.emit(Start, t)
 	}
-	return why != "" && why != limits.Load
+	return why != "" && !still
 }
 
-// Frozen reports whether a task keeps its devices and stands still, for other programs' load.
+// Frozen reports whether a task keeps its devices and stands still, for other programs' load or for sleep.
 func (t *Task) Frozen() bool { return t.Running() && t.run.frozen }
 
 // Throttled notes that a running task has been kept still for some seconds.

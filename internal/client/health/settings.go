@@ -2,6 +2,7 @@ package health
 
 import (
 	"fmt"
+	"runtime"
 
 	"github.com/fetchagent/fetchagent/appconfig"
 	"github.com/fetchagent/fetchagent/finding"
@@ -43,6 +44,9 @@ var _ = Settings.Add(finding.Rule[*api.Limits]{
 			}
 			if u.What == api.SensedInput {
 				f.Fix = "Have the desktop report idleness to logind, as `swayidle idlehint 180` and xss-lock do, or set DISPLAY to an X server that admits fetchagent's account."
+			}
+			if runtime.GOOS == "windows" {
+				f.Fix = "Start `fetchagent run` from your own desktop, or have `fetchagent service install --run` start it at log-on."
 			}
 			report(f)
 		}

@@ -22,6 +22,8 @@ const (
 	Exclusive  Reason = "exclusive-app"
 	Load       Reason = "cpu-load"
 	Volume     Reason = "transfer-volume"
+	Remote     Reason = "remote-desktop"
+	Sleep      Reason = "sleep"
 )
 
 // Hold keeps something from going on. The zero Hold does not.
@@ -40,7 +42,7 @@ func (h Hold) Allows() bool { return h.Reason == "" }
 
 // Passing reports whether the hold comes of what someone is doing, and so may end at any moment.
 func (h Hold) Passing() bool {
-	return h.Reason == InUse || h.Reason == Exclusive || h.Reason == Load || h.Reason == StartDelay
+	return h.Reason == InUse || h.Reason == Exclusive || h.Reason == Load || h.Reason == StartDelay || h.Reason == Remote || h.Reason == Sleep
 }
 
 func when(applies bool, h Hold) Hold {
@@ -65,7 +67,7 @@ func (f *Facts) under(s state.Switch, preferred ...Hold) Hold {
 	return cmp.Or(preferred...)
 }
 
-// computing puts the load last, as tasks keep their memory under that hold alone.
+// computing puts the load and sleep last, as tasks only stand still under those holds.
 func (f *Facts) computing() Hold {
 	p, r := f.Prefs, &f.Readings
 	deserted := f.afterInput(p.SuspendNoInputMinutes)
@@ -80,6 +82,7 @@ func (f *Facts) computing() Hold {
 			when(most.Value > 0 && 100*r.Load > most.Value, Hold{Reason: Load, Setting: most.Setting}),
 		),
 		when(f.Now < f.startAt(), Hold{Reason: StartDelay, Setting: "start_delay", Until: f.startAt()}),
+		when(r.Sleeping, Hold{Reason: Sleep}),
 	)
 }
 
@@ -95,6 +98,7 @@ func (f *Facts) network() Hold {
 // cards spares each card that is known to have no part in what the volunteer sees.
 func (f *Facts) cards() (held map[string]Hold) {
 	game, user := f.program(f.Client.ExclusiveGPUApps, "exclusive_gpu_app"), f.user(f.Prefs.RunGPUIfUserActive, "run_gpu_if_user_active")
+	remote := when(f.Readings.Remote && !f.Client.NoRDPCheck, Hold{Reason: Remote, Setting: "no_rdp_check"})
 	// With no display on a card of some power, as on a laptop, a game is drawn on one that has none.
 	drawnWhereShown := slices.ContainsFunc(f.Host.Devices, func(d probe.Device) bool {
 		return f.Readings.Displays[d.PCIAddress.Value] && discrete(&d)
@@ -103,7 +107,7 @@ func (f *Facts) cards() (held map[string]Hold) {
 		d := &f.Host.Devices[i]
 		drives, known := f.Readings.Displays[d.PCIAddress.Value]
 		shows := drives || !known
-		if h := f.under(f.Modes.GPUs, when(shows || !drawnWhereShown, game), when(shows, user)); !h.Allows() {
+		if h := f.under(f.Modes.GPUs, remote, when(shows || !drawnWhereShown, game), when(shows, user)); !h.Allows() {
 			if held == nil {
 				held = map[string]Hold{}
 			}

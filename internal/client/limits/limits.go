@@ -41,6 +41,8 @@ type Readings struct {
 	Programs []string
 	// Displays says by PCI address whether a card drives one. A card that is left out may.
 	Displays map[string]bool
+	// Remote is set while the desktop is not at the machine's own screen, and Sleeping when the machine is about to sleep.
+	Remote, Sleeping bool
 }
 
 // Limits are what may go on.

@@ -62,9 +62,11 @@ func TestHolds(t *testing.T) {
 			options: "<exclusive_app>a</exclusive_app><exclusive_app>b.exe</exclusive_app>", readings: Readings{Programs: []string{"b.exe"}, Load: 1},
 			computing: game, network: game,
 		},
-		"start delay": {options: "<start_delay>90</start_delay>", readings: Readings{Began: now - 30}, computing: Hold{StartDelay, "start_delay", "", now + 60}},
-		"nights":      {prefs: "<start_hour>22</start_hour><end_hour>6</end_hour>", computing: Hold{Hours, "start_hour", "", now + 10*hour}},
-		"mornings":    {prefs: "<net_start_hour>1.5</net_start_hour><net_end_hour>6</net_end_hour>", network: Hold{Hours, "net_start_hour", "", now + 13.5*hour}},
+		"sleep":          {readings: Readings{Sleeping: true}, computing: Hold{Reason: Sleep}},
+		"remote desktop": {readings: Readings{Remote: true}},
+		"start delay":    {options: "<start_delay>90</start_delay>", readings: Readings{Began: now - 30}, computing: Hold{StartDelay, "start_delay", "", now + 60}},
+		"nights":         {prefs: "<start_hour>22</start_hour><end_hour>6</end_hour>", computing: Hold{Hours, "start_hour", "", now + 10*hour}},
+		"mornings":       {prefs: "<net_start_hour>1.5</net_start_hour><net_end_hour>6</net_end_hour>", network: Hold{Hours, "net_start_hour", "", now + 13.5*hour}},
 		"not today": {
 			prefs:     "<day_prefs><day_of_week>3</day_of_week><start_hour>24</start_hour><end_hour>0</end_hour></day_prefs>",
 			computing: Hold{Hours, "day_prefs", "", now + 12*hour},
@@ -75,8 +77,17 @@ func TestHolds(t *testing.T) {
 			t.Errorf("%s: computing %+v, network %+v", name, l.Computing, l.Network)
 		}
 		f.Modes.Computing.Lasting, f.Modes.Network.Lasting = state.Always, state.Always
-		if l := Decide(f); l.Computing.Allows() == (c.computing.Reason == StartDelay) || !l.Network.Allows() {
+		if l := Decide(f); l.Computing.Allows() == (c.computing.Reason == StartDelay || c.computing.Reason == Sleep) || !l.Network.Allows() {
 			t.Errorf("%s, whatever the preferences: computing %+v, network %+v", name, l.Computing, l.Network)
+		}
+	}
+}
+
+func TestRemoteDesktopStopsEveryCard(t *testing.T) {
+	for options, want := range map[string]Reason{"": Remote, "<no_rdp_check>1</no_rdp_check>": ""} {
+		l := Decide(facts(t, "", options, Readings{Remote: true, Displays: map[string]bool{first: true, other: false}}))
+		if l.Cards[first].Reason != want || l.Cards[other].Reason != want {
+			t.Errorf("with %q: %+v", options, l.Cards)
 		}
 	}
 }

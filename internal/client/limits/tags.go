@@ -55,7 +55,7 @@ var rules = map[appconfig.Kind][]rule{
 			ignore_nvidia_dev ignore_ati_dev ignore_intel_dev ignore_apple_dev alt_platform no_alt_platform
 			fetch_minimal_work report_results_immediately max_tasks_reported rec_half_life_days max_overdue_days
 			max_file_xfers max_file_xfers_per_project http_transfer_timeout http_transfer_timeout_bps
-			no_priority_change lower_client_priority stderr_head device_name suppress_net_info no_disk_usage
+			no_priority_change lower_client_priority no_rdp_check stderr_head device_name suppress_net_info no_disk_usage
 			exit_when_idle exit_before_start exit_after_finish abort_jobs_on_exit
 			allow_remote_gui_rpc simple_gui_only disallow_attach
 			http_1_0 skip_cpu_benchmarks unsigned_apps_ok dont_check_file_sizes save_stats_days max_event_log_lines`},
@@ -63,7 +63,7 @@ var rules = map[appconfig.Kind][]rule{
 			sched_op_debug work_fetch_debug file_xfer_debug http_debug http_xfer_debug`},
 		// What these ask for is always so.
 		{in: options, tags: `prioritize_gpu fetch_on_update dont_contact_ref_site no_info_fetch os_random_only allow_multiple_clients
-			dont_use_docker dont_use_podman dont_use_vbox dont_use_wsl disallowed_wsl no_rdp_check max_stderr_file_size max_stdout_file_size`},
+			dont_use_docker dont_use_podman dont_use_vbox dont_use_wsl disallowed_wsl max_stderr_file_size max_stdout_file_size`},
 		{in: "options/exclude_gpu/", tags: "url type app device_num"},
 		{in: proxy, tags: `http_server_name http_server_port http_user_name http_user_passwd use_http_proxy use_http_auth
 			socks_server_name socks_server_port socks5_user_name socks5_user_passwd use_socks_proxy no_proxy no_autodetect`},

@@ -3,8 +3,10 @@ package runner
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"slices"
 	"strconv"
 	"strings"
@@ -188,6 +190,8 @@ func classify(rec *record, seen exit, finish, pause farewell) End {
 		return failed(boinc.ExitTooManyExits, fmt.Sprintf("the application exited %d times without a checkpoint", rec.Exits))
 	case native.hostFault(seen.StartError) != nil:
 		return End{Outcome: Restart, HostFault: native.hostFault(seen.StartError)}
+	case errors.Is(seen.StartError, fs.ErrNotExist) && rec.Exits < 2: // once: it may have been deleted since it was checked
+		return restart("the application was not found")
 	case seen.StartError != 0:
 		return failed(boinc.ExitCannotStart, "the application cannot be started: "+seen.StartError.Error())
 	case seen.DiskFull && (code != 0 || crashed):

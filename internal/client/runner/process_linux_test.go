@@ -68,6 +68,12 @@ func TestAProgramThatCannotStartFails(t *testing.T) {
 	r.expect(r.run(nil), Failed, boinc.ExitCannotStart, "exec format error")
 }
 
+func TestAProgramThatIsNotFoundGetsOneMoreStart(t *testing.T) {
+	r := newRig(t, []byte("#!/no/such/interpreter\n"))
+	r.expect(r.run(nil), Restart, 0, "not found")
+	r.expect(r.run(nil), Failed, boinc.ExitCannotStart, "no such file")
+}
+
 func TestEndlessExitsFail(t *testing.T) {
 	r := scriptRig(t, "exit 0")
 	r.run(nil)

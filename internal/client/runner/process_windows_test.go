@@ -217,7 +217,9 @@ func TestWhatTheApplicationFinds(t *testing.T) {
 }
 
 func TestPriority(t *testing.T) {
-	sharedtest.SkipUnderWine(t, "it gives a new process no priority class")
+	if sharedtest.UnderWine() {
+		t.Skip("Wine gives a new process no priority class")
+	}
 	for gpus, class := range []int{windows.IDLE_PRIORITY_CLASS, windows.BELOW_NORMAL_PRIORITY_CLASS} {
 		r := actRig(t, "tell")
 		r.NormalPriority = false

@@ -40,7 +40,10 @@ var crashes = map[windows.NTStatus]string{
 	windows.STATUS_INVALID_IMAGE_FORMAT: "a DLL for another processor",
 }
 
-var priorityClasses = map[priority]uint32{low: windows.BELOW_NORMAL_PRIORITY_CLASS, idle: windows.IDLE_PRIORITY_CLASS}
+var priorityClasses = map[priority]uint32{
+	highest: windows.HIGH_PRIORITY_CLASS, raised: windows.ABOVE_NORMAL_PRIORITY_CLASS,
+	low: windows.BELOW_NORMAL_PRIORITY_CLASS, idle: windows.IDLE_PRIORITY_CLASS,
+}
 
 // supervise needs no process of its own: Windows ends a job when its last handle, which is ours, is closed.
 func (w win32) supervise(dir string, o orders, exitFile, stderr *os.File) (*supervisor, error) {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"io/fs"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -55,11 +54,6 @@ type Sources struct {
 	Screens  Screens
 	// Display is the X server that this process was given, if any.
 	Display string
-}
-
-// Machine returns this machine's sources. It connects to nothing until they are read.
-func Machine() *Sources {
-	return &Sources{Dev: os.DirFS("/dev"), Sessions: &Logind{}, Screens: &X11{}, Display: os.Getenv("DISPLAY")}
 }
 
 // GDM and startx do not tell logind the display. Under GDM the first may be the login screen's.

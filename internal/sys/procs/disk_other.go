@@ -1,11 +1,11 @@
-//go:build !linux
+//go:build !linux && !windows
 
 package procs
 
 import "errors"
 
-// YieldDisk works only on Linux.
+// YieldDisk works only on Linux and Windows.
 func YieldDisk(bool) error { return errors.ErrUnsupported }
 
-// MayRaisePriority is true only on Linux.
+// MayRaisePriority is false where no task runs.
 func MayRaisePriority() bool { return false }

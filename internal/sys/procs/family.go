@@ -1,5 +1,5 @@
 // Package procs reads what the machine's processes do, from Linux's /proc or a
-// tree like it. Processes that end meanwhile are passed over.
+// tree like it, or from Windows. Processes that end meanwhile are passed over.
 package procs
 
 import (

@@ -14,10 +14,10 @@ import (
 	"github.com/fetchagent/fetchagent/internal/sys/logging"
 )
 
-// Name is the watcher's, as a service.
-const Name = "fetchagent-watch"
+// Name is the watcher's, as a service, and RunnerName that of `run`.
+const Name, RunnerName = "fetchagent-watch", "fetchagent-run"
 
-// State is how the watcher's service stands.
+// State is how a service stands.
 type State string
 
 // The states.

@@ -17,5 +17,5 @@ func OwnerOnly(tb testing.TB, path string) {
 	}
 }
 
-// SkipUnderWine does nothing here.
-func SkipUnderWine(testing.TB, string) {}
+// UnderWine tells Wine from Windows.
+func UnderWine() bool { return false }

@@ -31,10 +31,7 @@ func AdmitsOnlyUs(tb testing.TB, name string, access *windows.SECURITY_DESCRIPTO
 	}
 }
 
-// SkipUnderWine skips a test of something that Windows does, and Wine does not.
-func SkipUnderWine(tb testing.TB, why string) {
-	tb.Helper()
-	if windows.NewLazySystemDLL("ntdll.dll").NewProc("wine_get_version").Find() == nil {
-		tb.Skip("under Wine: " + why)
-	}
+// UnderWine tells Wine from Windows.
+func UnderWine() bool {
+	return windows.NewLazySystemDLL("ntdll.dll").NewProc("wine_get_version").Find() == nil
 }

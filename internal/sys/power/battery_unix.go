@@ -1,4 +1,5 @@
-// Package power tells how the machine is powered.
+//go:build unix
+
 package power
 
 import (
