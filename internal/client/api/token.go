@@ -7,6 +7,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/fetchagent/fetchagent/internal/sys/inuse"
 )
 
 // On all but the newest kernels, Landlock lets a confined application connect to any socket. So a caller
@@ -27,7 +29,7 @@ func readToken(dataDir string) string {
 func newToken(dataDir string) (string, error) {
 	dir, token := filepath.Join(dataDir, ControlDir), tokenPrefix+rand.Text()
 	if old := readToken(dataDir); old != "" {
-		return token, os.Rename(filepath.Join(dir, old), filepath.Join(dir, token))
+		return token, inuse.Wait(func() error { return os.Rename(filepath.Join(dir, old), filepath.Join(dir, token)) })
 	}
 	return token, os.WriteFile(filepath.Join(dir, token), nil, 0o600)
 }

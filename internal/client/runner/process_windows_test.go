@@ -127,6 +127,21 @@ func TestAProgramThatAScannerHoldsIsTriedAgain(t *testing.T) {
 	r.expect(r.run(nil), Finished, 0, "")
 }
 
+func TestFilesThatAScannerHoldsAreWaitedFor(t *testing.T) {
+	r := actRig(t, "write=out finish")
+	r.output(wire.FileRef{OpenName: "out", Copy: true}, wire.File{Name: "result"})
+	r.run(nil)
+	slot := r.store.FindSlot(r.owner()).Path()
+	scan := func(name string) {
+		scanner := must(os.Open(filepath.Join(slot, name)))
+		time.AfterFunc(100*time.Millisecond, func() { scanner.Close() })
+	}
+	scan("out")
+	must(r.Collect(projectURL, &r.spec.Task))
+	scan(appipc.InitDataFile)
+	check(r.store.FreeSlot(r.owner()))
+}
+
 func TestTheJobEndsWithItsTask(t *testing.T) {
 	t.Run("finished", func(t *testing.T) {
 		r := actRig(t, "family finish")

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"go.etcd.io/bbolt"
+
+	"github.com/fetchagent/fetchagent/internal/sys/inuse"
 )
 
 // inspect meets damage, as an error or a panic, before the file is opened for writing.
@@ -53,7 +55,7 @@ func (db *DB) adopt(next *bbolt.DB) error {
 	}
 	db.swap.Lock()
 	defer db.swap.Unlock()
-	renameErr := errors.Join(db.bolt.Close(), os.Rename(draft, db.path))
+	renameErr := errors.Join(db.bolt.Close(), inuse.Wait(func() error { return os.Rename(draft, db.path) }))
 	// Should another process come between, the closed one refuses all that we ask.
 	bolt, err := openBolt(db.path, 0)
 	if err == nil {

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/fetchagent/fetchagent/internal/sys/inuse"
 	"github.com/fetchagent/fetchagent/internal/sys/private"
 )
 
@@ -82,6 +83,22 @@ func (d *Dir) Has(name string) bool {
 // MakeParent creates the directories that a name with slashes needs.
 func (d *Dir) MakeParent(name string) error { return d.MkdirAll(filepath.Dir(name), dirMode) }
 
+// Rename is [os.Root.Rename], but waits a moment for a file that is in use.
+func (d *Dir) Rename(name, newName string) error {
+	return inuse.Wait(func() error { return d.Root.Rename(name, newName) })
+}
+
+// Remove waits likewise.
+func (d *Dir) Remove(name string) error {
+	return inuse.Wait(func() error { return d.Root.Remove(name) })
+}
+
+// OpenFile waits likewise.
+func (d *Dir) OpenFile(name string, flag int, mode fs.FileMode) (f *os.File, err error) {
+	err = inuse.Wait(func() error { f, err = d.Root.OpenFile(name, flag, mode); return err })
+	return f, err
+}
+
 // Delete removes a file. Its absence is no error.
 func (d *Dir) Delete(name string) error {
 	if err := d.Remove(name); !errors.Is(err, fs.ErrNotExist) {
@@ -99,7 +116,7 @@ func (d *Dir) OpenRegular(name string) (*os.File, fs.FileInfo, error) {
 	if !info.Mode().IsRegular() {
 		return nil, nil, fmt.Errorf("%q is not a regular file: %w", name, fs.ErrNotExist)
 	}
-	f, err := d.Open(name)
+	f, err := d.OpenFile(name, os.O_RDONLY, 0)
 	return f, info, err
 }
 
@@ -135,7 +152,7 @@ func (d *Dir) Move(name string, to *Dir, newName string) error {
 	if err := to.MakeParent(newName); err != nil {
 		return err
 	}
-	err := d.top.Rename(filepath.Join(d.rel, name), filepath.Join(to.rel, newName))
+	err := inuse.Wait(func() error { return d.top.Rename(filepath.Join(d.rel, name), filepath.Join(to.rel, newName)) })
 	if errors.Is(err, errOtherDisk) || escapes(err) {
 		return d.moveAcross(name, to, newName)
 	}
@@ -204,7 +221,7 @@ func (d *Dir) purge(name string) error {
 			_ = d.Chmod(path, dirMode) // the removal reports what matters
 		}
 	})
-	return d.RemoveAll(name)
+	return inuse.Wait(func() error { return d.RemoveAll(name) })
 }
 
 func (d *Dir) walk(name string, visit func(path string, entry fs.DirEntry)) {

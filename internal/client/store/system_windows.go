@@ -21,7 +21,7 @@ var (
 
 // sync passes over what cannot be opened for writing, as Windows syncs nothing else: a directory, or a program that runs.
 func (d *Dir) sync(name string) error {
-	f, err := d.OpenFile(name, os.O_WRONLY, 0)
+	f, err := d.Root.OpenFile(name, os.O_WRONLY, 0)
 	if err != nil {
 		_, err = d.Stat(name)
 		return err

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/fetchagent/fetchagent/internal/sys/inuse"
 	"github.com/fetchagent/fetchagent/internal/sys/private"
 )
 
@@ -46,7 +47,7 @@ func write(path string, content []byte, perm fs.FileMode, create func(dir, prefi
 	if err := errors.Join(inherited, err, tmp.Chmod(perm), tmp.Sync(), tmp.Close()); err != nil {
 		return err
 	}
-	return os.Rename(tmp.Name(), path)
+	return inuse.Wait(func() error { return os.Rename(tmp.Name(), path) })
 }
 
 // Resolve follows symbolic links to a file that need not exist yet.

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"runtime"
 
+	"github.com/fetchagent/fetchagent/internal/sys/inuse"
 	"github.com/fetchagent/fetchagent/internal/sys/private"
 )
 
@@ -132,7 +133,7 @@ func (d *Dir) WriteThrough(name string, content []byte, perm fs.FileMode) error 
 // Rename is atomic, and on the disk when it returns.
 func (d *Dir) Rename(from, to string) error {
 	return d.Change(func() error {
-		if err := os.Rename(d.Join(from), d.Join(to)); err != nil {
+		if err := inuse.Wait(func() error { return os.Rename(d.Join(from), d.Join(to)) }); err != nil {
 			return err
 		}
 		return errors.Join(syncDir(filepath.Dir(d.Join(to))), syncDir(filepath.Dir(d.Join(from))))
@@ -152,7 +153,7 @@ func (d *Dir) Remove(names ...string) error {
 				}
 				return nil
 			})
-			return errors.Join(os.RemoveAll(d.Join(name)), syncDir(filepath.Dir(d.Join(name))))
+			return errors.Join(inuse.Wait(func() error { return os.RemoveAll(d.Join(name)) }), syncDir(filepath.Dir(d.Join(name))))
 		})
 		if err != nil {
 			return err

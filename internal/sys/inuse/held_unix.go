@@ -1,0 +1,5 @@
+//go:build unix
+
+package inuse
+
+func held(error) bool { return false }
