@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/fetchagent/fetchagent/internal/sys/private"
 	"github.com/fetchagent/fetchagent/internal/sys/settings"
 )
 
@@ -92,6 +93,11 @@ type configuration struct {
 
 func (c *configuration) read() (path string, values settings.Values, err error) {
 	path = settings.Find(c.named, systemSettingsFile)
+	if path != "" && path == systemSettingsFile && c.named == "" {
+		if err := private.Trusted(path); err != nil {
+			return path, nil, fmt.Errorf("%w; remove it, or name the settings with --config", err)
+		}
+	}
 	values, err = settings.Load(path, c.keys)
 	return path, values, err
 }

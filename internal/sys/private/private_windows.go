@@ -28,6 +28,26 @@ func Descriptor() (string, error) {
 	return fmt.Sprintf("O:%[1]sD:P(A;OICI;FA;;;%[1]s)(A;OICI;FA;;;SY)", user), nil
 }
 
+// Trusted returns an error unless a file belongs to [User], the administrators or the system.
+// Any account can make a folder in ProgramData, and so leave a file there for the others.
+func Trusted(path string) error {
+	access, err := windows.GetNamedSecurityInfo(path, windows.SE_FILE_OBJECT, windows.OWNER_SECURITY_INFORMATION)
+	if err != nil {
+		return &fs.PathError{Op: "finding the owner of", Path: path, Err: err}
+	}
+	if !trustedOwner(access) {
+		return fmt.Errorf("%s belongs to another account, and not to the administrators", path)
+	}
+	return nil
+}
+
+func trustedOwner(access *windows.SECURITY_DESCRIPTOR) bool {
+	owner, _, _ := access.Owner()
+	user, err := User()
+	return owner != nil && (err == nil && owner.Equals(user) ||
+		owner.IsWellKnown(windows.WinBuiltinAdministratorsSid) || owner.IsWellKnown(windows.WinLocalSystemSid))
+}
+
 // Mkdir is [os.Mkdir].
 func Mkdir(path string, perm fs.FileMode) error {
 	return create("mkdir", path, perm, windows.CreateDirectory)
