@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"syscall"
 	"unicode/utf16"
+	"unsafe"
 
 	"golang.org/x/sys/windows"
 	"golang.org/x/sys/windows/registry"
@@ -60,8 +61,14 @@ func ignoreAbsence(err error) error {
 	return err
 }
 
-// Detach starts a program without a window, so that it outlives ours.
+// Detach starts a program without a window, so that it outlives ours, and a job that our terminal has put us in.
 func Detach(cmd *exec.Cmd) error {
 	cmd.SysProcAttr = &syscall.SysProcAttr{CreationFlags: windows.CREATE_NO_WINDOW | windows.CREATE_NEW_PROCESS_GROUP}
+	var job windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION
+	_ = windows.QueryInformationJobObject(0, windows.JobObjectExtendedLimitInformation, uintptr(unsafe.Pointer(&job)), uint32(unsafe.Sizeof(job)), nil) // there may be none
+	// To ask for it without the job's leave would fail the start.
+	if job.BasicLimitInformation.LimitFlags&windows.JOB_OBJECT_LIMIT_BREAKAWAY_OK != 0 {
+		cmd.SysProcAttr.CreationFlags |= windows.CREATE_BREAKAWAY_FROM_JOB
+	}
 	return cmd.Start()
 }
