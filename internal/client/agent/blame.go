@@ -36,7 +36,7 @@ func (a *Agent) conclude(t *engine.Task, spec *runner.Spec, end *runner.End) eng
 		}
 	}
 	if exit.Outcome == state.Finished || exit.Outcome == state.Failed {
-		if exit = a.collect(t, spec, exit); exit.StartsOver {
+		if exit = a.collect(t, spec, exit, end.FilesRenewed); exit.StartsOver {
 			return exit
 		}
 	}
@@ -46,7 +46,7 @@ func (a *Agent) conclude(t *engine.Task, spec *runner.Spec, end *runner.End) eng
 }
 
 // collect believes neither a success nor a failure that a bad file may have caused.
-func (a *Agent) collect(t *engine.Task, spec *runner.Spec, exit engine.Exit) engine.Exit {
+func (a *Agent) collect(t *engine.Task, spec *runner.Spec, exit engine.Exit, filesRenewed bool) engine.Exit {
 	if exit.ExitStatus == boinc.ExitDiskLimit {
 		// Not even its end can be stored on a disk that it has filled.
 		a.clearAway(spec)
@@ -75,6 +75,8 @@ func (a *Agent) collect(t *engine.Task, spec *runner.Spec, exit engine.Exit) eng
 		bad, err = new(runner.BadFiles), runner.ErrSlotGone
 	case bad == nil && err != nil && exit.Outcome == state.Finished:
 		return a.exitOf(err)
+	case bad == nil && filesRenewed && redone == 0: // once, as the times of files can mislead
+		bad, err = new(runner.BadFiles), runner.ErrFilesRenewed
 	case bad == nil:
 		return exit
 	// An application may delete its input, and one that changes it does so every time.
