@@ -18,6 +18,8 @@ import (
 type App struct {
 	// Program is served, signed, as the main program of every version.
 	Program []byte
+	// Suffix ends its name, by which Windows knows a script.
+	Suffix string
 	// Input returns a task's input. If nil, it is the workunit's name.
 	Input func(selection.Task) []byte
 	// Output returns the one right output. If nil, any that is uploaded whole is valid.
@@ -82,7 +84,7 @@ func (p *Project) completeApps() error {
 	launcher, err := demoapp.Launcher()
 	apps := map[string]App{}
 	for _, a := range p.source.Apps {
-		apps[a.Name] = App{Program: launcher, Input: p.demoInput, Output: demoapp.Output, isDemo: true}
+		apps[a.Name] = App{Program: launcher, Suffix: demoapp.LauncherSuffix(), Input: p.demoInput, Output: demoapp.Output, isDemo: true}
 	}
 	maps.Copy(apps, p.options.Apps)
 	p.options.Apps = apps

@@ -79,10 +79,7 @@ func (p *Project) addFiles(reply *wire.Reply, base string) {
 
 func (p *Project) addProgram(v *wire.AppVersion, base string) wire.File {
 	app := p.options.Apps[v.App]
-	name := strings.TrimSuffix(fmt.Sprintf("%s_%d_%s__%s", v.App, v.VersionNum, v.Platform, v.PlanClass), "__")
-	if app.isDemo {
-		name += demoapp.LauncherSuffix()
-	}
+	name := strings.TrimSuffix(fmt.Sprintf("%s_%d_%s__%s", v.App, v.VersionNum, v.Platform, v.PlanClass), "__") + app.Suffix
 	program := p.offer(base, name, app.Program)
 	program.Executable, program.Signature = true, p.codeKey.Sign(app.Program)
 	v.APIVersion, v.Files = demoapp.APIVersion, []wire.FileRef{{Name: name, MainProgram: true}}

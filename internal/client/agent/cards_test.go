@@ -12,13 +12,14 @@ import (
 	"testing"
 
 	"github.com/fetchagent/fetchagent/internal/client/api"
+	"github.com/fetchagent/fetchagent/internal/testkit/sharedtest"
 	"github.com/fetchagent/fetchagent/internal/testproject"
 	"github.com/fetchagent/fetchagent/probe"
 )
 
 func TestACardThatVanishesAmidTemporaryExitsIsLeftAlone(t *testing.T) {
 	t.Parallel()
-	app := testproject.App{Program: []byte("#!/bin/sh\necho 0 >boinc_temporary_exit\n")}
+	app := acting("put-off")
 	project := jobs(0, 3)
 	project.Jobs[1].FLOP /= 30 // so that all come for the large card's trial
 	r := newRig(t, project, testproject.Options{Apps: map[string]testproject.App{"fold": app}})
@@ -54,6 +55,7 @@ func TestANewCardIsUsedAndHistoryFollowsAMovedOne(t *testing.T) {
 }
 
 func TestAnApplicationIsShownOnlyItsCardsOpenCLDriver(t *testing.T) {
+	sharedtest.SkipOnWindows(t, "drivers are listed in the registry, and cannot be hidden")
 	vendors, libraries := t.TempDir(), t.TempDir()
 	t.Setenv("OCL_ICD_VENDORS", vendors)
 	script := "#!/bin/sh\ncat \"$OCL_ICD_FILENAMES\" " + libraries + "/helper.so.1 && echo \"1\n$(basename $OCL_ICD_VENDORS)\" >boinc_finish_called\n"

@@ -11,7 +11,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -29,21 +28,6 @@ import (
 	"github.com/fetchagent/fetchagent/internal/testproject"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
-
-// scripted has the CPU's tasks run by a shell script. The right output is a copy of the input.
-func scripted(body string) testproject.Options {
-	if body == "copy" && runtime.GOOS == "windows" {
-		return lasting(0) // which has no shell, and any application will do
-	}
-	const head = `#!/bin/sh
-path() { sed -n 's/^<soft_link>\(.*\)<.*/\1/p' "$1"; }
-copy() { cat "$(path in)" >"$(path out)" || exit 1; }
-`
-	return testproject.Options{Apps: map[string]testproject.App{"sieve": {
-		Program: []byte(head + body + "\necho 0 >boinc_finish_called\n"),
-		Output:  func(input []byte) ([]byte, error) { return input, nil },
-	}}}
-}
 
 // edit changes each reply.
 func (r *rig) edit(change func(*wire.Reply)) {
@@ -137,7 +121,7 @@ func TestBadFilesAreFetchedAgain(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r := newRig(t, jobs(8, 0), scripted(`test -s "$(path table)" && copy`))
+			r := newRig(t, jobs(8, 0), scripted("need-table copy"))
 			r.queue(8)
 			r.ok(c.spoil(r.glob(c.pattern)[0]))
 			r.runUntilIdle()
@@ -191,7 +175,7 @@ func TestProjectsMayLieBehindALink(t *testing.T) {
 
 func TestAnInputThatChangesDuringARunIsNoSuccess(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, jobs(1, 0), scripted(`touch waiting; until test -e "$(dirname "$(path in)")/go"; do sleep 0.02; done; copy`))
+	r := newRig(t, jobs(1, 0), scripted("await-go copy"))
 	stop := r.start()
 	r.eventually("it runs", func() bool { _, err := os.Stat(filepath.Join(r.Dir, "slots/0/waiting")); return err == nil })
 	r.ok(flip(r.glob("*_in")[0], 1))
@@ -202,9 +186,21 @@ func TestAnInputThatChangesDuringARunIsNoSuccess(t *testing.T) {
 	r.expectValid(1)
 }
 
+func TestAFailureIsNotBelievedIfAFileCameAgainMeanwhile(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, jobs(1, 0), scripted("fail-before-go copy"))
+	r.write(r.projectFile("app_config.xml"), "<app_config><report_results_immediately/></app_config>")
+	r.start()
+	r.eventually("it runs", func() bool { _, err := os.Stat(filepath.Join(r.Dir, "slots/0/waiting")); return err == nil })
+	r.ok(os.Chtimes(r.glob(testproject.TableName)[0], time.Now(), time.Now()))
+	r.write(r.projectFile("go"), "")
+	r.eventually("it is reported", func() bool { return r.project.Count(selection.Sent) == 0 })
+	r.expectValid(1)
+}
+
 func TestAnApplicationMayChangeOrDeleteItsInput(t *testing.T) {
 	t.Parallel()
-	for _, script := range []string{`copy; echo more >>"$(path in)"`, `copy; rm "$(path in)"`} {
+	for _, script := range []string{"copy change-input", "copy delete-input"} {
 		r := newRig(t, jobs(1, 0), scripted(script))
 		r.runUntilIdle()
 		r.expectValid(1)
@@ -274,7 +270,7 @@ func TestFailingUploadsAreShownRetriedAndAborted(t *testing.T) {
 
 func TestAnExecutableInputNeedsNoSignature(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, jobs(1, 0), scripted(`test -x "$(path in)" && copy`))
+	r := newRig(t, jobs(1, 0), scripted("need-executable copy"))
 	r.edit(func(reply *wire.Reply) {
 		for i := range reply.Files {
 			reply.Files[i].Executable = reply.Files[i].Executable || strings.HasSuffix(reply.Files[i].Name, "_in")
@@ -344,7 +340,7 @@ func (s *dataServer) file(name string) wire.File {
 func TestFilesThatNoTaskNamesAreFetched(t *testing.T) {
 	t.Parallel()
 	data := newDataServer(t)
-	r := newRig(t, jobs(1, 0), scripted(`test "$(cat "$(path mine)" "$(path "$(dirname "$(path in)")/logo")")" = minelogo_1 && copy`))
+	r := newRig(t, jobs(1, 0), scripted("need-extras copy"))
 	var later atomic.Bool
 	r.edit(func(reply *wire.Reply) {
 		lone, evil := data.file("lone"), data.file("app_info.xml")
@@ -427,20 +423,10 @@ func (r *rig) withParts(data *dataServer, parts int) {
 	})
 }
 
-// sendPart asks for an upload as the API does, but for the signal, which a restart stands in for.
-const sendPart = `
-for n in 1 2 3 4; do
-	test -e boinc_ufs_part$n && { test -e "$(path part$n)" && exit 3; continue; }
-	if test -e boinc_ufr_part$n; then until test -e boinc_ufs_part$n; do sleep 0.02; done; continue; fi
-	{ printf part$n; head -c 1000000 /dev/zero | tr '\0' ' '; } >"$(path part$n)"
-	touch boinc_ufr_part$n; exit 0
-done
-copy`
-
 func TestAnOutputThatIsSentEarlyIsDeletedAndNotSentAgain(t *testing.T) {
 	t.Parallel()
 	data := newDataServer(t)
-	r := newRig(t, jobs(1, 0), scripted(sendPart))
+	r := newRig(t, jobs(1, 0), scripted("send-parts copy"))
 	r.withParts(data, 4)
 	r.runUntilIdle()
 	r.expectValid(1)
@@ -452,7 +438,7 @@ func TestAnOutputThatIsSentEarlyIsDeletedAndNotSentAgain(t *testing.T) {
 func TestAnEarlyUploadWaitsForTheNetwork(t *testing.T) {
 	t.Parallel()
 	data := newDataServer(t)
-	r := newRig(t, jobs(1, 0), scripted(sendPart))
+	r := newRig(t, jobs(1, 0), scripted("send-parts copy"))
 	r.withParts(data, 4)
 	r.queue(1)
 	r.must(api.SetMode{Activity: api.Network, Mode: api.Never})
@@ -469,7 +455,7 @@ func TestAFailedTasksOutputsAreSentIfTheyCanBe(t *testing.T) {
 	t.Parallel()
 	for _, refused := range []bool{false, true} {
 		var down atomic.Bool
-		r := newRig(t, jobs(1, 0), switchable(scripted("copy; exit 7"), testproject.Uploading, &down))
+		r := newRig(t, jobs(1, 0), switchable(scripted("copy fail"), testproject.Uploading, &down))
 		down.Store(refused)
 		r.withParts(newDataServer(t), 1) // which is never written
 		r.runUntilIdle()

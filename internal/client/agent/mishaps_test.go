@@ -22,12 +22,6 @@ import (
 
 var mishapSeed = flag.Uint64("seed", 1, "of TestMishaps")
 
-// tellsTheKey is an application that takes a moment, and says the account key wherever it can. Some of its tasks are put off once.
-const tellsTheKey = `key=$(sed -n 's/.*<authenticator>\(.*\)<.*/\1/p' init_data.xml)
-echo "$key" >&2
-if grep -q '_[36]$' "$(path in)" && ! test -e again; then touch again; printf '0\nbusy with %s\n' "$key" >boinc_temporary_exit; exit 0; fi
-sleep 0.15; copy; printf '0\ndone with %s\n' "$key" >boinc_finish_called; exit 0`
-
 // storm is a working agent, and what can be done to it.
 type storm struct {
 	*rig
@@ -120,7 +114,7 @@ func TestMishaps(t *testing.T) {
 	t.Parallel()
 	const tasks = 40
 	s := &storm{random: rand.New(rand.NewPCG(*mishapSeed, 0))}
-	o := scripted(tellsTheKey)
+	o := scripted("tell-the-key")
 	o.Fault = func(step testproject.Step) testproject.Fault {
 		if s.failing.Load() == step {
 			return testproject.Cut

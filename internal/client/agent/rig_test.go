@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"log/slog"
@@ -16,7 +15,6 @@ import (
 
 	"github.com/fetchagent/fetchagent/fetch/selection"
 	"github.com/fetchagent/fetchagent/internal/client/api"
-	"github.com/fetchagent/fetchagent/internal/testkit/sharedtest"
 	"github.com/fetchagent/fetchagent/internal/testproject"
 	"github.com/fetchagent/fetchagent/internal/testproject/demoapp"
 	"github.com/fetchagent/fetchagent/internal/text/output"
@@ -77,11 +75,6 @@ func jobs(cpu, gpu int) *selection.Project {
 
 func newRig(t testing.TB, source *selection.Project, o testproject.Options) *rig {
 	t.Helper()
-	for _, app := range o.Apps {
-		if bytes.HasPrefix(app.Program, []byte("#!")) {
-			sharedtest.SkipOnWindows(t, "there is no /bin/sh for its application")
-		}
-	}
 	r := &rig{t: t}
 	host, err := probe.Builtin("gtx1660s-gtx1650")
 	if err != nil {
