@@ -44,12 +44,18 @@ func (c *Contents) Project(url string) *Project {
 	return nil
 }
 
+// readText undoes the carriage returns that the client writes on Windows. They would change its keys and certificates.
+func readText(path string, maxBytes int64) (string, error) {
+	text, err := textfile.Read(path, maxBytes)
+	return strings.ReplaceAll(text, "\r\n", "\n"), err
+}
+
 // readState takes the first complete file of the three that the client keeps.
 func readState(dir string) (*Contents, error) {
 	var failure error
 	for _, name := range []string{NextStateFile, boinc.StateFile, PreviousStateFile} {
 		path := filepath.Join(dir, name)
-		text, err := textfile.Read(path, stock.MaxStateBytes)
+		text, err := readText(path, stock.MaxStateBytes)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		} else if err != nil {
@@ -172,7 +178,7 @@ func (r *reader) activate(a *Active) {
 
 // readRoot returns nil for a file that is missing, or is not of that kind.
 func readRoot(path, root string) (*boincxml.Element, error) {
-	text, err := textfile.Read(path, wire.MaxBytes)
+	text, err := readText(path, wire.MaxBytes)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	} else if err != nil {
