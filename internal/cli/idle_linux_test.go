@@ -3,6 +3,7 @@ package cli
 import (
 	"encoding/json"
 	"fmt"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -124,6 +125,9 @@ var idleStories = map[string]func(*liveRun){
 		_ = r.page.cmd.Wait()
 		r.restart()
 		r.sees(smallCard, activity.Idle, "5000 MB")
+		r.project.Close()
+		_ = exec.Command("fetchagent", "fetch", "--force", "--data-dir", r.dir).Run() // which fails
+		r.sees(smallCard, activity.Idle, "5000 MB", "no usable reply")
 	},
 	"a server that stops": func(r *liveRun) {
 		r.start(testproject.Demo(), testproject.AnyKey, []string{"work", "stop"})

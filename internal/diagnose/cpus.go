@@ -99,6 +99,8 @@ func (d *Diagnosis) WhyNoCPUWork(p *stock.Project) (Reason, string) {
 	switch {
 	case p.Suspended:
 		return ProjectSuspended, ProjectSuspended.Words()
+	case p.Ended:
+		return NoTasks, "the project has ended"
 	case p.NoNewWork:
 		return NoTasks, `it is set to "no new tasks"`
 	case has(func(t *stock.Task) bool { return t.Suspended }):

@@ -75,6 +75,8 @@ type Story struct {
 	Replies []Reply
 	// Served is set for the story of one host in a scheduler's log, which stands in for a project.
 	Served []*schedlog.Request
+	// Left is set when the log ends with the project detached, so that its troubles are over.
+	Left bool
 }
 
 // Reply is an exchange that was answered.
@@ -167,12 +169,18 @@ func (d *Diagnosis) findStories() {
 	for s, own := range share(d.Log.Tasks, func(t *eventlog.Task) *Story { return of(t.Project) }) {
 		s.Tasks = own
 	}
+	for i := range d.Log.Lines {
+		if line := &d.Log.Lines[i]; line.Kind == eventlog.ProjectDetached {
+			s := of(line.Project)
+			s.Left = len(s.Requests) == 0 || s.Requests[len(s.Requests)-1].Index < i
+		}
+	}
 	d.addServed()
 	for _, s := range d.Stories {
 		d.findReplies(s)
 		var later audit.Sequel
 		for i, x := range slices.Backward(s.Replies) {
-			s.Replies[i].Cleared = later.Clears(x.Outline)
+			s.Replies[i].Cleared = s.Left || later.Clears(x.Outline)
 			later.Add(x.Outline)
 		}
 	}

@@ -124,7 +124,7 @@ func (r runs) noteLog(s *Story) {
 	for _, t := range s.Tasks {
 		p, run := s.Project, history.Run{Task: t.Name, App: t.App, Failed: t.Failed()}
 		// A paste may have the failure of a task without its end.
-		if !t.Done && (!run.Failed || !r.Recent(t.Line)) {
+		if t.Dropped || !t.Done && (!run.Failed || !r.Recent(t.Line)) {
 			continue
 		}
 		if !t.Finished.IsZero() {

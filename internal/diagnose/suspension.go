@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"strings"
+	"time"
 
 	"github.com/fetchagent/fetchagent/internal/boinc/eventlog"
 	"github.com/fetchagent/fetchagent/internal/boinc/guirpc"
@@ -66,6 +67,16 @@ func (d *Diagnosis) halt(mode stock.Mode, live func(guirpc.Status) guirpc.Suspen
 func (d *Diagnosis) findHalts() {
 	d.Computing = d.halt(d.Dir.RunMode, func(s guirpc.Status) guirpc.Suspension { return s.Tasks }, eventlog.Suspended)
 	d.Network = d.halt(d.Dir.NetworkMode, func(s guirpc.Status) guirpc.Suspension { return s.Network }, eventlog.NetworkSuspended)
+	// A copy without a log still has the hours, and its own time.
+	if prefs := d.Dir.Preferences.Stock; !d.Local && !d.Undated && d.HasState() && len(d.Log.Lines) == 0 {
+		there := d.Now.In(time.FixedZone("", d.Dir.Host.TimezoneSeconds))
+		if d.Dir.RunMode == stock.ByPreferences && !prefs.Computing.Allows(there) {
+			d.Computing.Reason = guirpc.TimeOfDay
+		}
+		if d.Dir.NetworkMode == stock.ByPreferences && !prefs.Network.Allows(there) {
+			d.Network.Reason = guirpc.TimeOfDay
+		}
+	}
 	if d.GPUs = d.halt(d.Dir.GPUMode, func(s guirpc.Status) guirpc.Suspension { return s.GPUs }, eventlog.GPUSuspended); d.GPUs.Reason == 0 {
 		d.GPUs = d.halt(0, nil, eventlog.RemoteDesktop) // of which the GUI RPC says nothing
 	}

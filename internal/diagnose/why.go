@@ -55,6 +55,8 @@ func (d *Diagnosis) Why(c *Card, u Use) string {
 			what = "no task to spare"
 		}
 		switch {
+		case u.Project.Ended:
+			return what + "; the project has ended"
 		case u.Ask == nil:
 			return what
 		case u.Ask.Seconds > 0:

@@ -76,10 +76,11 @@ type Project struct {
 	NonCPUIntensive   bool `boinc:"non_cpu_intensive"`
 	MasterPagePending bool `boinc:"master_url_fetch_pending"`
 	// Pending is why a request is waiting to be made, or 0.
-	Pending     RPCReason `boinc:"sched_rpc_pending"`
-	Failures    int       `boinc:"nrpc_failures"`
-	NotBefore   float64   `boinc:"min_rpc_time"`
-	LastRequest float64   `boinc:"last_rpc_time"`
+	Pending        RPCReason `boinc:"sched_rpc_pending"`
+	Failures       int       `boinc:"nrpc_failures"`
+	MasterFailures int       `boinc:"master_fetch_failures"`
+	NotBefore      float64   `boinc:"min_rpc_time"`
+	LastRequest    float64   `boinc:"last_rpc_time"`
 
 	// The resources that are ruled out by the volunteer's preferences, by an
 	// account manager, and by the project's having no app for them.
@@ -186,6 +187,8 @@ type Active struct {
 	Elapsed      float64 `boinc:"checkpoint_elapsed_time"`
 	// FractionElapsed is the elapsed time at which FractionDone was reported.
 	FractionElapsed float64 `boinc:"checkpoint_fraction_done_elapsed_time"`
+	// Memory is the bytes that the process uses, on average.
+	Memory float64 `boinc:"working_set_size_smoothed"`
 }
 
 // Computed reports whether the task needs no more computing.

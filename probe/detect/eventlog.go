@@ -44,7 +44,7 @@ func OfLog(lines []eventlog.Line) (probe.Host, error) {
 	var facts strings.Builder
 	for _, line := range (&eventlog.Log{Lines: lines}).LastRun() {
 		switch line.Kind {
-		case eventlog.Unknown, eventlog.Routine, eventlog.ClientStarted, eventlog.NoGPUs, eventlog.CardFound:
+		case eventlog.Unknown, eventlog.Routine, eventlog.Daemon, eventlog.ClientStarted, eventlog.NoGPUs, eventlog.CardFound:
 		default:
 			continue
 		}

@@ -74,7 +74,7 @@ var topics = []struct {
 	{TopicBandwidth, []string{"download bandwidth"}},
 	{TopicGPURequired, []string{"is required to run tasks", "computer has no nvidia gpu", "computer has no ati gpu"}},
 	{TopicUnsuited, []string{"video ram", "doesn't have a usable version", "doesn't have a version", "unknown app name", "compute capability", "double precision", "cpu lacks"}},
-	{TopicMemory, []string{"mb ram", "mb of ram", "enough memory"}},
+	{TopicMemory, []string{"mb ram", "mb of ram", "enough memory", "limit memory usage", "mb of memory", "bytes of memory"}},
 	{TopicDriverAdvice, []string{"driver to use all"}},
 	{TopicDriver, []string{"driver to process", "or later is needed", "newer driver"}},
 	{TopicSwitchedOff, []string{"set to not accept them"}},

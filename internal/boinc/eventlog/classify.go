@@ -117,6 +117,10 @@ func (l *Log) classifyRest(line *Line, flag, text string, own bool) {
 		line.Kind = CardFound
 		return
 	}
+	if strings.Contains(text, " specified in cc_config.xml; max") {
+		line.Kind = ConfigRejected
+		return
+	}
 	if flag != "" && flag != "error" || strings.Contains(text, " MIPS (") || strings.Contains(text, " concurrent jobs") {
 		line.Kind = Routine
 		return

@@ -61,6 +61,7 @@ func Parse(text string, zone *time.Location) *Log {
 	if log.setTimes(stamps, zone); log.newestFirst() {
 		slices.Reverse(log.Lines)
 	}
+	log.readInContext()
 	return log
 }
 

@@ -103,7 +103,7 @@ func (e *Exchange) readRequest(line *Line) {
 		// Without a count, either nothing was asked for or the client is too old to give one.
 		e.WantsWork = counted && (e.WantsWork || !e.asked)
 	case RequestFailed:
-		e.Failure = cmp.Or(strings.TrimLeft(line.Args[0], ": "), "no reason given")
+		e.Failure = cmp.Or(strings.TrimLeft(line.Args[0], ": "), line.Event())
 	}
 }
 

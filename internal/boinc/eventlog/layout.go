@@ -46,7 +46,7 @@ var (
 	clockAlone    = regexp.MustCompile(`^\s*` + clockPattern + `(?: ?[AaPp][Mm])?\s*$`)
 	boinccmdLine  = regexp.MustCompile(`^\d+: (.+?) \([a-z ]+\) \[(.*?)\] ?(.*)`)
 	stampThenText = regexp.MustCompile(looseStamp + `(?: +(.*)|$)`)
-	clock         = regexp.MustCompile(clockPattern + `|\d+[时時]|` + unixPattern + `\s*$`)
+	clock         = regexp.MustCompile(clockPattern + `|\d+[时時시]|` + unixPattern + `\s*$`)
 	// Debugging flags look like a project in brackets.
 	flagName = regexp.MustCompile(`^(?:[a-z]+(?:_[a-z]+)+|task|error|wfd|coproc|debt|dcf|http|prio|slot|trickle|state|checkpoint)$`)
 )

@@ -146,7 +146,7 @@ func nameBefore(text string) string {
 			continue
 		}
 		flag, event := cutFlag(text[at:])
-		if kind, _ := lookUp(event); kind > Harmless && kind != Fault || flagName.MatchString(flag) || strings.HasPrefix(event, "URL http") {
+		if kind, _ := lookUp(event); kind > Harmless && kind != Fault && kind != AttachFailed || flagName.MatchString(flag) || strings.HasPrefix(event, "URL http") {
 			return text[:at]
 		}
 	}

@@ -25,6 +25,7 @@ const (
 	CardFound
 	NoGPUs
 	DetectionFailed
+	Daemon
 	ServiceWithoutGPUs
 	OpenCLMissing
 	GPUMissing // its type
@@ -40,12 +41,18 @@ const (
 
 	NoProjects
 	Attaching
-	ProjectCleared // reset or detached
+	AttachFailed
+	ProjectReset
+	ProjectDetached
+	MasterFetching
 	MasterFailed
 	MasterFetched
 	URLChanged
 	URLFollowed
+	HTTPError // the library's words
 	CommunicationFailed
+	Offline
+	Online
 	ManagerContacted // its URL
 	ManagerAnswered
 	ManagerFailed
@@ -100,11 +107,12 @@ var phrases = []struct {
 	}},
 	{Unwritable, []string{
 		"Couldn't write state file", "Can't write ", "Can't open client_state_next", "exceeded limit of ? slot dir", "Can't create task for",
-		"Can't create HTTP response", "Can't create link file", "Can't make slot", "Couldn't create slot", "Can't open ? - fix permissions",
+		"Can't create HTTP response", "Can't create link file", "Can't make slot", "Can't create slot", "Couldn't create slot", "Can't open ? - fix permissions",
 	}},
 
 	{ConfigRead, []string{"Re-reading "}},
-	{Routine, []string{"cc_config.xml not found", "nvc_config.xml not found", "Found app_"}},
+	// Until its first task a project has no known app.
+	{Routine, []string{"cc_config.xml not found", "nvc_config.xml not found", "Found app_", "Your app_config.xml ? Known applications: None"}},
 	{AppInfoRejected, []string{
 		"Syntax error in app_info.xml", "Can't specify URLs in app_info", "Unparsed line in app_info", "File referenced in app_info.xml", "Parse error in app_info",
 	}},
@@ -112,13 +120,14 @@ var phrases = []struct {
 		"cc_config.xml: ", "Missing ? in cc_config.xml", "Unexpected text? in cc_config.xml", "Unrecognized tag in cc_config.xml", "Error in cc_config.xml",
 		"Can't parse ? in cc_config.xml", "Duplicate ? in cc_config.xml", "Unparsed ? in cc_config.xml", "A GPU exclusion in", "Bad ? in GPU exclusion",
 		"Missing ? in app_config.xml", "Unparsed line in app_config.xml", "Unknown tag in app_config.xml", "Unexpected text ? in app_config.xml",
-		"Your app_config.xml", "Entry in app_config.xml", "gpu_usage must be", "cpu_usage must be", "Couldn't parse preferences file",
+		"Your app_config.xml", "Entry in app_config.xml", "gpu_usage must be", "cpu_usage must be", "Couldn't parse preferences file", "Can't open app config file",
 	}},
 	{GPUsSwitchedOff, []string{"Config: don't use coprocessors"}},
 
 	{NoGPUs, []string{"No usable GPUs", "No coprocessors", "No CUDA devices", "No CUDA-capable"}},
 	{DetectionFailed, []string{"GPU detection failed", "Caught SIG? detection", "read_coproc_info_file() returned", "launch_child_process_to_detect_gpus()"}},
 	{ServiceWithoutGPUs, []string{"Running as a daemon (GPU computing disabled"}},
+	{Daemon, []string{"Running as a daemon"}},
 	{OpenCLMissing, []string{"App version needs OpenCL"}},
 	{GPUMissing, []string{
 		"App version refers to missing GPU type *", "WU refers to missing GPU type *", "Application uses missing * GPU", "App version uses missing GPU '*'",
@@ -135,15 +144,22 @@ var phrases = []struct {
 	{RemoteDesktopEnded, []string{"Remote desktop not in use", "GPUs have become usable"}},
 
 	{NoProjects, []string{"This computer is not attached"}},
-	{Attaching, []string{"Attaching to ", "Fetching scheduler list"}},
-	{ProjectCleared, []string{"Resetting project", "Detaching from project"}},
+	{Attaching, []string{"Fetching configuration file"}},
+	{AttachFailed, []string{"Account lookup failed", "Invalid URL", "Missing account key", "Failed to add project"}},
+	{ProjectReset, []string{"Resetting project"}},
+	{ProjectDetached, []string{"Detaching from project"}},
+	{MasterFetching, []string{"Attaching to ", "Fetching scheduler list", "Fetching master file"}},
 	{MasterFailed, []string{
 		"Scheduler list fetch ?failed: *", "Master file fetch failed: *", "Couldn't start download of scheduler list ?: *", "No scheduler URLs found", "Can't open scheduler list",
+		"Couldn't parse scheduler list", "Master file fetch initialization failed",
 	}},
 	{MasterFetched, []string{"Master file download succeeded"}},
 	{URLChanged, []string{"This project seems to have changed its URL", "This project is using an old URL", "You used the wrong URL", "The correct URL is"}},
 	{URLFollowed, []string{"Master URL changed from"}},
+	{HTTPError, []string{"HTTP error: *"}},
 	{CommunicationFailed, []string{"Project communication failed"}},
+	{Offline, []string{"BOINC can't access Internet", "Access to reference ?site failed"}},
+	{Online, []string{"Internet access OK", "Access to reference ?site succeeded"}},
 	{ManagerContacted, []string{"Contacting account manager at *"}},
 	{ManagerAnswered, []string{"Account manager contact succeeded"}},
 	{ManagerFailed, []string{
@@ -156,16 +172,17 @@ var phrases = []struct {
 	{Requesting, []string{"Requesting new tasks", "Requesting ? seconds of", "Reporting ? task", "Reporting ? result"}},
 	{NotRequesting, []string{"Not requesting tasks: *"}},
 	{RequestAnswered, []string{"Scheduler request ?completed", "Scheduler request ?succeeded", "Scheduler RPC ?succeeded"}},
-	{RequestFailed, []string{"Scheduler request ?failed*", "Scheduler RPC ?failed*"}},
+	{RequestFailed, []string{"Scheduler request ?failed*", "Scheduler RPC ?failed*", "No start tag in scheduler reply", "No close tag in scheduler reply"}},
 	{ServerVersion, []string{"Server version *"}},
 	{WorkCame, []string{"estimated total * task duration: *", "estimated total * job duration: *"}},
+	{Harmless, []string{"Message from task: 0"}}, // an exit status, which some wrappers write where the message belongs
 	{Fault, []string{"Message from task: "}},
 	{ServerSaid, []string{"Message from ?:*"}},
 
 	{UploadFailed, []string{"Temporarily failed upload of *: *", "Temporarily failed upload of *"}},
 	{DownloadFailed, []string{"Temporarily failed download of *: *", "Temporarily failed download of *"}},
 	{UploadRefused, []string{"Error reported by file upload server: *", "Error on file upload: *"}},
-	{Transferred, []string{"Finished upload of *", "Finished download of *", "File * exists already"}},
+	{Transferred, []string{"Finished upload of file *", "Finished download of file *", "Finished upload of *", "Finished download of *", "File * exists already"}},
 	{FileRejected, []string{
 		"Signature verification ? for *", "MD5 check failed for *", "MD5 computation error for *:", "Checksum or signature error for *", "Giving up on download of *:",
 		"File * has wrong size", "Application file * missing signature", "Unable to verify * using",
@@ -184,24 +201,25 @@ var phrases = []struct {
 	{TaskWithoutGPU, []string{"Missing coprocessor for task *"}},
 	{TaskWithoutOutput, []string{"Output file ? for task * absent"}},
 	{TaskPostponed, []string{"Task * postponed for * seconds: *", "Task * postponed for * seconds", "Task *postponed * sec: *"}},
-	{TaskRestarted, []string{"Task * exited with zero status", "Task * exited with a DLL", "Restarting * - message timeout", "Task *: no shared memory"}},
+	{TaskRestarted, []string{"Task * exited with zero status", "Result * exited with zero status", "Task * exited with a DLL", "Restarting * - message timeout", "Task *: no shared memory"}},
 	{TaskResumed, []string{"task * resumed by user"}},
 	{TaskTooBig, []string{"enforce: task * can't run, too big", "enforce: result * can't run, too big", "can't run *: ?too big", "skipping *: ?too big"}},
 	{MemoryShort, []string{"Some tasks need more memory"}},
 
 	{Fault, []string{
 		"Podman VM initialization failed", "Podman jobs are present but", "Preference settings don't allow computing", "The HTTP_PROXY environment",
-		"Can't detect VirtualBox", "Vbox app stderr indicates", "Can't rename ", "Can't delete previous state", "Already attached to a", "BOINC can't access Internet",
-		"NVIDIA GPU ? cannot be used for CUDA", "Failed to initialize the BOINC idle", "Account lookup failed", "Invalid URL", "Missing account key",
+		"Can't detect VirtualBox", "Vbox app stderr indicates", "Can't rename ", "Can't delete previous state", "Already attached to a ",
+		"NVIDIA GPU ? cannot be used for CUDA", "Failed to initialize the BOINC idle",
 	}},
 	{Harmless, []string{
 		"Got ack for", "Already have task", "Server requested ", "expected ?, got ", "BOINC cannot accept this file", "bad value ? of time stats", "Benchmark", "CPU benchmarks",
 		"If this happens repeatedly", "File size: ", "Signal not handled", "App version has unsupported platform ?; changing", "Using the wrong URL", "Detach this project",
+		"get_wsl_information()", "Already attached to ",
 	}},
 	// What the client says as it starts.
 	{Routine, []string{
 		"log flags", "Libraries:", "cURL libraries", "Data directory", "Running ", "Client brand", "This a development", "This is a development", "Host name", "Computer name",
-		"Processor", "OS: ", "Memory: ", "Disk: ", "Local time is", "WSL", "No WSL", "Usable WSL", "VirtualBox version:", "Docker: ", "Podman: ", "Docker compose", "Podman compose",
+		"Processor", "OS: ", "Memory: ", "Disk: ", "Local time is", "WSL", "No WSL found", "Usable WSL", "VirtualBox version:", "Docker: ", "Podman: ", "Docker compose", "Podman compose",
 		"Podman VM initialized", "Config: ", "Using ", "Not using ", "Setting up ", "Checking ", "Creating new client state", "OpenCL CPU:", "URL http", "Version change",
 		"The BOINC client version has", "Platform changed", "A new version of", "Some projects require", "Windows processor group", "Max ? concurrent jobs", "Faking an",
 		"GUI RPC request from", "Warning: GUI RPC password", "BOINC is initializing", "Skipping ", "All projects have zero", "libc", "Visit http",
@@ -211,7 +229,7 @@ var phrases = []struct {
 	// What it says as it works.
 	{Routine, []string{
 		"Started upload", "Started download", "Backing off", "Project requested delay", "Deferring ", "Reason: ", "Not requesting tasks", "Sending trickle-up", "Generated new",
-		"Changing host ID", "Internet access OK", "Fetching configuration", "Account manager:", "Account manager login", "Project URL changed from http:", "Project has ended", "Exclusive ",
+		"Changing host ID", "Account manager:", "Account manager login", "Project URL changed from http:", "Project has ended", "Exclusive ",
 		"Resuming ", "Pausing ", "Restarting ", "Starting ", "Preempting ", "Received signal", "Exit", "Time to exit", "Windows is ", "Re-read ", "Removed unused", "Resetting file",
 		"update requested by", "project ? by user", "work fetch ? by user", "task ? by user", "detach when done", "Signature verified", "File ? not found",
 		"choose_project", "piggyback", "can fetch", "can't fetch", "skip: ",
@@ -234,7 +252,9 @@ type ending struct {
 
 var (
 	restart = ending{ClientStarted, ofAll}
-	reset   = ending{ProjectCleared, ofProject}
+	reset   = ending{ProjectReset, ofProject} // which a detach implies
+	// online is all that shows that some server has been reached.
+	online  = []ending{restart, {Online, ofAll}, {RequestAnswered, ofAll}, {MasterFetched, ofAll}, {Transferred, ofAll}, {ManagerAnswered, ofAll}}
 	taskEnd = []ending{reset, {TaskFinished, ofSubject}, {TaskDropped, ofSubject}, {TaskAborted, ofSubject}, {TaskTimedOut, ofSubject}}
 )
 
@@ -254,12 +274,14 @@ var endings = map[Kind][]ending{
 	OpenCLMissing:      {restart},
 	GPUMissing:         {restart, reset},
 
-	Suspended:        {restart, {Resumed, ofAll}},
+	Suspended:        {restart, {Resumed, ofAll}, {TaskStarted, ofAll}},
 	GPUSuspended:     {restart, {GPUResumed, ofAll}},
 	NetworkSuspended: {restart, {NetworkResumed, ofAll}},
 	RemoteDesktop:    {restart, {RemoteDesktopEnded, ofAll}},
 
-	NoProjects:       {restart, {Attaching, ofAll}, {RequestSent, ofAll}, {TaskStarted, ofAll}},
+	NoProjects:       {restart, {MasterFetching, ofAll}, {MasterFetched, ofAll}, {RequestSent, ofAll}, {TaskStarted, ofAll}},
+	AttachFailed:     {restart, {Attaching, ofAll}, {MasterFetching, ofAll}, {MasterFetched, ofAll}, {ManagerContacted, ofAll}},
+	Offline:          online,
 	MasterFailed:     {reset, {MasterFetched, ofProject}, {RequestSent, ofProject}},
 	URLChanged:       {reset, {RequestAnswered, ofProject}},
 	URLFollowed:      {{RequestAnswered, ofProject}},

@@ -9,18 +9,27 @@ import (
 
 // The Manager writes dates as the user's locale does. These are the beginnings
 // of the months' names in English, German, Dutch, the Nordic and Romance
-// languages, Polish and Russian.
+// languages, Polish, Russian, Czech, Finnish, Turkish, Hungarian, Greek and Ukrainian.
 var monthNames = [12]string{
-	"jan jän ene gen sty янв", "feb fév fev lut фев", "mar mär mrz mrt maa мар", "apr avr abr kwi апр",
-	"may mai mei mag maj мая май", "jun juin giu cze июн", "jul juil lug lip июл", "aug aoû aou ago sie авг",
-	"sep set wrz сен", "oct okt ott out paź окт", "nov lis ноя", "dec dez déc dic des gru дек",
+	"jan jän ene gen sty янв led tammi oca ιαν січ",
+	"feb fév fev lut фев úno helmi şub φεβ лют",
+	"mar mär mrz mrt maa мар bře márc μαρ μάρ бер",
+	"apr avr abr kwi апр dub huhti nis ápr απρ кві",
+	"may mai mei mag maj мая май kvě touko máj μαι μάι μαΐ μαϊ тра",
+	"jun juin giu cze июн čer čen čvn kesä haz jún ιουν ιούν чер",
+	"jul juil lug lip июл červenc červenec čec čvc heinä tem júl ιουλ ιούλ лип",
+	"aug aoû aou ago sie авг srp elo ağu αυγ αύγ сер",
+	"sep set wrz сен zář syys eyl szep σεπ вер",
+	"oct okt ott out paź окт říj loka eki οκτ жов",
+	"nov lis ноя marras kas νοε νοέ лис",
+	"dec dez déc dic des gru дек pro joulu ara δεκ гру",
 }
 
 var (
-	clockParts = regexp.MustCompile(`(\d{1,2})[:时時](\d\d)(?:[:分](\d\d))?|\s(\d{1,2})\.(\d\d)\.(\d\d)\s*$`)
+	clockParts = regexp.MustCompile(`(\d{1,2})(?:[:时時]|시 )(\d\d)(?:(?:[:分]|분 )(\d\d))?|\s(\d{1,2})\.(\d\d)\.(\d\d)\s*$`)
 	dateTokens = regexp.MustCompile(`\d+|\pL+`)
-	afternoon  = regexp.MustCompile(`(?i)(?:^|\PL)p\.? ?m\b|下午|午後|오후`)
-	morning    = regexp.MustCompile(`(?i)(?:^|\PL)a\.? ?m\b|上午|午前|오전`)
+	afternoon  = regexp.MustCompile(`(?i)(?:^|\PL)p\.? ?m\b|下午|午後|오후|μ\.?μ`)
+	morning    = regexp.MustCompile(`(?i)(?:^|\PL)a\.? ?m\b|上午|午前|오전|π\.?μ`)
 	lateYear   = regexp.MustCompile(`\s(\d{4})\s*$`)
 )
 
@@ -83,15 +92,17 @@ func parseDate(text string) stamp {
 	return stamp{}
 }
 
-func monthNamed(word string) int {
+// monthNamed goes by the longest beginning that fits.
+func monthNamed(word string) (month int) {
+	longest := 0
 	for i, names := range monthNames {
 		for name := range strings.FieldsSeq(names) {
-			if strings.HasPrefix(word, name) {
-				return i + 1
+			if len(name) > longest && strings.HasPrefix(word, name) {
+				month, longest = i+1, len(name)
 			}
 		}
 	}
-	return 0
+	return month
 }
 
 func (s stamp) time(monthFirst bool, zone *time.Location) time.Time {

@@ -29,6 +29,7 @@ var clears = sync.OnceValue(func() (index *[kinds][]clearing) {
 			index[e.by] = append(index[e.by], clearing{kind, e.scope})
 		}
 	}
+	index[ProjectDetached] = index[ProjectReset]
 	return index
 })
 

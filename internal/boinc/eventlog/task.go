@@ -32,6 +32,8 @@ type Task struct {
 	Done              bool // it finished, well or not
 	Trouble           Trouble
 	Detail            string // the client's words for the trouble
+	// Dropped is set if the volunteer or the project called it off. Then it is neither late nor to blame for a lack of output.
+	Dropped bool
 }
 
 var troubles = [kinds]Trouble{TaskWithoutOutput: OutputAbsent, TaskTimedOut: TimeLimit, TaskOverdue: Overdue, TaskAborted: OtherFailure}
@@ -47,7 +49,7 @@ func (l *Log) Tasks() []Task {
 	found, index := make([]Task, 0, n), make(map[[2]string]int, n)
 	for i := range l.Lines {
 		line := &l.Lines[i]
-		if line.Kind != TaskStarted && line.Kind != TaskFinished && line.Kind != TaskPlaced && troubles[line.Kind] == "" {
+		if line.Kind != TaskStarted && line.Kind != TaskFinished && line.Kind != TaskPlaced && line.Kind != TaskDropped && troubles[line.Kind] == "" {
 			continue
 		}
 		key := [2]string{line.Project, line.Args[0]}
@@ -78,7 +80,11 @@ func (t *Task) read(line *Line, index int) {
 		if m := taskDevice.FindStringSubmatch(line.Text); m != nil {
 			t.Device = atoi(m[1])
 		}
-	case t.Trouble == "": // the first trouble is the cause: an aborted task leaves no output either
+	case line.Kind == TaskDropped:
+		if t.Dropped = !t.Failed(); t.Dropped {
+			t.Trouble = ""
+		}
+	case t.Trouble == "" && !t.Dropped: // the first trouble is the cause: an aborted task leaves no output either
 		t.Line, t.Index, t.Trouble, t.Detail = line.Number, index, troubles[line.Kind], line.Event()
 	}
 }

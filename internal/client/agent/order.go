@@ -183,6 +183,9 @@ func (a *Agent) findProject(name string) (*engine.Project, error) {
 	} else if attached == nil {
 		return nil, errNoProjects
 	}
+	if !strings.ContainsAny(name, ".:/") {
+		url = "" // it was meant as a name
+	}
 	return nil, fmt.Errorf("%s is not attached; the projects are %s", cmp.Or(url, strconv.Quote(name)), strings.Join(attached, ", "))
 }
 

@@ -34,6 +34,10 @@ func (x subject) ofProject(p *api.Project, waiting []*api.Task) (all []cause) {
 	ask, planned := x.ask(p)
 	barred := x.barred(p)
 	supply := cmp.Or(x.unwanted(p), x.unreachable(p), x.unasked(p, ask, planned))
+	// A request that fails, or is not made, does not end what the card lacks.
+	if i := slices.IndexFunc(p.Refusals, x.refusedBy); i >= 0 && p.Refusals[i].Lasting && supply.Code != "" && x.unwanted(p).Code == "" && supply.Code != "excluded" {
+		all = append(all, because(wanting, p.Refusals[i].Cause, p.Refusals[i].Why, p.Refusals[i].Fix))
+	}
 	if supply.Code == "" && (barred == nil || ask.Reason.Code != fetch.Failing) {
 		supply = x.answered(p, ask, planned)
 	}
@@ -147,6 +151,8 @@ func (x subject) among(ofItsKind bool, cards []string) bool {
 	return ofItsKind && (len(cards) == 0 || slices.Contains(cards, x.device.ID))
 }
 
+func (x subject) refusedBy(r api.Refusal) bool { return x.among(r.Resource == x.device.Resource, r.Cards) }
+
 // unreachable returns why no request gets through, or is accepted, if so.
 func (x subject) unreachable(p *api.Project) cause {
 	if x.Offline {
@@ -207,14 +213,18 @@ func (x subject) unasked(p *api.Project, ask fetch.Ask, planned string) cause {
 	case fetch.ConcurrencyLimit:
 		return limited(planned)
 	case fetch.DownloadStalled, fetch.TooManyUploads:
-		return cmp.Or(x.failedTransfer(p, ask.Reason.Code == fetch.TooManyUploads), because(passing, "transfers", planned, "More is asked for once the files have moved."))
+		if c := x.failedTransfer(p, ask.Reason.Code == fetch.TooManyUploads); c.Code != "" {
+			c.Why = "it is asked for no work while files wait, and " + c.Why
+			return c
+		}
+		return because(passing, "transfers", planned, "More is asked for once the files have moved.")
 	}
 	return cause{}
 }
 
 // answered returns what the project last said of the device or, if it has said nothing, when it is asked.
 func (x subject) answered(p *api.Project, ask fetch.Ask, planned string) cause {
-	if i := slices.IndexFunc(p.Refusals, func(r api.Refusal) bool { return x.among(r.Resource == x.device.Resource, r.Cards) }); i >= 0 {
+	if i := slices.IndexFunc(p.Refusals, x.refusedBy); i >= 0 {
 		r := p.Refusals[i]
 		return because(wanting, r.Cause, r.Why+x.nextTry(p, ask.Reason.Until), r.Fix)
 	}

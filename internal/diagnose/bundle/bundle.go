@@ -159,7 +159,7 @@ func (r *redactor) log(lines []eventlog.Line) []byte {
 	var out bytes.Buffer
 	for _, line := range lines[max(len(lines)-kept, 0):] {
 		// What a diagnosis goes by is kept, but for the kinds that quote words of any sort.
-		telling := line.Kind > eventlog.Harmless && !slices.Contains([]eventlog.Kind{eventlog.Fault, eventlog.ConfigRejected, eventlog.AppInfoRejected, eventlog.ManagerFailed}, line.Kind)
+		telling := line.Kind > eventlog.Harmless && !slices.Contains([]eventlog.Kind{eventlog.Fault, eventlog.AttachFailed, eventlog.ConfigRejected, eventlog.AppInfoRejected, eventlog.ManagerFailed}, line.Kind)
 		if !telling && (debugLine.MatchString(line.Text) && !keptDebugLine.MatchString(line.Text) || line.Project == "" && !clientLine.MatchString(line.Text)) {
 			continue
 		}

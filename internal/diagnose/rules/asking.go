@@ -30,7 +30,7 @@ const resumeTasks = "Resume or abort the suspended tasks: while there is one, th
 var _ = Table.Add(rule{
 	Code: "not-asking", Topic: finding.Requests, Severity: finding.Info,
 	Meaning: "The last request asked for nothing, for a reason other than a full buffer. " +
-		"A warning when a task is suspended, or when the volunteer asked twice and a resource's reason was blank",
+		"A warning while a suspended task or waiting files stop all requests, or when the volunteer asked twice and a resource's reason was blank",
 	Check: func(d *diagnose.Diagnosis, report report) {
 		for _, s := range d.Stories {
 			p := s.Project
@@ -53,8 +53,13 @@ func notAsking(d *diagnose.Diagnosis, s *diagnose.Story) (f finding.Finding) {
 	if n := len(s.Requests); n > 0 && s.Requests[n-1].NotWanted != "" {
 		last = s.Requests[n-1]
 	}
-	if last.Failure != "" || last.NotWanted == "" {
+	if last.Failure != "" || last.NotWanted == "" || s.Left {
 		return f
+	}
+	since := func(kinds ...eventlog.Kind) bool {
+		return slices.ContainsFunc(d.Log.Lines[last.Index:], func(l eventlog.Line) bool {
+			return l.Project == last.Project && (l.Kind == eventlog.ProjectReset || slices.Contains(kinds, l.Kind))
+		})
 	}
 	f.Lines, f.Fix = []int{last.Line}, "If it should be, `fetchagent plan --policy stock` gives its reason for each resource."
 	blank := 0
@@ -73,12 +78,15 @@ func notAsking(d *diagnose.Diagnosis, s *diagnose.Story) (f finding.Finding) {
 	case strings.HasPrefix(last.NotWanted, "don't need"):
 		return finding.Finding{}
 	case strings.Contains(last.NotWanted, "task is suspended"):
-		if slices.ContainsFunc(d.Log.Lines[last.Index:], func(l eventlog.Line) bool {
-			return l.Project == last.Project && (l.Kind == eventlog.TaskResumed || l.Kind == eventlog.TaskDropped || l.Kind == eventlog.ProjectCleared)
-		}) {
+		if since(eventlog.TaskResumed, eventlog.TaskDropped) {
 			return finding.Finding{}
 		}
 		f.Severity = finding.Warning
+	case strings.Contains(last.NotWanted, "download is stalled"), strings.Contains(last.NotWanted, "too many uploads"):
+		// Where there is a state, its transfers tell whether they are stuck.
+		if !since(eventlog.Transferred) && !d.HasState() {
+			f.Severity = finding.Warning
+		}
 	}
 	if i := slices.IndexFunc(notAskingCures, func(c [2]string) bool { return strings.Contains(last.NotWanted, c[0]) }); i >= 0 {
 		f.Fix = notAskingCures[i][1]

@@ -27,19 +27,29 @@ func eachContactFailure(d *diagnose.Diagnosis, check func(contactFailure)) {
 	for _, s := range d.Stories {
 		p, last := s.Project, s.LastRequest()
 		switch subject := (finding.Subject{Project: p.URL}); {
+		case s.Left:
 		case last.Failure != "":
 			check(contactFailure{placed(d, p.Title(), finding.Finding{
 				Subject: subject, Lines: []int{last.Line}, Message: fmt.Sprintf("The last request got no reply: %s.", strings.TrimSuffix(last.Failure, ".")),
 			}), last.Failure})
+		case len(s.Requests) == 0 && p.MasterFailures >= failuresToBlame && !p.Suspended && d.Standing(eventlog.MasterFailed) == nil:
+			check(contactFailure{Finding: finding.Finding{Subject: subject, Message: fmt.Sprintf("%s: the client counts %d failures in a row to fetch its master page.", p.Title(), p.MasterFailures)}})
 		// The count also rises when tasks fail.
 		case len(s.Requests) == 0 && p.Failures >= failuresToBlame && d.Tally(p, "", nil).Streak == 0 && !p.Suspended:
 			check(contactFailure{Finding: finding.Finding{Subject: subject, Message: fmt.Sprintf("%s: the client counts %d failures in a row to reach it.", p.Title(), p.Failures)}})
 		}
 	}
 	eachProject(d.Standing(eventlog.MasterFailed), func(all []eventlog.Condition) {
-		cause := cmp.Or(latest(all).Args[0], latest(all).Event())
-		check(contactFailure{fromLog(d, all, fmt.Sprintf("The project's master page, which names its scheduler, cannot be fetched: %s.", cause), ""), cause})
+		check(loggedFailure(d, all, "The project's master page, which names its scheduler, cannot be fetched"))
 	})
+	if all := within(d, day, d.Standing(eventlog.AttachFailed)); all != nil {
+		check(loggedFailure(d, all, "The last try to add a project failed"))
+	}
+}
+
+func loggedFailure(d *diagnose.Diagnosis, all []eventlog.Condition, what string) contactFailure {
+	cause := cmp.Or(latest(all).Args[0], latest(all).Event())
+	return contactFailure{fromLog(d, all, what+": "+quoted(cause)+".", ""), cause}
 }
 
 func (c contactFailure) ofCertificate() bool {
@@ -49,13 +59,22 @@ func (c contactFailure) ofCertificate() bool {
 
 var requestFailed = Table.Add(rule{
 	Code: "request-failed", Topic: finding.Requests, Severity: finding.Warning,
-	Meaning: "The last request to a project got no reply, or its master page cannot be fetched. Without a log, the client counts 3 failures in a row",
+	Meaning: "The last request to a project got no reply, its master page cannot be fetched, adding it failed, or the client reaches no site at all. Without a log, the client counts 3 failures in a row",
 	Check: func(d *diagnose.Diagnosis, report report) {
+		const retries = " The client tries again by itself, and tasks that were lost on the way are resent."
+		offline, told := within(d, day, d.Standing(eventlog.Offline)), false
+		fix := "Check the project's URL in a browser, the connection and any proxy." + retries
+		if offline != nil {
+			fix = "The client cannot reach its reference site either, so look at this computer's connection, firewall and proxy." + retries
+		}
 		eachContactFailure(d, func(c contactFailure) {
-			if c.Fix = "Check the project's URL in a browser, the connection and any proxy. The client tries again by itself, and tasks that were lost on the way are resent."; !c.ofCertificate() {
+			if c.Fix, told = fix, true; !c.ofCertificate() {
 				report(c.Finding)
 			}
 		})
+		if offline != nil && !told {
+			report(fromLog(d, offline, "The client has no access to the Internet.", "Look at this computer's connection, firewall and proxy."+retries))
+		}
 	},
 })
 

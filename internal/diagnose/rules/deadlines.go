@@ -82,6 +82,7 @@ func heldTooLong(d *diagnose.Diagnosis, report report) {
 	for _, r := range wire.GPUs() {
 		width[r] = float64(len(d.CardsOf(r)))
 	}
+	throttle := max(d.Dir.Preferences.Stock.CPUUsageLimitPct, d.Dir.Preferences.Stock.IdleCPUUsagePct) / 100
 	queued, late := map[bottleneck]float64{}, map[*stock.Project]*lateness{}
 	for _, t := range dueTasks(d) {
 		usage, config := t.Usage(), &t.project.AppConfig.Stock
@@ -90,6 +91,10 @@ func heldTooLong(d *diagnose.Diagnosis, report report) {
 			continue
 		}
 		seconds /= min(max(cmp.Or(d.Dir.Time.OnFraction, 1)*cmp.Or(d.Dir.Time.ActiveFraction, 1), 0.1), 1)
+		// The client's estimates leave out the time for which it throttles a task.
+		if r == wire.CPU && throttle > 0 {
+			seconds /= min(throttle, 1)
+		}
 		needs, limit := seconds, ""
 		pass := func(b bottleneck, share, width float64, name string) {
 			if width > 0 {
@@ -118,6 +123,9 @@ func heldTooLong(d *diagnose.Diagnosis, report report) {
 			if l.limit != "" {
 				f.Message += " What holds them back is " + l.limit + " in app_config.xml."
 				f.Fix = "Raise the limit with `fetchagent appconfig limit`, or abort them and shrink the work buffer."
+			}
+			if throttle > 0 && throttle < 1 {
+				f.Message += fmt.Sprintf(" By cpu_usage_limit, CPU tasks run %.0f%% of the time.", 100*throttle)
 			}
 			report(f)
 		}

@@ -113,7 +113,10 @@ var idleCures = map[diagnose.Reason]string{
 }
 
 func idleCure(why diagnose.Reason, p *stock.Project) string {
-	if why == diagnose.NoTasks && p.NoNewWork {
+	switch {
+	case why == diagnose.NoTasks && p.Ended:
+		return "Remove " + p.Title() + ", and add another project."
+	case why == diagnose.NoTasks && p.NoNewWork:
 		return "Allow new tasks for " + p.Title() + " in the Manager."
 	}
 	return idleCures[why]

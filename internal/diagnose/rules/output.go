@@ -12,9 +12,9 @@ import (
 
 // This file reads the cause of a failure from what the task wrote.
 
-// lacking matches the words of the loaders of Linux, macOS and Android. One of its groups is what they lack.
-var lacking = regexp.MustCompile("(?:error while loading shared libraries|ImportError|OSError): (\\S+): cannot open|version [`'‘]([^'’]+)['’] not found|" +
-	`Library not loaded: (\S+)|library "([^"]+)" not found|Error loading shared library (\S+):`)
+// lacking matches the words of the loaders of Linux, macOS, Android and Windows. One of its groups is what they lack.
+var lacking = regexp.MustCompile("(?:error while loading shared libraries:|Error loading shared library) (\\S+):|version [`'‘]([^'’]+)['’] not found|" +
+	`(\S+): cannot open shared object|Library not loaded: (\S+)|library "([^"]+)" not found|(?i:([\w.+-]+\.dll)\W* (?:was not found|not found|is missing))`)
 
 // dllNotFound is the exit status with which Windows ends a program that lacks a library, which it does not name.
 const dllNotFound = -1073741515
@@ -50,12 +50,14 @@ var _ = Table.Add(rule{
 
 // errorSigns are tried in order, from words that only a cause has to those of its consequences.
 var errorSigns = []*regexp.Regexp{
-	regexp.MustCompile(`\bCL_[A-Z]+_[A-Z_]+|CUDA_ERROR|cudaError[A-Z]|(?i:out of memory|bad_alloc|process creation .*failed|execv:|illegal instruction|permission denied|no space left)`),
+	regexp.MustCompile(`\bCL_[A-Z]+_[A-Z_]+|CUDA_ERROR|cudaError[A-Z]|\bVERR_|[a-z](?:Error|Exception): |(?i:out of memory|access violation|bad_alloc|process creation .*failed|execv:|illegal instruction|permission denied|no space left)`),
 	regexp.MustCompile(`(?i)\b(?:error|fatal|exception|failed|cannot|can't|couldn't|unable to|segmentation|SIG(?:SEGV|ABRT|ILL|FPE|BUS)|assertion|exceeded)\b`),
 }
 
 // noSign matches lines that only say how the task ended, or that all was well.
 var noSign = regexp.MustCompile(`(?i)exited with code|exit (?:code|status)|boinc_finish|\b(?:no|0) errors?\b|^</?\w+>$`)
+
+var clientSays = regexp.MustCompile(`<message>\s*([^<\r\n]+)`)
 
 // errorLine returns the line of a task's output that best tells why it failed, or "".
 func errorLine(output string) string {
@@ -67,6 +69,10 @@ func errorLine(output string) string {
 				return boincxml.Unescape(line)
 			}
 		}
+	}
+	// The client's own account comes first, and is all that there is of a task that it killed or that a signal did.
+	if m := clientSays.FindStringSubmatch(output); m != nil && !noSign.MatchString(m[1]) {
+		return boincxml.Unescape(m[1])
 	}
 	return ""
 }

@@ -16,16 +16,24 @@ import (
 )
 
 // These rules find why less work comes than was asked for. What a later reply has
-// ended is not told, and while no card goes idle for it, a warning is only info.
+// ended is not told, and while no card goes idle for it, a warning is only info,
+// unless the server names a lack that only the volunteer can cure.
 
 func eachShortage(d *diagnose.Diagnosis, to report, key func(finding.Finding) string, check func(reply, report)) {
 	eachReply(d, to, key, func(x reply, report report) {
 		if !x.Cleared {
 			check(x, func(f finding.Finding) {
-				f.Severity = cmp.Or(infoIf(x.supplied && f.Severity != finding.Error), f.Severity)
+				f.Severity = cmp.Or(infoIf(x.supplied && f.Severity != finding.Error && !x.lacks()), f.Severity)
 				report(f)
 			})
 		}
+	})
+}
+
+// lacks reports whether the server has refused for something that finishing the tasks held will not bring.
+func (x reply) lacks() bool {
+	return slices.ContainsFunc(x.Refusal, func(c audit.Cause) bool {
+		return c.Likelihood == audit.Stated && slices.Contains([]audit.Reason{audit.Disk, audit.HostMemory, audit.Software, audit.GPURequired, audit.Driver, audit.Bandwidth}, c.Reason)
 	})
 }
 

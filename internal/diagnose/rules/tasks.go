@@ -108,8 +108,13 @@ func tooBig(d *diagnose.Diagnosis, p *stock.Project) (f finding.Finding) {
 	prefs, total := d.Dir.Preferences.Stock, float64(d.Dir.Host.Memory)
 	allowed, need := max(prefs.UsableRAM(total, true), prefs.UsableRAM(total, false)), 0.0
 	for i := range p.Tasks {
-		if t := &p.Tasks[i]; total > 0 && t.Memory > allowed && !t.Computed() {
-			f.Tasks, need = append(f.Tasks, t.Name), max(need, t.Memory)
+		t := &p.Tasks[i]
+		memory := t.Memory
+		if t.Active != nil {
+			memory = max(memory, t.Active.Memory)
+		}
+		if total > 0 && memory > allowed && !t.Computed() {
+			f.Tasks, need = append(f.Tasks, t.Name), max(need, memory)
 		}
 	}
 	f.Subject.Project = p.URL

@@ -50,15 +50,32 @@ func eachStuck(d *diagnose.Diagnosis, kind eventlog.Kind, noun string, tell func
 				s.add(c.Args[0], len(c.Events), d.Age(c.Events[0]).Seconds())
 			}
 		}
+		if s.files == nil && !d.HasState() {
+			s = inTurn(d, logged[p.URL], noun)
+		}
 		if s.files == nil {
 			continue
 		}
-		message := fmt.Sprintf("%s: %s failed up to %d times over %s: %s.", cmp.Or(p.Title(), "A project"), words.Count(len(s.files), noun), s.failures, words.Span(s.span), names(s.files))
+		message := fmt.Sprintf("%s: %s failed up to %s over %s: %s.", cmp.Or(p.Title(), "A project"), words.Count(len(s.files), noun), words.Count(s.failures, "time"), words.Span(s.span), names(s.files))
 		if all := logged[p.URL]; all != nil && latest(all).Args[1] != "" {
 			message += " The error is " + quoted(latest(all).Args[1]) + "."
 		}
 		tell(p, message)
 	}
+}
+
+// inTurn takes the transfers of a project together, since with many waiting the client may try another each time.
+func inTurn(d *diagnose.Diagnosis, all []eventlog.Condition, noun string) (s stuckFiles) {
+	if len(all) < failuresToBlame || latest(all).Time.Sub(all[0].Time) < time.Hour || slices.ContainsFunc(d.Log.Lines[all[0].Index:], func(l eventlog.Line) bool {
+		return l.Kind == eventlog.Transferred && l.Project == all[0].Project && strings.HasPrefix(l.Event(), "Finished "+noun)
+	}) {
+		return s
+	}
+	for _, c := range all {
+		s.files, s.failures = append(s.files, c.Args[0]), max(s.failures, len(c.Events))
+	}
+	s.span = d.Age(all[0].Events[0]).Seconds()
+	return s
 }
 
 const retryTransfer = "Look at the project's server status page, and at any proxy or virus scanner; the log flag http_debug shows the cause. Then retry in the Manager's Transfers tab"
