@@ -30,20 +30,23 @@ type simulationView struct {
 	summary sim.Summary
 }
 
+// rounded is a figure without its last digits, in which processors that fuse a multiplication and an addition differ.
+type rounded = float32
+
 // simulatedPolicy holds one policy's measures, added up over the hosts.
 type simulatedPolicy struct {
 	UnfitStarts    int     `json:"unfit_starts"`
 	Requests       int     `json:"requests"`
 	RequestsPerDay float64 `json:"requests_per_host_day"`
-	UsefulFLOP     float64 `json:"useful_flop"`
-	MixedLost      float64 `json:"mixed_lost_device_seconds"`
-	Lost           float64 `json:"lost_device_seconds"`
-	Idle           float64 `json:"idle_device_seconds"`
+	UsefulFLOP     rounded `json:"useful_flop"`
+	MixedLost      rounded `json:"mixed_lost_device_seconds"`
+	Lost           rounded `json:"lost_device_seconds"`
+	Idle           rounded `json:"idle_device_seconds"`
 	Finished       int     `json:"finished_tasks"`
 	Failed         int     `json:"failed_tasks"`
 	Late           int     `json:"late_tasks"`
 	Expired        int     `json:"expired_tasks"`
-	ShareDistance  float64 `json:"share_distance"`
+	ShareDistance  rounded `json:"share_distance"`
 	// Devices is empty unless there is one host.
 	Devices []simulatedDevice `json:"devices"`
 }
@@ -53,15 +56,15 @@ type simulatedDevice struct {
 	Name       string  `json:"name"`
 	PCIAddress *string `json:"pci_address"`
 	Count      int     `json:"count"`
-	Idle       float64 `json:"idle_seconds"`
-	Lost       float64 `json:"lost_seconds"`
+	Idle       rounded `json:"idle_seconds"`
+	Lost       rounded `json:"lost_seconds"`
 }
 
 // hostBehind is a host on which the device policy lost.
 type hostBehind struct {
 	Name string `json:"name"`
 	// Ratio is its useful work over that of the better stock setting.
-	Ratio float64 `json:"useful_work_ratio"`
+	Ratio rounded `json:"useful_work_ratio"`
 }
 
 // newSimulationView returns the view of at least one comparison.
@@ -75,7 +78,7 @@ func newSimulationView(fleet sim.Fleet, seed uint64) *simulationView {
 			v.MixedHosts++
 		}
 	}
-	v.Behind = output.List(v.summary.Behind, func(c *sim.Comparison) hostBehind { return hostBehind{c.Name, 1 + c.Gain()} })
+	v.Behind = output.List(v.summary.Behind, func(c *sim.Comparison) hostBehind { return hostBehind{c.Name, rounded(1 + c.Gain())} })
 	for p := range sim.Policies {
 		t := fleet.Totals(p)
 		var tracks []sim.Track
@@ -83,9 +86,9 @@ func newSimulationView(fleet sim.Fleet, seed uint64) *simulationView {
 			tracks = fleet[0].Results[p].Devices
 		}
 		v.totals[p], v.Policies[p.String()] = t, simulatedPolicy{
-			UnfitStarts: t.UnfitStarts, Requests: t.Requests, RequestsPerDay: v.perHostDay(t.Requests), UsefulFLOP: t.UsefulFLOP,
-			MixedLost: t.MixedLost, Lost: t.CPU.Lost + t.GPU.Lost, Idle: t.CPU.Idle + t.GPU.Idle,
-			Finished: t.Finished, Failed: t.Failed, Late: t.Late, Expired: t.Expired, ShareDistance: t.ShareDistance,
+			UnfitStarts: t.UnfitStarts, Requests: t.Requests, RequestsPerDay: v.perHostDay(t.Requests), UsefulFLOP: rounded(t.UsefulFLOP),
+			MixedLost: rounded(t.MixedLost), Lost: rounded(t.CPU.Lost + t.GPU.Lost), Idle: rounded(t.CPU.Idle + t.GPU.Idle),
+			Finished: t.Finished, Failed: t.Failed, Late: t.Late, Expired: t.Expired, ShareDistance: rounded(t.ShareDistance),
 			Devices: output.List(tracks, newSimulatedDevice),
 		}
 	}
@@ -93,7 +96,7 @@ func newSimulationView(fleet sim.Fleet, seed uint64) *simulationView {
 }
 
 func newSimulatedDevice(t sim.Track) simulatedDevice {
-	d := simulatedDevice{Name: "CPU", Count: t.Count, Idle: t.Idle + t.Starved, Lost: t.Lost()}
+	d := simulatedDevice{Name: "CPU", Count: t.Count, Idle: rounded(t.Idle + t.Starved), Lost: rounded(t.Lost())}
 	if t.Card != nil {
 		d.Name, d.PCIAddress = t.Card.Name.Value, t.Card.PCIAddress.Ptr()
 	}
@@ -267,7 +270,7 @@ func changeWords(p sim.Pair) string {
 func (v *simulationView) behindWords() string {
 	const most = 10
 	hosts := output.List(v.Behind[:min(len(v.Behind), most)], func(h hostBehind) string {
-		return fmt.Sprintf("%s (by %s)", h.Name, percentOf(1-h.Ratio, 1))
+		return fmt.Sprintf("%s (by %s)", h.Name, percentOf(float64(1-h.Ratio), 1))
 	})
 	if rest := len(v.Behind) - most; rest > 0 {
 		hosts = append(hosts, fmt.Sprint(rest, " more"))
