@@ -14,6 +14,8 @@ type Host struct {
 	OpenCLCPUs []OpenCLCPU
 	// Observations are the answers that were merged.
 	Observations []Observation
+	// Readings stand in for what the cards are doing, when the host is replayed or emulated.
+	Readings []Reading `json:",omitzero"`
 }
 
 // System is what a host has apart from its GPUs. A zero field is unknown.

@@ -2,6 +2,7 @@ package probe
 
 import (
 	"bytes"
+	"cmp"
 	"encoding"
 	"errors"
 	"fmt"
@@ -31,6 +32,7 @@ type profile struct {
 	Benchmark    Benchmark     `yaml:"benchmark,omitempty"`
 	Cards        []cardSpec    `yaml:"cards,omitempty"`
 	Observations []Observation `yaml:"observations,omitempty"`
+	Readings     []Reading     `yaml:"readings,omitempty"`
 }
 
 // Profile returns the host's raw observations as YAML, fit to publish: each
@@ -54,6 +56,10 @@ func (h Host) Profile() ([]byte, error) {
 			}
 		}
 		p.Observations = append(p.Observations, o)
+	}
+	for _, r := range h.Readings {
+		r.Users = nil // what someone runs is their own business
+		p.Readings = append(p.Readings, r)
 	}
 	out := bytes.NewBufferString("# A host as fetchagent saw it. Replay it with --host FILE. The UUIDs are made up.\n")
 	enc := yaml.NewEncoder(out)
@@ -87,6 +93,18 @@ func ParseProfile(text string) (Host, error) {
 	}
 	h := Merge(observations)
 	h.About, h.System, h.Benchmark = p.About, p.System, p.Benchmark
+	h.Readings = p.Readings
+	for i, r := range h.Readings {
+		if h.Readings[i].Card = cmp.Or(NormalAddress("0000:"+r.Card), NormalAddress(r.Card), r.Card); h.Device(h.Readings[i].Card) == nil {
+			return Host{}, at(itemOf(root, "readings", i), "no card has the id %q; `fetchagent probe` shows the ids", r.Card)
+		}
+		if r.Utilization != nil && *r.Utilization > 1 {
+			return Host{}, at(itemOf(root, "readings", i), "utilization is from 0 to 1")
+		}
+		if slices.ContainsFunc(r.Users, func(u User) bool { return u.PID <= 0 }) {
+			return Host{}, at(itemOf(root, "readings", i), "a process needs a pid")
+		}
+	}
 	return h, nil
 }
 
@@ -211,9 +229,10 @@ func checkFields(n *yaml.Node, key string, t reflect.Type) error {
 
 // choices lists the values of the types that have few.
 var choices = map[reflect.Type][]string{
-	reflect.TypeFor[Vendor]():  {string(NVIDIA), string(AMD), string(Intel), string(Apple), string(Other)},
-	reflect.TypeFor[Outcome](): {string(Answered), string(Absent), string(Failed), string(Crashed), string(TimedOut)},
-	reflect.TypeFor[Source]():  {string(NVML), string(CUDA), string(OpenCL), string(CAL), string(Sysfs), string(KFD), string(ProcNVIDIA)},
+	reflect.TypeFor[Vendor]():   {string(NVIDIA), string(AMD), string(Intel), string(Apple), string(Other)},
+	reflect.TypeFor[Outcome]():  {string(Answered), string(Absent), string(Failed), string(Crashed), string(TimedOut)},
+	reflect.TypeFor[Throttle](): {string(Unthrottled), string(PowerCap), string(Brake), string(Heat)},
+	reflect.TypeFor[Source]():   {string(NVML), string(CUDA), string(OpenCL), string(CAL), string(Sysfs), string(KFD), string(ProcNVIDIA)},
 }
 
 func checkScalar(n *yaml.Node, key string, t reflect.Type) error {

@@ -33,6 +33,9 @@ const (
 
 func init() {
 	name := probe.Source(os.Getenv(childVar))
+	if name == meterChild {
+		serveMeters()
+	}
 	observe := map[probe.Source]func() probe.Observation{
 		probe.NVML: nvml.Observe, probe.CUDA: cuda.Observe, probe.OpenCL: opencl.Observe, probe.CAL: cal.Observe,
 	}[name]
@@ -78,8 +81,12 @@ func askChild(ctx context.Context, name probe.Source, env []string) probe.Observ
 	case cmd.ProcessState == nil:
 		return probe.Observation{Outcome: probe.Failed, Detail: "no child process could be started", Evidence: err.Error()}
 	}
+	return crash(cmd.ProcessState, stderr)
+}
+
+func crash(state *os.ProcessState, stderr limitedBuffer) probe.Observation {
 	// The Go runtime catches the signal, names it, and adds a trace that is no use here.
-	detail, evidence := cmd.ProcessState.String(), string(stderr)
+	detail, evidence := state.String(), string(stderr)
 	if at := signalLine.FindStringIndex(evidence); at != nil {
 		detail, evidence = strings.TrimSpace(evidence[at[0]:at[1]]), evidence[:at[0]]
 	}

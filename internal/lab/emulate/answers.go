@@ -113,7 +113,7 @@ func answerNVML(driver object, h probe.Host) {
 		handles++
 		parent.setNumbered("child", children[parent.id], words(handles))
 		children[parent.id]++
-		answerNVMLDevice(driver.at(handles), d)
+		answerNVMLDevice(driver.at(handles), d, h.Recorded(d))
 		return driver.at(handles)
 	}
 	var card object
@@ -122,7 +122,7 @@ func answerNVML(driver object, h probe.Host) {
 			whole := *d
 			if d.Slice {
 				whole.Name.Value, _, _ = strings.Cut(d.Name.Value, " MIG ")
-				whole.UUID, whole.BoardMemory = probe.Fact[string]{}, probe.Fact[int64]{}
+				whole.ID, whole.UUID, whole.BoardMemory = "", probe.Fact[string]{}, probe.Fact[int64]{}
 			}
 			card = add(driver, &whole)
 		}
@@ -135,7 +135,8 @@ func answerNVML(driver object, h probe.Host) {
 	}
 }
 
-func answerNVMLDevice(o object, d *probe.Device) {
+func answerNVMLDevice(o object, d *probe.Device, r probe.Reading) {
+	answerReading(o, r)
 	o.set("name", text(d.Name.Value))
 	o.setCapability(d)
 	if d.UUID.Known() {
@@ -153,7 +154,7 @@ func answerNVMLDevice(o object, d *probe.Device) {
 	if total := d.BoardMemory.Value; total > 0 {
 		const version2 = 2<<24 | 40
 		available := min(usable(d), total)
-		unused := min(free(d), available)
+		unused := min(int64(*cmp.Or(r.FreeMemory, new(probe.Size(free(d))))), available)
 		o.set("memory", longs(total, unused, total-unused))
 		o.set("memory2", slices.Concat(words(version2, 0), longs(total, total-available, unused, available-unused)))
 	}
@@ -185,6 +186,7 @@ func sysfsTree(h probe.Host) map[string]string {
 		dir := "root/sys/bus/pci/devices/" + d.PCIAddress.Value + "/"
 		vendor, device := pciIDOf(d)
 		files[dir+"modalias"] = fmt.Sprintf("pci:v%08Xd%08Xsv00000000sd00000000bc03sc00i00\n", vendor, device)
+		addReading(files, dir, d, h.Recorded(d))
 		for _, s := range d.Sightings {
 			if s.Source == probe.Sysfs {
 				files[dir+"uevent"] = "DRIVER=" + s.KernelDriver + "\n"

@@ -20,3 +20,21 @@ func TestLayoutsAreNVIDIAs(t *testing.T) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }
+
+func TestGaugesAreNVIDIAs(t *testing.T) {
+	p, old, np, nold, nu := processInfo{}, processInfoV1{}, nvml.ProcessInfo_v2{}, nvml.ProcessInfo_v1{}, nvml.Utilization{}
+	got := [...]uintptr{
+		unsafe.Sizeof(p), unsafe.Sizeof(p), unsafe.Offsetof(p.pid), unsafe.Offsetof(p.memory), unsafe.Sizeof(old), unsafe.Offsetof(old.memory),
+		unsafe.Sizeof([2]uint32{}), 0, temperatureOfGPU, clockOfGraphics, errInsufficientSize,
+		reasonIdle, reasonPowerCap, reasonSlowdown, reasonSoftHeat, reasonHardHeat, reasonPowerBrake,
+	}
+	want := [...]uintptr{
+		unsafe.Sizeof(np), unsafe.Sizeof(nvml.ProcessInfo{}), unsafe.Offsetof(np.Pid), unsafe.Offsetof(np.UsedGpuMemory), unsafe.Sizeof(nold), unsafe.Offsetof(nold.UsedGpuMemory),
+		unsafe.Sizeof(nu), unsafe.Offsetof(nu.Gpu), uintptr(nvml.TEMPERATURE_GPU), uintptr(nvml.CLOCK_GRAPHICS), uintptr(nvml.ERROR_INSUFFICIENT_SIZE),
+		nvml.ClocksEventReasonGpuIdle, nvml.ClocksEventReasonSwPowerCap, nvml.ClocksThrottleReasonHwSlowdown, nvml.ClocksEventReasonSwThermalSlowdown,
+		nvml.ClocksThrottleReasonHwThermalSlowdown, nvml.ClocksThrottleReasonHwPowerBrakeSlowdown,
+	}
+	if got != want {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}

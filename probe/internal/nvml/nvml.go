@@ -27,6 +27,7 @@ var meanings = map[int32]string{
 // api is the part of NVML that is asked, over a type of device handle. A
 // function whose call fails, or is not in the library, returns zero.
 type api[H any] interface {
+	gauges[H]
 	start() (status int32)
 	count() (n int, status int32)
 	driverVersion() string

@@ -5,6 +5,7 @@ package sysfs
 import (
 	"cmp"
 	"fmt"
+	"io"
 	"io/fs"
 	"log/slog"
 	"os"
@@ -15,7 +16,6 @@ import (
 	"github.com/jaypipes/ghw"
 	"github.com/jaypipes/pcidb"
 
-	"github.com/fetchagent/fetchagent/internal/text/textfile"
 	"github.com/fetchagent/fetchagent/probe"
 )
 
@@ -110,8 +110,13 @@ func unreadable(err error) probe.Observation {
 
 // read returns an attribute, or "": any may be missing, by kernel and driver.
 func read(path ...string) string {
-	text, _ := textfile.Read(filepath.Join(path...), textfile.MB)
-	return strings.TrimSpace(text)
+	f, err := os.Open(filepath.Join(path...))
+	if err != nil {
+		return ""
+	}
+	defer f.Close()
+	text, _ := io.ReadAll(io.LimitReader(f, 1<<20))
+	return strings.TrimSpace(string(text))
 }
 
 func number(path ...string) int64 {

@@ -28,10 +28,7 @@ func KFD(root string) probe.Observation {
 		if get("simd_count") == 0 { // a CPU
 			continue
 		}
-		s := probe.Sighting{Denied: denied(filepath.Join(root, "dev/kfd"))}
-		if at := get("location_id"); at != 0 {
-			s.PCIAddress = probe.Address(get("domain"), at>>8, at>>3&31, at&7)
-		}
+		s := probe.Sighting{Denied: denied(filepath.Join(root, "dev/kfd")), PCIAddress: kfdAddress(properties)}
 		if v := get("gfx_target_version"); v != 0 {
 			s.GFXTarget = fmt.Sprintf("gfx%d%x%x", v/10000, v/100%100, v%100)
 		}
@@ -41,6 +38,14 @@ func KFD(root string) probe.Observation {
 		o.Cards = append(o.Cards, s)
 	}
 	return o
+}
+
+func kfdAddress(properties map[string]string) string {
+	domain, _ := strconv.Atoi(properties["domain"])
+	if at, _ := strconv.Atoi(properties["location_id"]); at != 0 {
+		return probe.Address(domain, at>>8, at>>3&31, at&7)
+	}
+	return ""
 }
 
 var moduleVersion = regexp.MustCompile(`\s(\d{2,}\.\d+(?:\.\d+)?)\s`)

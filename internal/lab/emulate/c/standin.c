@@ -109,7 +109,7 @@ int cuMemFree_v2(void) { return CU_NOT_SUPPORTED; }
 
 /* NVML: a handle is a number from 1. */
 
-enum { NVML_INVALID_ARGUMENT = 2, NVML_NOT_SUPPORTED = 3, NVML_NOT_FOUND = 6 };
+enum { NVML_INVALID_ARGUMENT = 2, NVML_NOT_SUPPORTED = 3, NVML_NOT_FOUND = 6, NVML_INSUFFICIENT_SIZE = 7 };
 
 static int nvml_put(intptr_t handle, const char *query, void *out) { return put(find("nvml", handle, query, 0), out, NVML_NOT_SUPPORTED); }
 
@@ -148,6 +148,33 @@ int nvmlDeviceGetMemoryInfo_v2(intptr_t d, void *info) { return nvml_put(d, "mem
 int nvmlDeviceGetCudaComputeCapability(intptr_t d, int *major, int *minor) {
     return nvml_put(d, "major", major) | nvml_put(d, "minor", minor);
 }
+
+int nvmlDeviceGetUtilizationRates(intptr_t d, void *rates) { return nvml_put(d, "utilization", rates); }
+int nvmlDeviceGetTemperature(intptr_t d, int sensor, unsigned *n) { return sensor ? NVML_INVALID_ARGUMENT : nvml_put(d, "temperature", n); }
+int nvmlDeviceGetPowerUsage(intptr_t d, unsigned *n) { return nvml_put(d, "power", n); }
+int nvmlDeviceGetEnforcedPowerLimit(intptr_t d, unsigned *n) { return nvml_put(d, "power-limit", n); }
+int nvmlDeviceGetClockInfo(intptr_t d, int clock, unsigned *n) { return clock ? NVML_NOT_SUPPORTED : nvml_put(d, "clock", n); }
+int nvmlDeviceGetCurrentClocksEventReasons(intptr_t d, uint64_t *reasons) { return nvml_put(d, "reasons", reasons); }
+int nvmlDeviceGetCurrentClocksThrottleReasons(intptr_t d, uint64_t *reasons) { return nvml_put(d, "reasons", reasons); }
+
+/* A list is kept in the later layout, of which the first is the beginning. */
+enum { PROCESS_V1 = 16, PROCESS_V2 = 24 };
+
+static int nvml_processes(intptr_t d, const char *query, size_t size, unsigned *n, char *list) {
+    const struct answer *a = find("nvml", d, query, 0);
+    if (!a || !n) return NVML_NOT_SUPPORTED;
+    unsigned room = list ? *n : 0;
+    if ((*n = a->size / PROCESS_V2) > room) return NVML_INSUFFICIENT_SIZE;
+    for (unsigned i = 0; i < *n; i++) memcpy(list + i * size, a->bytes + i * PROCESS_V2, size);
+    return 0;
+}
+
+int nvmlDeviceGetComputeRunningProcesses(intptr_t d, unsigned *n, void *list) { return nvml_processes(d, "computing", PROCESS_V1, n, list); }
+int nvmlDeviceGetComputeRunningProcesses_v2(intptr_t d, unsigned *n, void *list) { return nvml_processes(d, "computing", PROCESS_V2, n, list); }
+int nvmlDeviceGetComputeRunningProcesses_v3(intptr_t d, unsigned *n, void *list) { return nvml_processes(d, "computing", PROCESS_V2, n, list); }
+int nvmlDeviceGetGraphicsRunningProcesses(intptr_t d, unsigned *n, void *list) { return nvml_processes(d, "drawing", PROCESS_V1, n, list); }
+int nvmlDeviceGetGraphicsRunningProcesses_v2(intptr_t d, unsigned *n, void *list) { return nvml_processes(d, "drawing", PROCESS_V2, n, list); }
+int nvmlDeviceGetGraphicsRunningProcesses_v3(intptr_t d, unsigned *n, void *list) { return nvml_processes(d, "drawing", PROCESS_V2, n, list); }
 
 /* CAL: a device is its ordinal. */
 
