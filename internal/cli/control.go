@@ -10,6 +10,7 @@ import (
 
 	"github.com/fetchagent/fetchagent/internal/client/agent"
 	"github.com/fetchagent/fetchagent/internal/client/api"
+	"github.com/fetchagent/fetchagent/internal/diagnose/rules"
 	"github.com/fetchagent/fetchagent/internal/text/output"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
@@ -30,6 +31,11 @@ func newStatus(g *globals) *cobra.Command {
 					return noticesView{noticeStatuses(s)}
 				case credit:
 					return newCreditView(s)
+				}
+				if s.Began == 0 {
+					readings := f.host.glance(cmd.Context(), s.Host)
+					s.AddReadings(readings)
+					s.Findings = append(s.Findings, rules.OfTelemetry(readings, true)...)
 				}
 				return NewStatus(s, g.verbose)
 			})

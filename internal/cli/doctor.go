@@ -59,6 +59,7 @@ The exit status is 3 if a finding of severity error stands.`,
 			if err != nil {
 				return err
 			}
+			client.readCards(cmd, e)
 			v := client.doctorView(e)
 			if !fix {
 				return g.printCheck(cmd, v, v.Plain())
@@ -107,6 +108,7 @@ func cure(cmd *cobra.Command, client *stockClient, e *diagnose.Evidence, before 
 	if e, err = client.gather(cmd); err != nil {
 		return nil, fmt.Errorf("the change was made, but: %w", err)
 	}
+	client.readCards(cmd, e)
 	after := client.doctorView(e)
 	after.After(before, change)
 	return after, nil

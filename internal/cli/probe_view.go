@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/fetchagent/fetchagent/finding"
+	"github.com/fetchagent/fetchagent/internal/diagnose/rules"
+	"github.com/fetchagent/fetchagent/internal/telemetry"
 	"github.com/fetchagent/fetchagent/internal/text/output"
 	"github.com/fetchagent/fetchagent/internal/text/words"
 	"github.com/fetchagent/fetchagent/probe"
@@ -15,13 +17,19 @@ import (
 // Probe is the view of the probe command.
 type Probe struct {
 	Host     ProbedHost        `json:"host"`
-	GPUs     []GPU             `json:"gpus"`
+	GPUs     []ProbedGPU       `json:"gpus"`
 	Sources  []ProbedSource    `json:"sources"`
 	Findings []finding.Finding `json:"findings"`
 	SavedTo  *string           `json:"saved_to"`
 
-	host    probe.Host
-	verbose bool
+	host          probe.Host
+	verbose, live bool
+}
+
+// ProbedGPU is a card and, with --live, its reading.
+type ProbedGPU struct {
+	GPU
+	*telemetry.Live
 }
 
 // ProbedHost is the machine apart from its GPUs.
@@ -73,12 +81,23 @@ func NewProbe(h probe.Host, savedTo string, verbose bool) Probe {
 				return OpenCLCPU{c.Info.Name, c.PlatformVendor, c.Info.DeviceVersion}
 			}),
 		},
-		GPUs: output.List(h.Devices, func(d probe.Device) GPU { return newGPU(&d) }),
+		GPUs: output.List(h.Devices, func(d probe.Device) ProbedGPU { return ProbedGPU{GPU: newGPU(&d)} }),
 		Sources: output.List(h.Observations, func(o probe.Observation) ProbedSource {
 			return ProbedSource{o.Source, output.OrNull(o.Driver), o.Outcome, output.OrNull(o.Detail), output.OrNull(o.Evidence), len(o.Cards), output.OrNull(o.Seconds)}
 		}),
 		Findings: probe.Rules.Check(h), SavedTo: output.OrNull(savedTo), host: h, verbose: verbose,
 	}
+}
+
+// with adds readings, if there are any.
+func (v Probe) with(e *telemetry.Evidence) Probe {
+	if v.live = e != nil; v.live {
+		for i := range v.GPUs {
+			v.GPUs[i].Live = new(e.Live(v.GPUs[i].ID))
+		}
+		v.Findings = append(v.Findings, rules.OfTelemetry(e, true)...)
+	}
+	return v
 }
 
 // WriteText implements the terminal's form.
@@ -92,6 +111,9 @@ func (v Probe) WriteText(w io.Writer) {
 		fmt.Fprintln(w)
 	}
 	writeGPUs(w, "", v.host)
+	if v.live && len(v.GPUs) > 0 && !writeLive(w, output.List(v.GPUs, func(g ProbedGPU) cardLive { return cardLive{g.ID, *g.Live} })) {
+		fmt.Fprintln(w, "\nNothing is known of what these cards are doing.")
+	}
 	if v.verbose {
 		for i := range v.host.Devices {
 			d := &v.host.Devices[i]

@@ -17,6 +17,7 @@ import (
 	"github.com/fetchagent/fetchagent/internal/lab/demo"
 	"github.com/fetchagent/fetchagent/internal/sys/service"
 	"github.com/fetchagent/fetchagent/internal/sys/session"
+	"github.com/fetchagent/fetchagent/internal/telemetry"
 	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/probe/detect"
 )
@@ -103,6 +104,7 @@ func (f *runFlags) run(g *globals, cmd *cobra.Command) error {
 	} else {
 		defer o.Sensors.Session.Close()
 	}
+	o.Cards = &telemetry.Follower{Sampler: f.host.monitor()}
 	var a *agent.Agent
 	var stopAttending func()
 	o.Calls, stopAttending = service.Attend(ctx, o.Log, func() error {

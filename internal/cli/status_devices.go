@@ -10,6 +10,7 @@ import (
 
 	"github.com/fetchagent/fetchagent/internal/client/api"
 	"github.com/fetchagent/fetchagent/internal/sys/activity"
+	"github.com/fetchagent/fetchagent/internal/telemetry"
 	"github.com/fetchagent/fetchagent/internal/text/output"
 	"github.com/fetchagent/fetchagent/internal/text/words"
 )
@@ -27,6 +28,7 @@ type deviceStatus struct {
 type CardStatus struct {
 	GPU
 	deviceStatus
+	telemetry.Live
 	Paused       bool        `json:"paused"`
 	Hold         *api.Hold   `json:"hold"`
 	TasksPerCard *int        `json:"tasks_per_card"`
@@ -62,7 +64,11 @@ func deviceStatuses(s *api.Snapshot) (cards []CardStatus, cpu cpuStatus) {
 		} else if d.Sharing.Auto {
 			status.note = " (auto)"
 		}
-		cards = append(cards, CardStatus{newGPU(card), status, d.Paused, output.OrNull(d.Hold), output.OrNull(d.TasksAtOnce), d.Sharing})
+		gpu := newGPU(card)
+		if s.Began > 0 || d.FreeMemory != nil {
+			gpu.FreeVRAM = d.FreeMemory // the probe's may be minutes old
+		}
+		cards = append(cards, CardStatus{gpu, status, d.Live.Clone(), d.Paused, output.OrNull(d.Hold), output.OrNull(d.TasksAtOnce), d.Sharing})
 	}
 	return cards, cpu
 }

@@ -210,6 +210,7 @@ func (v Status) WriteText(w io.Writer) {
 		}
 	}
 	v.writeDevices(w)
+	writeLive(w, output.List(v.GPUs, func(c CardStatus) cardLive { return cardLive{c.name, c.Live} }))
 	section([]string{"Task", "Project", "Version", "State", "Left", "Due in", "On"}, v.taskRows())
 	section([]string{"File", "Way", "Done", "State"}, transferRows(v.Transfers, v.now, v.everyTask))
 	if len(v.Notices) > 0 {

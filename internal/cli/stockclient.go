@@ -21,6 +21,7 @@ import (
 	"github.com/fetchagent/fetchagent/internal/stock"
 	"github.com/fetchagent/fetchagent/internal/stock/change"
 	"github.com/fetchagent/fetchagent/internal/stock/history"
+	"github.com/fetchagent/fetchagent/internal/telemetry"
 	"github.com/fetchagent/fetchagent/probe"
 )
 
@@ -98,6 +99,13 @@ func (s *stockClient) gather(cmd *cobra.Command) (_ *diagnose.Evidence, err erro
 		e.Gaps = append(e.Gaps, historyErr)
 	}
 	return e, nil
+}
+
+// readCards adds a glance at the cards of a client that has said what it runs.
+func (s *stockClient) readCards(cmd *cobra.Command, e *diagnose.Evidence) {
+	if roster := diagnose.RosterOf(e); roster != nil && e.Live != nil && e.Running {
+		e.Telemetry = telemetry.Glance(cmd.Context(), s.host.monitor(), roster.Scene(e.Live.Active))
+	}
 }
 
 // historyPath is the user's own history or, failing that, the one that the watcher's service keeps.

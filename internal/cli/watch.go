@@ -53,7 +53,7 @@ SIGHUP rereads the settings.`,
 				return errors.New("nothing happens in a bundle; doctor reads one")
 			}
 			target := f.client.target
-			return f.run(g, cmd, watch.Options{Target: target, HistoryPath: history.Path(dataDir, target.Dir), Interval: f.interval, Journal: f.journal(g)})
+			return f.run(g, cmd, watch.Options{Target: target, HistoryPath: history.Path(dataDir, target.Dir), Interval: f.interval, Journal: f.journal(g), Sampler: f.client.host.monitor()})
 		},
 	}
 	f.client.addFlags(cmd)

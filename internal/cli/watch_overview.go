@@ -59,6 +59,9 @@ func WatchOverview(s watch.Sight) *web.Overview {
 
 func (w diagnosed) withWork(d web.DeviceOverview, c *diagnose.Card, work *diagnose.Work) web.DeviceOverview {
 	d.Standing, d.Queue = rules.Standing(w.Diagnosis, c, work), work.Queue
+	if c != nil {
+		d.Live = new(w.Telemetry.Live(c.ID))
+	}
 	d.Running = output.List(work.Running, func(s diagnose.Started) web.RunningTask {
 		t := web.RunningTask{Name: s.Name, Project: s.Project.Title(), Version: s.PlanClass, Fraction: min(max(s.Active.FractionDone, 0), 1)}
 		if s.Held != nil {

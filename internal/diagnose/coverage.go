@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/fetchagent/fetchagent/internal/boinc/eventlog"
+	"github.com/fetchagent/fetchagent/internal/telemetry"
 	"github.com/fetchagent/fetchagent/internal/text/words"
 	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
@@ -74,6 +75,11 @@ func (d *Diagnosis) Coverage() Coverage {
 	c.add(d.recent(d.Log.End), "", "the last week, before which the log ends")
 	if d.HasState() {
 		c.add(d.Live != nil, "what runs now", "what runs now")
+		if t := d.Telemetry; t != nil && len(t.Runs) > 0 {
+			read := !slices.ContainsFunc(t.Cards, func(c *telemetry.Card) bool { return len(t.RunsOn(c.ID)) > 0 && c.Now.Users == nil })
+			c.add(read, "which card each task computes on", "which card each task computes on")
+			c.add(t.Minute > 0, "", "whether tasks keep their cards busy (`fetchagent watch` does)")
+		}
 		c.add(d.Probed != nil, "the cards against their drivers", "cards that the client may have missed")
 	} else if events > 0 {
 		c.add(slices.ContainsFunc(d.Log.Lines, func(l eventlog.Line) bool { return l.Kind == eventlog.ClientStarted }), "", "the cards and settings, which the client logs as it starts")

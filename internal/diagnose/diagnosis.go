@@ -170,13 +170,17 @@ func Examine(e *Evidence) *Diagnosis {
 	return d
 }
 
-func (d *Diagnosis) checkFiles() {
+func (d *Diagnosis) readClientConfig() {
 	// It was read within the same limits when the directory was.
 	config, _ := appconfig.ReadClientConfig(d.content(appconfig.KindClientConfig, ""))
 	if d.Config = config.Stock; d.Agent {
 		d.Config = config.Meant
 		d.Config.UseAllGPUs = true
 	}
+}
+
+func (d *Diagnosis) checkFiles() {
+	d.readClientConfig()
 	for i, file := range d.Files {
 		if file.Content == nil {
 			continue

@@ -24,6 +24,7 @@ import (
 	"github.com/fetchagent/fetchagent/internal/boinc/schedlog"
 	"github.com/fetchagent/fetchagent/internal/stock"
 	"github.com/fetchagent/fetchagent/internal/stock/history"
+	"github.com/fetchagent/fetchagent/internal/telemetry"
 	"github.com/fetchagent/fetchagent/internal/text/textfile"
 	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/probe/detect"
@@ -80,6 +81,8 @@ type Evidence struct {
 	Probed *probe.Host
 	// Described holds the cards of a posted file, where there is no state to say what the client makes of them.
 	Described *probe.Host
+	// Telemetry is what the cards are doing. It names programs, so no bundle carries it.
+	Telemetry *telemetry.Evidence
 	// Warnings are those of the client's search for GPUs.
 	Warnings []string
 	// Undated is set for a copy that does not tell when it was made.

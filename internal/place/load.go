@@ -14,6 +14,7 @@ type Load struct {
 	vacant       CardSet // not paused, and with some part free
 	portion      [MaxCards]float64
 	promised     [MaxCards]int64 // video memory
+	overrun      [MaxCards]int64
 	seats        []seat
 }
 

@@ -46,6 +46,8 @@ type Host struct {
 type Card struct {
 	FLOPS  float64 // at its peak; 0 if unknown
 	Memory int64   // that the driver leaves usable; 0 if unknown
+	// Taken is how much of that other programs have just now; 0 if unknown.
+	Taken int64
 	// Tasks is how many run on it at once. With 0, each takes what its lane says.
 	Tasks int
 }
@@ -103,6 +105,8 @@ type Lane struct {
 	Spare CardSet
 	// Kept are those that are kept for other lanes just now.
 	Kept CardSet
+	// Regardless is set when its first task can wait no longer for video memory to come free.
+	Regardless bool
 	// Shares, unless nil, has an entry for each card. It is for tasks of at most one GPU.
 	Shares []Share
 

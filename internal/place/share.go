@@ -74,6 +74,8 @@ func (u *Load) SeatsFor(app *Limit, card int) int {
 }
 
 // Admits reports whether a card has room for one more of a lane's tasks.
-func (u *Load) Admits(l *Lane, card int) bool {
+func (u *Load) Admits(l *Lane, card int) bool { return u.hasRoom(l, card) && u.hasVideoMemory(l, card) }
+
+func (u *Load) hasRoom(l *Lane, card int) bool {
 	return u.CardFor(card, u.host.Portion(l, card), l.VideoMemory) >= 1 && u.SeatsFor(l.App, card) > 0
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/fetchagent/fetchagent/internal/sys/activity"
 	"github.com/fetchagent/fetchagent/internal/text/output"
 	"github.com/fetchagent/fetchagent/internal/version"
+	"github.com/fetchagent/fetchagent/probe"
 )
 
 func serveMetrics(w http.ResponseWriter, r *http.Request, v *Overview) {
@@ -18,6 +19,13 @@ func serveMetrics(w http.ResponseWriter, r *http.Request, v *Overview) {
 	registry.MustRegister(prometheus.CollectorFunc(func(out chan<- prometheus.Metric) { collect(out, v) }))
 	// Compression would cost a megabyte of memory, to save nothing on loopback.
 	promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true, ErrorHandling: promhttp.ContinueOnError}).ServeHTTP(w, r)
+}
+
+// known gives a series only if there is a reading.
+func known[N int64 | float64](series func(float64, ...string), value *N, scale float64, device string) {
+	if value != nil {
+		series(float64(*value)*scale, device)
+	}
 }
 
 // collect labels by device, attached project and our own codes. No task, app or
@@ -41,6 +49,13 @@ func collect(out chan<- prometheus.Metric, v *Overview) {
 		running  = family(gauge, "device_running_tasks", "Tasks that run on a device.", "device")
 		queued   = family(gauge, "device_queued_tasks", "Waiting tasks that a device is likely to run. Each counts for one device.", "device")
 		queue    = family(gauge, "device_queued_seconds", "The estimated running time of those tasks.", "device")
+		load     = family(gauge, "device_utilization_ratio", "The part of the time in which a card computes.", "device")
+		used     = family(gauge, "device_memory_used_bytes", "The memory in use on a card.", "device")
+		heat     = family(gauge, "device_temperature_celsius", "A card's temperature.", "device")
+		power    = family(gauge, "device_power_watts", "What a card draws.", "device")
+		limit    = family(gauge, "device_power_limit_watts", "What a card may draw.", "device")
+		clock    = family(gauge, "device_clock_hertz", "The clock of a card's chip.", "device")
+		slowed   = family(gauge, "device_throttled", "1 for the gravest reason for which a card's clock is held down, and 0 for the others.", "device", "reason")
 		requests = family(counter, "requests_total", "Scheduler requests, by outcome.", "project", "outcome")
 		received = family(counter, "tasks_received_total", "Tasks that a project has sent.", "project")
 		ended    = family(counter, "tasks_ended_total", "Tasks that have run to their end, by outcome.", "project", "outcome")
@@ -54,6 +69,19 @@ func collect(out chan<- prometheus.Metric, v *Overview) {
 		info(1, d.ID, d.Name, string(d.Resource))
 		if d.Memory != nil {
 			memory(float64(*d.Memory), d.ID)
+		}
+		if r := d.Live; r != nil {
+			known(load, r.Utilization, 1, d.ID)
+			known(used, r.UsedMemory, 1, d.ID)
+			known(heat, r.Celsius, 1, d.ID)
+			known(power, r.Watts, 1, d.ID)
+			known(limit, r.WattLimit, 1, d.ID)
+			known(clock, r.ClockMHz, 1e6, d.ID)
+			for _, why := range []probe.Throttle{probe.PowerCap, probe.Brake, probe.Heat} {
+				if r.Throttle != nil {
+					slowed(map[bool]float64{true: 1}[why == *r.Throttle], d.ID, string(why))
+				}
+			}
 		}
 		idle(d.Totals.Idle, d.ID)
 		busy(d.Totals.Busy, d.ID)

@@ -9,6 +9,7 @@ import (
 	"github.com/fetchagent/fetchagent/finding"
 	"github.com/fetchagent/fetchagent/internal/client/api"
 	"github.com/fetchagent/fetchagent/internal/sys/activity"
+	"github.com/fetchagent/fetchagent/internal/telemetry"
 	"github.com/fetchagent/fetchagent/internal/text/output"
 	"github.com/fetchagent/fetchagent/internal/text/plain"
 	"github.com/fetchagent/fetchagent/internal/text/words"
@@ -48,6 +49,8 @@ type DeviceOverview struct {
 	activity.Queue
 	// Sharing is nil for the CPU, and beside the stock client.
 	Sharing *api.Sharing `json:"sharing"`
+	// Live is nil for the CPU.
+	*telemetry.Live
 	// Use and Failures have an entry for each step of the window, and MeanUse is over all.
 	Use      []*float64    `json:"use"`
 	MeanUse  *float64      `json:"mean_use"`

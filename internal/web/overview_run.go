@@ -56,6 +56,7 @@ func RunOverview(s *api.Snapshot, runs []api.Run) *Overview {
 		v.Devices[i].Standing, v.Devices[i].Queue = d.Standing, queues[d.ID]
 		if d.ID != activity.CPU { // copied, as Finish edits its text
 			v.Devices[i].Sharing = &api.Sharing{Auto: d.Sharing.Auto, Tuning: slices.Clone(d.Sharing.Tuning), AppLimits: slices.Clone(d.Sharing.AppLimits)}
+			v.Devices[i].Live = new(d.Live.Clone())
 		}
 	}
 

@@ -15,6 +15,7 @@ import (
 
 	"github.com/fetchagent/fetchagent/finding"
 	"github.com/fetchagent/fetchagent/internal/sys/activity"
+	"github.com/fetchagent/fetchagent/internal/telemetry"
 	"github.com/fetchagent/fetchagent/internal/text/words"
 	"github.com/fetchagent/fetchagent/internal/version"
 )
@@ -25,20 +26,32 @@ var markup string
 // pageTemplate is parsed for the first reader, if one ever comes.
 var pageTemplate = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
-		"span":     words.Span,
-		"size":     words.Size[int64],
-		"count":    words.Count,
-		"percent":  func(x float64) string { return fmt.Sprintf("%.0f%%", math.Floor(100*x+1e-9)) },
-		"capital":  capital,
-		"shortID":  func(id string) string { return strings.TrimPrefix(id, "0000:") },
-		"someOf":   func(tasks []RunningTask) []RunningTask { return tasks[:min(len(tasks), tasksShown)] },
-		"others":   func(tasks []RunningTask) int { return max(len(tasks)-tasksShown, 0) },
-		"trackFor": newTrack,
+		"span":      words.Span,
+		"size":      words.Size[int64],
+		"count":     words.Count,
+		"percent":   func(x float64) string { return fmt.Sprintf("%.0f%%", math.Floor(100*x+1e-9)) },
+		"capital":   capital,
+		"shortID":   func(id string) string { return strings.TrimPrefix(id, "0000:") },
+		"someOf":    func(tasks []RunningTask) []RunningTask { return tasks[:min(len(tasks), tasksShown)] },
+		"others":    func(tasks []RunningTask) int { return max(len(tasks)-tasksShown, 0) },
+		"trackFor":  newTrack,
+		"strangers": strangers,
 	}).Parse(markup))
 })
 
 // tasksShown keeps a host with many CPUs to a screenful.
 const tasksShown = 4
+
+// strangers names the largest processes on a card that are no task's.
+func strangers(v *telemetry.Live) string {
+	var names []string
+	for _, p := range v.Processes {
+		if p.Task == nil && len(names) < 2 {
+			names = append(names, p.Words())
+		}
+	}
+	return strings.Join(names, ", ")
+}
 
 func writePage(w io.Writer, v *Overview) error { return pageTemplate().Execute(w, page{v}) }
 

@@ -25,6 +25,7 @@ import (
 	"github.com/fetchagent/fetchagent/internal/client/transfer"
 	"github.com/fetchagent/fetchagent/internal/sys/activity"
 	"github.com/fetchagent/fetchagent/internal/sys/owned"
+	"github.com/fetchagent/fetchagent/internal/telemetry"
 	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/probe/coproc"
 	"github.com/fetchagent/fetchagent/probe/detect"
@@ -66,6 +67,8 @@ type Options struct {
 	Env            []string
 	NormalPriority bool
 	Sensors        Sensors
+	// Cards, if set, reads what they are doing.
+	Cards *telemetry.Follower
 	// Unconfined lets every project's applications reach all that we can.
 	Unconfined bool
 }

@@ -52,6 +52,9 @@ func (a *Agent) Run(ctx context.Context) error {
 	a.event(func(now float64) {
 		a.running, a.quit, a.timer, a.began = ctx, stop, timer, now
 		a.engine.SetConditions(conditions)
+		if a.Cards != nil {
+			a.takeVideoMemory(a.Cards.Seed(a.engine.Host()), now)
+		}
 	})
 	if u := a.unconfined(); u != nil && !u.Chosen && !u.Impossible {
 		a.Log.Warn("applications are not confined", "why", u.Why)
@@ -61,6 +64,9 @@ func (a *Agent) Run(ctx context.Context) error {
 	}
 	a.work.Go(func() { a.watchMachine(ctx) })
 	a.work.Go(obey)
+	if a.Cards != nil {
+		a.work.Go(func() { a.followCards(ctx) })
+	}
 	a.work.Go(func() { a.markTime(ctx) })
 	a.work.Go(func() { a.followManager(ctx) })
 	if a.UntilIdle {

@@ -14,6 +14,7 @@ import (
 	"github.com/fetchagent/fetchagent/internal/client/health"
 	"github.com/fetchagent/fetchagent/internal/client/state"
 	"github.com/fetchagent/fetchagent/internal/client/statedb"
+	"github.com/fetchagent/fetchagent/internal/diagnose/rules"
 	"github.com/fetchagent/fetchagent/internal/sys/activity"
 	"github.com/fetchagent/fetchagent/internal/text/output"
 	"github.com/fetchagent/fetchagent/internal/text/plain"
@@ -45,6 +46,9 @@ func (a *Agent) SnapshotIn(_ context.Context, room []api.Task) (s *api.Snapshot,
 		s.Faults = a.faults()
 		s.Limits.Unobeyed, s.Limits.Unsensed = a.obeying.unobeyed, a.obeying.unsensed
 	})
+	readings := a.Cards.Evidence()
+	s.AddReadings(readings)
+	s.Findings = rules.OfTelemetry(readings, true)
 	return s, Complete(s, a.db)
 }
 
@@ -178,6 +182,7 @@ func describeTask(e *engine.Engine, out *api.Task, t *engine.Task, cards []strin
 	out.Fraction, out.Elapsed, out.Remaining = t.Fraction, t.ElapsedAt(now), t.Remaining(now)
 	out.Received, out.Deadline, out.Setback = e.Wall(t.ReceivedAt), t.Deadline-t.Owner().Skew, describeSetback(e, t.Setback)
 	usage := t.Uses()
+	out.VideoMemory = t.GPURAM
 	out.CPUs, out.GPUs, out.FLOP, out.Memory, out.CPUSeconds = usage.CPUs, usage.GPUs, t.FLOP, t.Memory, t.CPUSeconds
 	if t.Running() && !t.Frozen() {
 		out.Running = &api.Running{Since: e.Wall(t.StartedAt()), CPUs: t.Occupies("").CPUs, Cards: cardIDs(t.Cards())}
@@ -231,7 +236,7 @@ type Records interface {
 // Complete adds to a description the last exchanges, each device's standing and the findings,
 // and takes out the account keys, which a server may have put anywhere. It needs no lock.
 func Complete(s *api.Snapshot, r Records) error {
-	s.Findings = append(probe.Rules.Check(s.Host), health.Standing.Check(s)...)
+	s.Findings = append(probe.Rules.Check(s.Host), append(health.Standing.Check(s), s.Findings...)...)
 	var keys []wire.Secret
 	for i := range s.Projects {
 		p := &s.Projects[i]

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/fetchagent/fetchagent/internal/sys/activity"
+	"github.com/fetchagent/fetchagent/internal/telemetry"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
@@ -42,4 +43,14 @@ func (s *Snapshot) Queues() map[string]activity.Queue {
 	return activity.Deal(waiting, func(id string) bool {
 		return slices.ContainsFunc(s.Devices, func(d Device) bool { return d.ID == id && d.State == activity.Paused })
 	})
+}
+
+// AddReadings gives each device its own. Nil evidence has none.
+func (s *Snapshot) AddReadings(e *telemetry.Evidence) {
+	for i := range s.Devices {
+		d := &s.Devices[i]
+		if d.Live = e.Live(d.ID); e.Card(d.ID) != nil && e.Card(d.ID).Now.FreeMemory != nil {
+			d.FreeMemory = new(int64(*e.Card(d.ID).Now.FreeMemory))
+		}
+	}
 }

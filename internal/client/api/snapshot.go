@@ -5,6 +5,7 @@ import (
 
 	"github.com/fetchagent/fetchagent/finding"
 	"github.com/fetchagent/fetchagent/internal/sys/activity"
+	"github.com/fetchagent/fetchagent/internal/telemetry"
 	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
@@ -67,6 +68,9 @@ type Device struct {
 	Sharing     Sharing
 	// Hold is why the GPUs' mode or a preference keeps this card from work.
 	Hold Hold
+	// Live is a card's last reading, and FreeMemory the bytes that were free then.
+	Live       telemetry.Live
+	FreeMemory *int64
 }
 
 // Project is an attached project.
@@ -177,6 +181,7 @@ type Task struct {
 	Setback *Setback // set while its runs end early
 	// CPUs and GPUs are what it occupies while it runs. FLOP and Memory, in bytes, are the project's estimates.
 	CPUs, GPUs, FLOP, Memory float64
+	VideoMemory              int64 // bytes; 0 if the project does not say
 	CPUSeconds               float64
 	Process                  *Process // set while it has one
 
@@ -238,4 +243,6 @@ const (
 	NoMemory      Obstacle = "memory"
 	NoCPU         Obstacle = "cpus"
 	NoCard        Obstacle = "cards" // too few have room, or video memory
+	// NoVideoMemory is a card with room, whose memory is not free just now.
+	NoVideoMemory Obstacle = "video-memory"
 )

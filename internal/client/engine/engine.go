@@ -75,14 +75,15 @@ type Engine struct {
 	serial     uint64
 
 	layout
-	running   []*Task
-	postponed []*Task
-	tenancies map[string]*tenancy // by card ID
-	readings  limits.Readings
-	limits    limits.Limits // in force
-	call      *Call         // one at a time, so that no need is filled twice
-	moves     []*Move
-	skew      float64 // how far the engine's clock is ahead of the wall clock
+	running     []*Task
+	postponed   []*Task
+	tenancies   map[string]*tenancy // by card ID
+	readings    limits.Readings
+	videoMemory VideoMemory
+	limits      limits.Limits // in force
+	call        *Call         // one at a time, so that no need is filled twice
+	moves       []*Move
+	skew        float64 // how far the engine's clock is ahead of the wall clock
 
 	// replace is set when placement could come out differently.
 	replace                bool
@@ -205,11 +206,12 @@ func (e *Engine) Step(now float64) (actions []Action, wake float64) {
 		e.review(now)
 	}
 	wake = e.reviveTasks(now)
+	e.expireVideoMemory(now)
 	if e.retune(now); e.replace {
 		e.replace = false
 		e.place(now)
 	}
-	wake = min(wake, e.noteCompany(now))
+	wake = min(wake, e.noteCompany(now), e.expireVideoMemory(now))
 	if e.MayUseNetwork() {
 		wake = min(wake, e.startTransfers(now), e.startCall(now))
 	}

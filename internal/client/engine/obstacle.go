@@ -16,6 +16,7 @@ const (
 	NoMemory      Obstacle = "memory"
 	NoCPU         Obstacle = "cpus"
 	NoCard        Obstacle = "cards"
+	NoVideoMemory Obstacle = "video-memory"
 )
 
 // passOver notes why the lane's first task cannot start beside a load.
@@ -27,6 +28,8 @@ func (l *lane) passOver(used *place.Load) {
 		l.obstacle = NoMemory
 	case l.GPUs == 0:
 		l.obstacle = NoCPU
+	case used.LacksVideoMemory(&l.Lane):
+		l.obstacle = NoVideoMemory
 	default:
 		l.obstacle = NoCard
 	}

@@ -24,11 +24,15 @@ func (e *Engine) showLanes() {
 }
 
 // addTo counts a running task in a load when n is 1, and takes it off with -1.
-func (t *Task) addTo(used *place.Load, n int) { used.Add(&t.lane.Lane, t.Memory, t.run.on, n) }
+func (t *Task) addTo(used *place.Load, n int) {
+	used.Add(&t.lane.Lane, t.Memory, t.run.on, n)
+	t.addOverrun(used, n)
+}
 
 // place starts what fits, in order of need, and stops what may no longer run.
 func (e *Engine) place(now float64) {
 	e.shedMemory(now)
+	e.showVideoMemory(now)
 	used := e.stopForbidden(now)
 	if !e.limits.Computing.Allows() {
 		return

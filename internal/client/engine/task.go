@@ -26,6 +26,9 @@ type Task struct {
 
 // run is a task's process.
 type run struct {
+	// videoMemory has the bytes that it is seen to have on each card, or is nil.
+	videoMemory []int64
+
 	cards []*probe.Device
 	on    fetch.CardSet
 	// since is when it last started or resumed; Task.Elapsed counts up to then.

@@ -57,8 +57,12 @@ func (e *Engine) moveIn(t *Task, on fetch.CardSet, now float64) {
 
 // queueFor has a lane that found no room take over the cards that are not kept from it.
 func (e *Engine) queueFor(l *lane) {
-	if l.obstacle == NoCard && l.Width() == 1 {
-		e.let(l, l.Cards&^l.Spare&^l.Kept)
+	if (l.obstacle == NoCard || l.obstacle == NoVideoMemory) && l.Width() == 1 {
+		for card := range (l.Cards &^ l.Spare &^ l.Kept).All {
+			if e.room.Cards[card].Holds(&l.Lane) {
+				e.let(l, 1<<card)
+			}
+		}
 	}
 }
 
@@ -70,7 +74,7 @@ func (e *Engine) keptFrom(l *lane, used *place.Load, now float64) (kept fetch.Ca
 		inTurn := (held.until == 0 || now < held.until) && !l.Urgent && !l.alone
 		wants := func(o *lane) bool {
 			return o.tenant() == held.tenant && o.Waiting && o.Width() == 1 && (o.Cards &^ o.Spare).Has(card) && o.Places() > 0 &&
-				used.MemoryFor(o.Next.Memory) > 0 && !e.awaitsMemory(o.ready[0]) && (inTurn || e.room.Before(&o.Lane, &l.Lane))
+				e.room.Cards[card].Holds(&o.Lane) && used.MemoryFor(o.Next.Memory) > 0 && !e.awaitsMemory(o.ready[0]) && (inTurn || e.room.Before(&o.Lane, &l.Lane))
 		}
 		if held.tenant != l.tenant() && !l.ready[0].claims && slices.ContainsFunc(e.lanes, wants) {
 			kept |= 1 << card

@@ -70,10 +70,23 @@ func (x subject) ofTask(p *api.Project, t *api.Task) cause {
 			"Raise "+cmp.Or(x.Limits.Memory.Setting, "ram_max_used_idle_pct")+" with `fetchagent config set`.")
 	case t.Obstacle == api.NoCPU:
 		return because(settled, "needs-cpus", "its next task needs more CPUs than are free", "It starts when others end. To use more CPUs, raise max_ncpus_pct.")
+	case t.Obstacle == api.NoVideoMemory:
+		return x.lacksVideoMemory(t)
 	case t.Obstacle == api.NoCard:
 		return because(settled, "needs-cards", "its tasks need more cards than are free", "They start when other tasks end.")
 	}
 	return because(feeding, "starting", "a task is about to start", waitFix)
+}
+
+func (x subject) lacksVideoMemory(t *api.Task) cause {
+	why := "its tasks wait for video memory"
+	if t.VideoMemory > 0 {
+		why = "its tasks wait for " + words.Megabytes(t.VideoMemory) + " of video memory"
+	}
+	if free := x.device.FreeMemory; free != nil {
+		why += ", and " + words.Megabytes(*free) + " is free"
+	}
+	return because(wanting, "video-memory", why, "Close the program that has it, which `fetchagent probe --live` names if it can. The tasks then start by themselves.")
 }
 
 func limited(why string) cause {

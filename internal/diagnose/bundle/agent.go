@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 
 	"github.com/fetchagent/fetchagent/internal/diagnose"
+	"github.com/fetchagent/fetchagent/internal/diagnose/rules"
 	"github.com/fetchagent/fetchagent/internal/stock"
 	"github.com/fetchagent/fetchagent/internal/text/plain"
 )
@@ -41,7 +42,7 @@ func CollectAgent[R any](e *diagnose.Evidence, record *R, exchanges []Exchange, 
 			files[filepath.ToSlash(s.name(stock.FilesOf("", r.text(s.project))))] = encode(r.markup(text))
 		}
 	}
-	plain.EditStrings(record, r.text)
+	plain.EditStrings(record, func(s string) string { return r.text(rules.WithoutPrograms(s)) })
 	files[diagnose.AgentFile], err = json.MarshalIndent(record, "", " ")
 	return files, err
 }

@@ -47,6 +47,7 @@ func (w *Watcher) examine(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	e.Telemetry = w.cards.Evidence()
 	d := rules.Diagnose(e)
 	w.follow(d)
 	w.account(d)
@@ -74,6 +75,11 @@ func (w *Watcher) examine(ctx context.Context) error {
 func (w *Watcher) follow(d *diagnose.Diagnosis) {
 	w.hostCPID, w.host = strings.Clone(d.Dir.Host.CPID), d.Host()
 	w.Target.Local = d.Local // once seen running, it is no copy
+	if w.roster = diagnose.RosterOf(d.Evidence); d.Live != nil {
+		w.stage(d.Live.Active, true)
+	} else {
+		w.stage(nil, false)
+	}
 	var projects []*project
 	for _, p := range d.Dir.Projects {
 		kept := &project{url: strings.Clone(p.URL), files: p.Files, served: map[wire.Resource]bool{}, told: map[finding.Code]bool{}}

@@ -59,24 +59,25 @@ func (w *Watcher) Look(ctx context.Context, see func(Sight)) error {
 	case <-time.After(lookPatience):
 	}
 	m := w.memo.Load()
-	d, err := glance(ctx, m.target, m.history)
+	d, err := w.glance(ctx, m.target, m.history)
 	if err == nil {
 		see(Sight{d, d.Work(), m.totals})
 	}
 	return err
 }
 
-func glance(ctx context.Context, t diagnose.Target, h history.History) (*diagnose.Diagnosis, error) {
+func (w *Watcher) glance(ctx context.Context, t diagnose.Target, h history.History) (*diagnose.Diagnosis, error) {
 	t.Patience = lookPatience
 	e, err := diagnose.Gather(ctx, t, h, time.Now())
 	if err != nil {
 		return nil, err
 	}
+	e.Telemetry = w.cards.Evidence()
 	return rules.Diagnose(e), nil
 }
 
 func (w *Watcher) look(ctx context.Context, see func(Sight)) error {
-	d, err := glance(ctx, w.Target, w.history)
+	d, err := w.glance(ctx, w.Target, w.history)
 	if err != nil {
 		return err
 	}

@@ -29,6 +29,7 @@ func (w *Watcher) sample(ctx context.Context) {
 		w.disconnect(ctx)
 		return
 	}
+	w.stage(tasks, true)
 	running := map[[2]string]bool{}
 	for _, t := range tasks {
 		if t.Running() {

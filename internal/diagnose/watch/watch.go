@@ -1,8 +1,8 @@
 // Package watch follows a running stock client, and keeps what it forgets.
 //
-// Three things go on, each at its own pace. Running tasks are sampled, since
+// Four things go on, each at its own pace. Running tasks are sampled, since
 // the client names a task's card only while it runs. Exchanges are read as their
-// files are rewritten. And whenever either has news, the whole client is examined
+// files are rewritten. The cards are read. And whenever any has news, the whole client is examined
 // as doctor does it.
 package watch
 
@@ -26,6 +26,7 @@ import (
 	"github.com/fetchagent/fetchagent/internal/stock/change"
 	"github.com/fetchagent/fetchagent/internal/stock/history"
 	"github.com/fetchagent/fetchagent/internal/sys/activity"
+	"github.com/fetchagent/fetchagent/internal/telemetry"
 	"github.com/fetchagent/fetchagent/probe"
 )
 
@@ -40,6 +41,8 @@ type Options struct {
 	Interval time.Duration
 	// Journal, if set, lets the watcher cure the faults that make tasks fail.
 	Journal change.Journal
+	// Sampler, if set, reads what the cards are doing.
+	Sampler telemetry.Sampler
 	// OnEvent is called from the goroutine of [Watcher.Run].
 	OnEvent func(Event)
 	// Calls are made from that goroutine too, so they may use [Watcher.Retune].
@@ -101,6 +104,10 @@ type Watcher struct {
 	// earliestExamine keeps a busy client with a long queue from taking a core.
 	earliestExamine time.Time
 
+	cards  *telemetry.Follower
+	roster *diagnose.Roster
+	scene  atomic.Pointer[telemetry.Scene]
+
 	looks     chan func(context.Context)
 	memo      atomic.Pointer[memo]
 	began     time.Time
@@ -114,6 +121,9 @@ type Watcher struct {
 func New(o Options) (*Watcher, error) {
 	w := &Watcher{Options: o, findings: map[FindingKey]*tracked{}, cured: map[FindingKey]bool{}}
 	w.looks, w.began = make(chan func(context.Context)), time.Now()
+	if o.Sampler != nil {
+		w.cards = &telemetry.Follower{Sampler: o.Sampler, Period: min(2*o.Interval, telemetry.DefaultPeriod)}
+	}
 	var err error
 	if w.history, err = history.Load(o.HistoryPath); errors.Is(err, history.ErrDamaged) {
 		w.troubled(err)
@@ -143,6 +153,8 @@ func (w *Watcher) Run(ctx context.Context) error {
 	if err := w.examine(ctx); err != nil {
 		return err
 	}
+	news, stopFollowing := w.followCards(ctx)
+	defer stopFollowing()
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for {
@@ -151,6 +163,8 @@ func (w *Watcher) Run(ctx context.Context) error {
 			return w.finish(ctx)
 		case e := <-changes:
 			w.noticed(filepath.Base(e.Name))
+		case <-news:
+			w.examineSoon()
 		case look := <-w.looks:
 			look(ctx)
 		case call := <-w.Calls:

@@ -92,7 +92,7 @@ func (r *rig) start(o Options) {
 		}
 	}()
 	_, port, _ := net.SplitHostPort(l.Addr().String())
-	o.Target, o.Interval, o.HistoryPath = diagnose.Target{Dir: r.dir, Port: port}, 30*time.Millisecond, filepath.Join(r.dir, "ours", "history.json")
+	o.Target, o.Interval, o.HistoryPath = diagnose.Target{Dir: r.dir, Port: port, Probe: o.Target.Probe}, 30*time.Millisecond, filepath.Join(r.dir, "ours", "history.json")
 	o.OnEvent = func(e Event) { r.with(func() { r.events = append(r.events, e) }) }
 	if r.Watcher, err = New(o); err != nil {
 		r.Fatal(err)

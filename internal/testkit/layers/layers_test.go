@@ -29,7 +29,7 @@ func (ps places) hold(pkg string) bool {
 // ground is what all three products stand on.
 var ground = places{
 	"appconfig", "fetch", "finding", "probe", "schedclient",
-	"internal/boinc", "internal/place", "internal/sys", "internal/text", "internal/tune", "internal/version",
+	"internal/boinc", "internal/place", "internal/sys", "internal/telemetry", "internal/text", "internal/tune", "internal/version",
 }
 
 // allowed says what a folder may import besides the ground and itself. The first row that holds it counts.

@@ -1,0 +1,69 @@
+package telemetry
+
+import (
+	"testing"
+	"time"
+
+	"github.com/fetchagent/fetchagent/probe"
+)
+
+const card = "0000:02:00.0"
+
+// step is a sample of a card with 6000 MB: its task's process or 0, that task's memory if it is listed, and what is in use.
+type step struct {
+	task, listed, used int
+	// available is what should follow, or -1.
+	available int64
+}
+
+func TestAvailableMemory(t *testing.T) {
+	const unlisted = -1
+	host, err := probe.Builtin("gtx1660s-gtx1650")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name, steps := range map[string][]step{
+		"a task's own is available":            {{7, 5000, 5200, 5800}, {7, 5500, 5700, 5800}},
+		"a program comes and goes":             {{7, 2000, 2000, 6000}, {7, 2000, 5000, 3000}, {7, 2000, 2000, 6000}},
+		"that of a task which has just ended":  {{7, 5000, 5000, 6000}, {0, 0, 5000, 6000}, {0, 0, 0, 6000}},
+		"what stays after it is another's":     {{7, 5000, 5000, 6000}, {0, 0, 5000, 6000}, {0, 0, 5000, 1000}},
+		"a task that has yet to take its own":  {{0, 0, 3000, 3000}, {7, unlisted, 3000, 3000}, {7, unlisted, 3000, 3000}, {7, 2000, 5000, 3000}},
+		"processes are never listed":           {{7, unlisted, 5000, -1}, {0, unlisted, 5000, -1}, {0, unlisted, 0, 6000}, {8, unlisted, 5000, 6000}, {8, unlisted, 5000, 6000}},
+		"a program leaves from under it, then": {{0, unlisted, 3000, 3000}, {7, unlisted, 5000, 3000}, {7, unlisted, 2000, 6000}},
+	} {
+		k, now := Tracker{Minute: time.Minute}, time.Unix(1e9, 0)
+		for i, s := range steps {
+			scene, r := Scene{Host: host}, probe.Reading{Card: card, UsedMemory: new(probe.Size(s.used)), FreeMemory: new(probe.Size(6000 - s.used))}
+			if s.task != 0 {
+				scene.Tasks = []Task{{PID: s.task, Cards: []string{card}}}
+			}
+			if s.listed > 0 {
+				r.Users = []probe.User{{PID: 99, Head: s.task, Memory: new(probe.Size(s.listed))}}
+			}
+			now = now.Add(DefaultPeriod)
+			k.Add(scene, probe.Sample{Readings: []probe.Reading{r}}, scene, now)
+			got := int64(-1)
+			if a := k.Evidence(now).Card(card).Available; a != nil {
+				got = *a
+			}
+			if got != s.available {
+				t.Errorf("%s, step %d: %d is available, want %d", name, i, got, s.available)
+			}
+		}
+		k.Add(Scene{Host: host}, probe.Sample{}, Scene{Host: host}, now.Add(staleAfter))
+		if e := k.Evidence(now.Add(staleAfter)); e.Card(card).Available != nil || e.Live(card).UsedMemory != nil {
+			t.Errorf("%s: a stale reading stands", name)
+		}
+	}
+}
+
+func TestATaskThatStartsDuringASampleIsNoOtherProgram(t *testing.T) {
+	host, _ := probe.Builtin("gtx1660s-gtx1650")
+	var k Tracker
+	full := probe.Sample{Readings: []probe.Reading{{Card: card, UsedMemory: new(probe.Size(5000)), FreeMemory: new(probe.Size(1000)), Users: []probe.User{}}}}
+	now := time.Now()
+	k.Add(Scene{Host: host}, full, Scene{Host: host, Tasks: []Task{{PID: 7, Cards: []string{card}}}}, now)
+	if c := k.Evidence(now).Card(card); c.Available != nil || c.Past[0].Foreign != nil {
+		t.Errorf("%+v", c)
+	}
+}
