@@ -17,16 +17,18 @@ import (
 
 // clients follows who has DRM devices open, by the kernel's drm-usage-stats.
 type clients struct {
-	// files lists, by process, the descriptors of DRM devices. Looking through all
-	// processes is dear, so only the followed ones are looked through each time.
+	// files lists, by process, the descriptors of DRM devices. Looking through all processes
+	// is dear, so only the followed and the young ones are looked through each time.
 	files   map[int][]string
+	seenAt  map[int]time.Time // first; zero for those that were there before us
 	sweptAt time.Time
 	partial bool
 	last    map[clientKey]client
 	lastAt  time.Time
 }
 
-const sweepPeriod = 2 * time.Minute
+// Most programs open a card within youth of their start.
+const sweepPeriod, youth = 5 * time.Minute, 30 * time.Second
 
 type clientKey struct{ address, id string }
 
@@ -75,13 +77,21 @@ func (c *clients) look(proc string, pid int) (allowed bool) {
 
 // find brings files up to date, and returns the followed processes that we may not see.
 func (c *clients) find(proc string, followed []int, now time.Time) (hidden []int) {
-	if c.files == nil || now.Sub(c.sweptAt) >= sweepPeriod {
-		all := numbered(proc)
+	all, sweep := numbered(proc), c.files == nil || now.Sub(c.sweptAt) >= sweepPeriod
+	if sweep {
 		c.files, c.sweptAt, c.partial = map[int][]string{}, now, !slices.Contains(all, 1) // as under hidepid
-		for _, pid := range all {
+	}
+	seenAt := make(map[int]time.Time, len(all))
+	for _, pid := range all {
+		at, known := c.seenAt[pid]
+		if !known && c.seenAt != nil {
+			at = now
+		}
+		if seenAt[pid] = at; sweep || now.Sub(at) < youth {
 			c.partial = !c.look(proc, pid) || c.partial
 		}
 	}
+	c.seenAt = seenAt
 	return slices.DeleteFunc(followed, func(pid int) bool { return c.look(proc, pid) })
 }
 
@@ -177,6 +187,7 @@ func (m *Meter) addUsers(readings []probe.Reading, cards []probe.Target, familie
 	}
 	hidden := c.find(proc, slices.Clone(followed), now)
 	all := c.read(proc, nodes, followed)
+	seesTasks := slices.ContainsFunc(slices.Collect(maps.Values(all)), func(one client) bool { return slices.Contains(followed, one.pid) })
 	for i, card := range cards {
 		r, rocm := &readings[i], m.rocmUsers(card.PCIAddress)
 		users := c.sum(r, card.PCIAddress, all, now)
@@ -186,7 +197,7 @@ func (m *Meter) addUsers(readings []probe.Reading, cards []probe.Target, familie
 			users[pid] = u
 		}
 		// A task that we can see neither way might be on any card.
-		blind := len(users) == 0 && c.partial
+		blind := len(users) == 0 && c.partial && !seesTasks
 		for _, family := range families {
 			blind = blind || slices.ContainsFunc(family, func(pid int) bool { return slices.Contains(hidden, pid) }) &&
 				!slices.ContainsFunc(family, func(pid int) bool { _, seen := rocm[pid]; return seen })

@@ -101,7 +101,7 @@ func (m *Meter) gauges(device string, now time.Time) probe.Reading {
 
 // addSensors reads hwmon, whose units are millidegrees, microwatts, microjoules and hertz.
 func (m *Meter) addSensors(r *probe.Reading, dir string, now time.Time) {
-	// amdgpu's are the edge, the hottest spot and the memory. It has no file that says it throttles.
+	// amdgpu's are the edge, the hottest spot and the memory. Its own flags, in gpu_metrics, change their layout with each chip.
 	for _, channel := range []string{"temp1", "temp2", "temp3"} {
 		celsius := probe.Reading{Celsius: per(1e3, dir, channel+"_input")}.Clean().Celsius
 		if r.Celsius = cmp.Or(r.Celsius, celsius); celsius == nil {
@@ -111,10 +111,12 @@ func (m *Meter) addSensors(r *probe.Reading, dir string, now time.Time) {
 			r.Throttle = probe.Heat
 		}
 	}
+	// xe's first channel is the card, and its second the chip, which is all that many cards measure.
 	if r.Watts = per(1e6, dir, "power1_average", "power1_input"); r.Watts == nil {
-		r.Watts = m.rate(1e6, filepath.Join(dir, "energy1_input"), now)
+		r.Watts = cmp.Or(m.rate(1e6, filepath.Join(dir, "energy1_input"), now), m.rate(1e6, filepath.Join(dir, "energy2_input"), now))
 	}
-	r.WattLimit = per(1e6, dir, "power1_cap", "power1_max")
+	// The lasting limit is Intel's "max" and amdgpu's "cap". xe's "cap" is for bursts.
+	r.WattLimit = per(1e6, dir, "power1_max", "power2_max", "power1_cap")
 	r.ClockMHz = cmp.Or(r.ClockMHz, per(1e6, dir, "freq1_input"))
 }
 
@@ -124,12 +126,31 @@ var intelFiles = []struct{ dir, idleMilliseconds, clockMHz, reason string }{
 	{"tile0/gt0", "gtidle/idle_residency_ms", "freq0/act_freq", "freq0/throttle/reason_"}, // xe
 }
 
+// intelReasons has the gravest first. Chips differ in their reasons, so each is a part of a name.
 var intelReasons = []struct {
 	name     string
 	throttle probe.Throttle
 }{
-	{"thermal", probe.Heat}, {"ratl", probe.Heat}, {"vr_thermalert", probe.Heat}, {"prochot", probe.Brake},
-	{"pl1", probe.PowerCap}, {"pl2", probe.PowerCap}, {"pl4", probe.PowerCap}, {"vr_tdc", probe.PowerCap},
+	{"thermal", probe.Heat}, {"ratl", probe.Heat}, {"prochot", probe.Brake}, {"crit", probe.Brake},
+	{"pl", probe.PowerCap}, {"tdc", probe.PowerCap}, {"iccmax", probe.PowerCap},
+}
+
+func intelThrottle(dir, prefix string) (throttle probe.Throttle) {
+	var set string
+	for _, file := range glob(dir, prefix+"*") {
+		switch read(file) {
+		case "1":
+			set += " " + filepath.Base(file)
+		case "0":
+			throttle = probe.Unthrottled
+		}
+	}
+	for _, reason := range intelReasons {
+		if strings.Contains(set, reason.name) {
+			return reason.throttle
+		}
+	}
+	return throttle
 }
 
 // addIntel takes for load the time that the chip was out of its idle state, which any account may read.
@@ -139,15 +160,7 @@ func (m *Meter) addIntel(r *probe.Reading, device string, now time.Time) {
 			if idle := m.rate(1e3, filepath.Join(dir, files.idleMilliseconds), now); idle != nil && read(dir, "rc6_enable") != "0" {
 				r.Utilization = new(max(1-*idle, 0))
 			}
-			r.ClockMHz = per(1, dir, files.clockMHz)
-			for _, reason := range intelReasons {
-				if set := read(dir, files.reason+reason.name); set == "1" {
-					r.Throttle = reason.throttle
-					break
-				} else if set == "0" {
-					r.Throttle = probe.Unthrottled
-				}
-			}
+			r.ClockMHz, r.Throttle = per(1, dir, files.clockMHz), intelThrottle(dir, files.reason)
 		}
 	}
 }

@@ -91,6 +91,33 @@ func TestIntelCounters(t *testing.T) {
 	}
 }
 
+func TestXeHasChannelsAndReasonsOfItsOwn(t *testing.T) {
+	r := newTree(t)
+	const hw, reason = "hwmon/hwmon4/", "tile0/gt0/freq0/throttle/reason_"
+	r.put(hw+"energy2_input", "1000000", hw+"power2_max", "190000000", hw+"temp2_input", "70000", reason+"psys_pl1", "1", reason+"soc_thermal", "0")
+	r.want(probe.Reading{Celsius: new(70.0), WattLimit: new(190.0), Throttle: probe.PowerCap, Partial: true})
+	r.put(hw+"energy2_input", "1201000000", hw+"power1_max", "200000000", hw+"power1_cap", "400000000", reason+"soc_thermal", "1")
+	r.want(probe.Reading{Celsius: new(70.0), Watts: new(120.0), WattLimit: new(200.0), Throttle: probe.Heat, Partial: true})
+}
+
+func TestANewProgramIsSeenAtOnce(t *testing.T) {
+	r := newTree(t)
+	r.put("/proc/1/fdinfo/0", "pos:\t0")
+	r.want(probe.Reading{Users: []probe.User{}})
+	r.put("/proc/50/fdinfo/0", "pos:\t0")
+	r.want(probe.Reading{Users: []probe.User{}})
+	r.put("/proc/50/fdinfo/9", fdinfo(1, "drm-resident-vram:\t900 MiB"))
+	r.want(probe.Reading{UsedMemory: mib(900), Users: []probe.User{{PID: 50, Memory: mib(900)}}})
+}
+
+func TestATaskSeenOnAnotherCardIsKnownToBeAbsent(t *testing.T) {
+	r := newTree(t)
+	r.families = map[int][]int{20: {20}}
+	r.want(probe.Reading{Partial: true})
+	r.put("/proc/20/fdinfo/3", strings.Replace(fdinfo(7, "drm-resident-vram:\t900 MiB"), "03:00", "04:00", 1))
+	r.want(probe.Reading{Partial: true, Users: []probe.User{}})
+}
+
 func TestClients(t *testing.T) {
 	r := newTree(t)
 	r.families = map[int][]int{20: {21}}
