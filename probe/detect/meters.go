@@ -115,12 +115,25 @@ func (m *meters) readNVML(cards []probe.Target, maySleep map[string]bool) (readi
 	if !slices.ContainsFunc(cards, func(c probe.Target) bool { return c.Busy }) && slices.ContainsFunc(cards, func(c probe.Target) bool { return maySleep[c.ID] }) {
 		m.nvml.Release()
 	}
+	if !m.hostPIDs {
+		m.contain(readings)
+	}
+	return readings, fault
+}
+
+// contain is for a container, where newer drivers list only its processes, and older ones give the host's IDs.
+// So the lists are believed if they name a process, and none that is not here.
+func (m *meters) contain(readings []probe.Reading) {
+	var users []probe.User
+	for _, r := range readings {
+		users = append(users, r.Users...)
+	}
+	ours := len(users) > 0 && !slices.ContainsFunc(users, func(u probe.User) bool { return m.lineage.Name(u.PID) == "" })
 	for i := range readings {
-		if !m.hostPIDs {
+		if readings[i].Partial = true; !ours {
 			readings[i].Users = nil
 		}
 	}
-	return readings, fault
 }
 
 func (m *meters) identify(users []probe.User) {

@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"testing/fstest"
 	"time"
 
 	"github.com/fetchagent/fetchagent/internal/lab/emulate"
@@ -90,16 +91,25 @@ func TestOneChildReadsEveryCardAndFindsAWrappersApplication(t *testing.T) {
 		if *r.Utilization != 0.5 || *r.UsedMemory != 1<<30 || *r.Celsius != 60 || *r.Watts != 90 || *r.WattLimit != 120 || *r.ClockMHz != 1800 {
 			t.Errorf("%+v", r)
 		}
-		if r.Card == nvidiaCard && !procs.HostPIDs() {
-			if r.Users != nil {
-				t.Errorf("the driver's IDs were believed in a container: %+v", r.Users)
-			}
-		} else if len(r.Users) != 1 || r.Users[0].Head != head || r.Users[0].Bystander || r.Users[0].Name == "" {
+		if len(r.Users) != 1 || r.Users[0].Head != head || r.Users[0].Bystander || r.Users[0].Name == "" {
 			t.Errorf("%s is used by %+v", r.Card, r.Users)
 		}
 	}
 	m.Close()
 	<-child.gone
+}
+
+func TestInAContainerOnlyItsOwnIDsAreBelieved(t *testing.T) {
+	m := meters{lineage: procs.Lineage{Proc: fstest.MapFS{"7/comm": {Data: []byte("app")}}}}
+	for name, c := range map[string]struct {
+		listed   []probe.User
+		believed bool
+	}{"ours": {[]probe.User{{PID: 7}}, true}, "the host's": {[]probe.User{{PID: 7}, {PID: 90210}}, false}, "none": {[]probe.User{}, false}} {
+		readings := []probe.Reading{{Users: c.listed}, {Users: []probe.User{}}}
+		if m.contain(readings); slices.ContainsFunc(readings, func(r probe.Reading) bool { return r.Users != nil != c.believed || !r.Partial }) {
+			t.Errorf("%s: %+v", name, readings)
+		}
+	}
 }
 
 func TestABrokenDriverCostsOnlyItsReadings(t *testing.T) {
