@@ -195,6 +195,24 @@ func TestPastedTexts(t *testing.T) {
 	}
 }
 
+func TestSMIsReadingsAreReplayed(t *testing.T) {
+	h := mustParse(t, `<nvidia_smi_log><cuda_version>12.4</cuda_version>
+<gpu id="00000000:01:00.0"><product_name>Old</product_name><utilization><gpu_util>97 %</gpu_util></utilization><temperature><gpu_temp>84 C</gpu_temp></temperature>
+<power_readings><power_draw>118.25 W</power_draw><power_limit>125.00 W</power_limit></power_readings><clocks><graphics_clock>1410 MHz</graphics_clock></clocks>
+<clocks_throttle_reasons><clocks_throttle_reason_sw_thermal_slowdown>Active</clocks_throttle_reason_sw_thermal_slowdown></clocks_throttle_reasons></gpu>
+<gpu id="00000000:02:00.0"><product_name>New</product_name><utilization><gpu_util>N/A</gpu_util></utilization>
+<gpu_power_readings><average_power_draw>N/A</average_power_draw><instant_power_draw>6.50 W</instant_power_draw></gpu_power_readings>
+<clocks_event_reasons><clocks_event_reason_sw_power_cap>Not Active</clocks_event_reason_sw_power_cap></clocks_event_reasons></gpu>
+<gpu id="00000000:03:00.0"><product_name>Mute</product_name></gpu></nvidia_smi_log>`)
+	if diff := cmp.Diff([]probe.Reading{
+		{Card: "0000:01:00.0", Utilization: new(0.97), Celsius: new(84.0), Watts: new(118.25), WattLimit: new(125.0), ClockMHz: new(1410.0), Throttle: probe.Heat},
+		{Card: "0000:02:00.0", Watts: new(6.5), Throttle: probe.Unthrottled},
+		{Card: "0000:03:00.0"},
+	}, h.Readings); diff != "" {
+		t.Error(diff)
+	}
+}
+
 func TestRefusals(t *testing.T) {
 	for text, want := range map[string]string{
 		" \n":                                    "empty",

@@ -4,11 +4,14 @@ import (
 	"cmp"
 	"errors"
 	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/fetchagent/fetchagent/internal/boinc/boincxml"
 	"github.com/fetchagent/fetchagent/internal/boinc/eventlog"
 	"github.com/fetchagent/fetchagent/probe"
+	"github.com/fetchagent/fetchagent/probe/internal/nvml"
 )
 
 // parseSMI reads nvidia-smi -q -x, which is NVML's view.
@@ -21,6 +24,7 @@ func parseSMI(text string) (probe.Host, error) {
 		return probe.Host{}, errors.New("it is cut off inside <nvidia_smi_log>")
 	}
 	all, index := sightings{}, 0
+	var readings []probe.Reading
 	for gpu := range doc.Root.All("gpu") {
 		card := probe.Sighting{
 			Name: smiText(gpu.Child("product_name")), UUID: smiText(gpu.Child("uuid")), Index: new(index),
@@ -29,20 +33,46 @@ func parseSMI(text string) (probe.Host, error) {
 			CUDAVersion:   probe.ParseVersion(smiVersion(doc.Root.Child("cuda_umd_version").Text(), doc.Root.Child("cuda_version").Text())),
 			CUDA:          &probe.CUDAInfo{}, PCIID: pciID(gpu.Child("pci").Child("pci_device_id").Text()),
 		}
-		slices := 0
+		parts := 0
 		for mig := range gpu.Child("mig_devices").All("mig_device") {
 			s := withMemory(card, mig)
-			s.Slice, s.UUID, s.Index = true, "", new(slices)
+			s.Slice, s.UUID, s.Index = true, "", new(parts)
 			units := mig.Child("device_attributes").Child("shared").Child("multiprocessor_count")
 			s.CUDA = &probe.CUDAInfo{Multiprocessors: int(numberOf(units.Text()))}
 			all.add(probe.NVML, s)
-			slices++
+			parts++
 		}
-		if index++; slices == 0 {
+		if index++; parts == 0 {
 			all.add(probe.NVML, withMemory(card, gpu))
+			readings = append(readings, smiReading(card.PCIAddress, gpu))
 		}
 	}
-	return all.merge(aboutSMI)
+	h, err := all.merge(aboutSMI)
+	h.Readings = slices.DeleteFunc(readings, func(r probe.Reading) bool { return h.Device(r.Card) == nil })
+	return h, err
+}
+
+// smiReading takes each value by the names that it has had, the newest first.
+func smiReading(id string, gpu *boincxml.Element) probe.Reading {
+	per := func(unit float64, e *boincxml.Element, names ...string) *float64 {
+		for _, name := range names {
+			number, _, _ := strings.Cut(e.Child(name).Text(), " ")
+			if x, err := strconv.ParseFloat(number, 64); err == nil {
+				return new(x / unit)
+			}
+		}
+		return nil
+	}
+	power := cmp.Or(gpu.Child("gpu_power_readings"), gpu.Child("power_readings"))
+	r := probe.Reading{
+		Card: id, Utilization: per(100, gpu.Child("utilization"), "gpu_util"), Celsius: per(1, gpu.Child("temperature"), "gpu_temp"),
+		Watts:     per(1, power, "average_power_draw", "instant_power_draw", "power_draw"),
+		WattLimit: per(1, power, "current_power_limit", "enforced_power_limit", "power_limit"), ClockMHz: per(1, gpu.Child("clocks"), "graphics_clock"),
+	}
+	for _, prefix := range []string{"clocks_event_reason", "clocks_throttle_reason"} {
+		r.Throttle = cmp.Or(r.Throttle, nvml.ThrottleNamed(func(reason string) string { return gpu.Child(prefix + "s").Child(prefix + "_" + reason).Text() }))
+	}
+	return r.Clean()
 }
 
 const aboutSMI = "nvidia-smi tells nothing of OpenCL, compute capability or CUDA's order. CUDA is taken to offer every card."

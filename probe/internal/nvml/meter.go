@@ -2,6 +2,7 @@ package nvml
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/fetchagent/fetchagent/probe"
 	"github.com/fetchagent/fetchagent/probe/internal/dynlib"
@@ -163,6 +164,24 @@ func throttleOf(reasons uint64) probe.Throttle {
 		return probe.PowerCap
 	}
 	return probe.Unthrottled
+}
+
+// ThrottleNamed takes the reasons as nvidia-smi words them.
+func ThrottleNamed(state func(reason string) string) probe.Throttle {
+	var reasons uint64
+	var known bool
+	for name, bit := range map[string]uint64{
+		"gpu_idle": reasonIdle, "sw_power_cap": reasonPowerCap, "hw_slowdown": reasonSlowdown,
+		"sw_thermal_slowdown": reasonSoftHeat, "hw_thermal_slowdown": reasonHardHeat, "hw_power_brake_slowdown": reasonPowerBrake,
+	} {
+		if known = known || strings.HasSuffix(state(name), "Active"); state(name) == "Active" {
+			reasons |= bit
+		}
+	}
+	if !known {
+		return ""
+	}
+	return throttleOf(reasons)
 }
 
 func (m *meter[H]) users(h H) []probe.User {
