@@ -103,6 +103,26 @@ func (e *Evidence) RunsOn(id string) []Run {
 	return slices.DeleteFunc(slices.Clone(e.Runs), func(r Run) bool { return !slices.Contains(r.Cards, id) })
 }
 
+// MemoryOf returns a task's bytes on each of its cards. Those whose sizes the driver does not tell share what the card's tasks have beyond the others'.
+func (e *Evidence) MemoryOf(r Run) map[string]int64 {
+	bytes := map[string]int64{}
+	for _, id := range r.Cards {
+		if seen, known := r.Memory[id]; known {
+			bytes[id] = seen
+		} else if c := e.Card(id); c != nil && c.Available != nil {
+			rest, sharers := *c.Available-int64(*c.Now.FreeMemory), int64(0)
+			for _, o := range e.RunsOn(id) {
+				seen, known := o.Memory[id]
+				if rest -= seen; !known {
+					sharers++
+				}
+			}
+			bytes[id] = max(rest, 0) / sharers
+		}
+	}
+	return bytes
+}
+
 // Last returns the moments of a card's last minutes, or nil if it has not been followed for so long. Of a glance it returns all.
 func (e *Evidence) Last(c *Card, minutes int) []Moment {
 	if e.Minute == 0 {

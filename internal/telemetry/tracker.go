@@ -31,6 +31,8 @@ type track struct {
 	reading   probe.Reading
 	past      []Moment
 	available *int64
+	// strangers are the processes on it that are known to be no task's.
+	strangers []int
 	// tasks are the heads that it had at its last reading, and changing is set if they changed even then.
 	tasks    []int
 	changing bool
@@ -77,7 +79,7 @@ func (k *Tracker) Add(before Scene, s probe.Sample, after Scene, now time.Time) 
 		heads := before.heads(r.Card)
 		changing := !slices.Equal(heads, after.heads(r.Card))
 		settled := !changing && !t.changing && (t.past == nil || slices.Equal(heads, t.tasks))
-		t.note(d, r, runs, settled && !before.Blind, now)
+		t.note(d, r, runs, settled && !before.Blind, before.Blind, now)
 		t.reading, t.tasks, t.changing = r, heads, changing
 		for k.Minute > 0 && now.Sub(t.past[0].At) > keptMinutes*k.Minute && len(t.past) > 2 {
 			t.past = t.past[1:]
@@ -136,7 +138,7 @@ func memoryOf(run Run, r *probe.Reading) (bytes int64, known bool) {
 }
 
 // note adds the moment of a new reading.
-func (t *track) note(d *probe.Device, r probe.Reading, runs []Run, settled bool, now time.Time) {
+func (t *track) note(d *probe.Device, r probe.Reading, runs []Run, settled, blind bool, now time.Time) {
 	m := Moment{At: now, Load: r.Utilization, Throttle: r.Throttle}
 	var own, all int64
 	var given, still int
@@ -154,23 +156,47 @@ func (t *track) note(d *probe.Device, r probe.Reading, runs []Run, settled bool,
 		}
 	}
 	m.Working = given > 0 && still == 0
-	if r.UsedMemory != nil && allKnown && settled && !Borrows(d) {
+	var strange int64
+	if !blind {
+		strange = t.noteStrangers(r, allKnown)
+	}
+	switch {
+	case r.UsedMemory == nil || Borrows(d):
+	case allKnown && settled:
 		m.Foreign = new(max(int64(*r.UsedMemory)-all, 0))
+	case strange > 0:
+		m.Foreign = new(min(strange, int64(*r.UsedMemory)))
 	}
 	switch {
 	case r.FreeMemory == nil || Borrows(d):
 		t.available = nil
 	case ownKnown && settled:
 		t.available = new(int64(*r.FreeMemory) + own)
-	case t.available != nil:
+	case r.UsedMemory != nil && (t.available != nil || strange > 0):
 		// What cannot be told from our own is not held against the next task, but what comes free counts.
-		least := *t.available
+		free := int64(*r.FreeMemory)
+		most := free + int64(*r.UsedMemory) - strange
+		guess := *cmp.Or(t.available, &most)
 		if was := t.reading.FreeMemory; settled && was != nil {
-			least += max(int64(*r.FreeMemory-*was), 0)
+			guess += max(free-int64(*was), 0)
 		}
-		t.available = new(max(least, int64(*r.FreeMemory)+own))
+		t.available = new(max(min(guess, most), free+own))
 	}
 	t.past = append(t.past, m)
+}
+
+// noteStrangers returns the bytes of the processes that are known to be no task's, which holds while tasks come and go.
+// Such a one was there the time before, and was once seen beside every task's own: else it may work for one, as a container's does.
+func (t *track) noteStrangers(r probe.Reading, tasksSeen bool) (bytes int64) {
+	known := t.strangers
+	t.strangers = nil
+	for _, u := range r.Users {
+		lasts := slices.ContainsFunc(t.reading.Users, func(was probe.User) bool { return was.PID == u.PID && was.Head == 0 })
+		if u.Head == 0 && u.Memory != nil && lasts && (tasksSeen || slices.Contains(known, u.PID)) {
+			t.strangers, bytes = append(t.strangers, u.PID), bytes+int64(*u.Memory)
+		}
+	}
+	return bytes
 }
 
 // Evidence returns what is known now, which is nothing of a card whose last reading is stale.

@@ -29,6 +29,7 @@ func TestAvailableMemory(t *testing.T) {
 		"what stays after it is another's":     {{7, 5000, 5000, 6000}, {0, 0, 5000, 6000}, {0, 0, 5000, 1000}},
 		"a task that has yet to take its own":  {{0, 0, 3000, 3000}, {7, unlisted, 3000, 3000}, {7, unlisted, 3000, 3000}, {7, 2000, 5000, 3000}},
 		"processes are never listed":           {{7, unlisted, 5000, -1}, {0, unlisted, 5000, -1}, {0, unlisted, 0, 6000}, {8, unlisted, 5000, 6000}, {8, unlisted, 5000, 6000}},
+		"an unlisted task's memory swings":     {{0, unlisted, 0, 6000}, {7, unlisted, 5000, 6000}, {7, unlisted, 1000, 6000}},
 		"a program leaves from under it, then": {{0, unlisted, 3000, 3000}, {7, unlisted, 5000, 3000}, {7, unlisted, 2000, 6000}},
 	} {
 		k, now := Tracker{Minute: time.Minute}, time.Unix(1e9, 0)
@@ -65,5 +66,57 @@ func TestATaskThatStartsDuringASampleIsNoOtherProgram(t *testing.T) {
 	k.Add(Scene{Host: host}, full, Scene{Host: host, Tasks: []Task{{PID: 7, Cards: []string{card}}}}, now)
 	if c := k.Evidence(now).Card(card); c.Available != nil || c.Past[0].Foreign != nil {
 		t.Errorf("%+v", c)
+	}
+}
+
+// follow takes one sample of the card, which has 6000 bytes, and tasks with the given IDs.
+func follow(k *Tracker, used probe.Size, users []probe.User, tasks ...int) *Evidence {
+	host, _ := probe.Builtin("gtx1660s-gtx1650")
+	scene, now := Scene{Host: host}, k.at.Add(DefaultPeriod)
+	for _, pid := range tasks {
+		scene.Tasks = append(scene.Tasks, Task{PID: pid, Cards: []string{card}})
+	}
+	k.Add(scene, probe.Sample{Readings: []probe.Reading{{Card: card, UsedMemory: &used, FreeMemory: new(6000 - used), Users: users}}}, scene, now)
+	return k.Evidence(now)
+}
+
+func TestAProgramIsSeenAmongShortTasks(t *testing.T) {
+	var k Tracker
+	follow(&k, 0, []probe.User{})
+	program := probe.User{PID: 42, Memory: new(probe.Size(4000))}
+	for pid := 100; pid < 106; pid++ {
+		users, used := []probe.User{program, {PID: pid, Head: pid, Memory: new(probe.Size(1000))}}, probe.Size(5000)
+		if pid > 103 { // these have yet to open the card
+			users, used = users[:1], 4000
+		}
+		c := follow(&k, used, users, pid).Card(card)
+		if foreign := c.Past[len(c.Past)-1].Foreign; pid > 100 && (*c.Available != 2000 || foreign == nil || *foreign != 4000) {
+			t.Errorf("under task %d, %d is available, and others have %v", pid, *c.Available, foreign)
+		}
+	}
+}
+
+func TestAServerThatWorksForATaskIsNoOtherProgram(t *testing.T) {
+	var k Tracker
+	follow(&k, 0, []probe.User{})
+	for range 4 {
+		c := follow(&k, 4000, []probe.User{{PID: 42, Memory: new(probe.Size(4000))}}, 7).Card(card)
+		if *c.Available != 6000 || c.Past[len(c.Past)-1].Foreign != nil {
+			t.Errorf("%+v", c)
+		}
+	}
+}
+
+func TestUnlistedTasksShareWhatTheyHaveTogether(t *testing.T) {
+	var k Tracker
+	follow(&k, 500, nil)
+	if e := follow(&k, 5500, nil, 7); e.MemoryOf(e.Runs[0])[card] != 5000 {
+		t.Errorf("one has %v", e.MemoryOf(e.Runs[0]))
+	}
+	e := follow(&k, 5500, []probe.User{{PID: 7, Head: 7, Memory: new(probe.Size(1000))}}, 7, 8, 9)
+	for i, want := range []int64{1000, 2000, 2000} {
+		if got := e.MemoryOf(e.Runs[i])[card]; got != want {
+			t.Errorf("task %d of three has %d, want %d", i, got, want)
+		}
 	}
 }

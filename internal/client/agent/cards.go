@@ -69,7 +69,7 @@ func (a *Agent) takeVideoMemory(e *telemetry.Evidence, now float64) bool {
 		}
 	}
 	m.Tasks = output.List(e.Runs, func(r telemetry.Run) engine.TaskMemory {
-		return engine.TaskMemory{Project: r.Project, Name: r.Name, Bytes: r.Memory}
+		return engine.TaskMemory{Project: r.Project, Name: r.Name, Bytes: e.MemoryOf(r)}
 	})
 	return a.engine.SetVideoMemory(m)
 }

@@ -68,8 +68,8 @@ func deviceIDs(t *Task, cards []*probe.Device) []string {
 // failed counts a failure against the version on the devices that it ran on.
 func (e *Engine) failed(t *Task, cards []*probe.Device, stalled bool, now float64) {
 	p, strikes := t.project, e.cfg.rules().Strikes(stalled)
-	// A card that has gone says nothing of the version.
-	if strikes == 0 || e.cardSet(cards).Len() < len(cards) {
+	// A card that has gone, or whose memory another program has, says nothing of the version.
+	if strikes == 0 || e.cardSet(cards).Len() < len(cards) || e.crowdedOut(t, e.cardSet(cards)) {
 		return
 	}
 	e.saveProject(p)

@@ -3,6 +3,7 @@ package engine
 import (
 	"slices"
 
+	"github.com/fetchagent/fetchagent/fetch"
 	"github.com/fetchagent/fetchagent/internal/place"
 )
 
@@ -44,16 +45,31 @@ func (e *Engine) expireVideoMemory(now float64) float64 {
 	return e.videoMemory.Until
 }
 
-// showVideoMemory brings what placement sees of it up to date.
-func (e *Engine) showVideoMemory(now float64) {
+// showTaken tells placement how much of each card other programs have.
+func (e *Engine) showTaken() {
 	for i, c := range e.cards {
 		card := &e.room.Cards[i]
-		if card.Taken = 0; card.Memory > 0 {
-			if available, known := e.videoMemory.Available[c.ID]; known {
-				card.Taken = max(card.Memory-available, 0)
-			}
+		card.Taken = 0
+		if available, known := e.videoMemory.Available[c.ID]; known {
+			card.Taken = max(card.Memory-available, 0)
 		}
 	}
+}
+
+// crowdedOut reports whether other programs leave a task too little of one of some cards.
+func (e *Engine) crowdedOut(t *Task, cards fetch.CardSet) bool {
+	e.showTaken()
+	for card := range cards.All {
+		if !e.room.Cards[card].Holds(&place.Lane{VideoMemory: t.GPURAM}) {
+			return true
+		}
+	}
+	return false
+}
+
+// showVideoMemory brings what placement sees of it up to date.
+func (e *Engine) showVideoMemory(now float64) {
+	e.showTaken()
 	for _, l := range e.lanes {
 		// A project's figure is often a generous one, and a task that waits past its deadline is lost for certain.
 		l.Regardless = e.videoMemory.Until != 0 && len(l.ready) > 0 && e.slack(l.ready[0], now) < reviewPeriod

@@ -95,3 +95,25 @@ func TestATaskThatTakesMoreThanItSaysGetsNoCompany(t *testing.T) {
 	seen(2000)
 	w.wantBusy(map[string]int{largeCard: 2, smallCard: 1})
 }
+
+func TestFailuresForWantOfMemoryThatIsTakenBarNoCard(t *testing.T) {
+	for megabytes, barred := range map[int64]bool{0: false, 5937: true} {
+		w := newWorld(t, mixed, gpuProject(20), testConfig())
+		w.fate = func(*Task) (float64, Exit) { return 5, Exit{Outcome: state.Failed, Blame: state.TaskFault} }
+		w.available(map[string]int64{largeCard: megabytes, smallCard: megabytes}, 100*day)
+		w.pass(30 * day)
+		if p := w.projects[0]; len(w.ran(state.Failed)) == 0 || len(p.Troubles) > 0 != barred {
+			t.Errorf("with %d MB: failed %v, and holds %+v against them", megabytes, w.ran(state.Failed), p.Troubles)
+		}
+	}
+}
+
+func TestNoMoreIsFetchedForACardThatWaits(t *testing.T) {
+	w := newWorld(t, mixed, gpuProject(1000), testConfig())
+	w.available(map[string]int64{largeCard: 0, smallCard: 0}, 100*day)
+	w.pass(hour)
+	tasks := len(w.tasks)
+	if w.pass(2 * day); tasks == 0 || len(w.tasks) != tasks {
+		t.Errorf("%d tasks became %d, in %d requests", tasks, len(w.tasks), len(w.calls))
+	}
+}

@@ -164,7 +164,9 @@ func (x subject) among(ofItsKind bool, cards []string) bool {
 	return ofItsKind && (len(cards) == 0 || slices.Contains(cards, x.device.ID))
 }
 
-func (x subject) refusedBy(r api.Refusal) bool { return x.among(r.Resource == x.device.Resource, r.Cards) }
+func (x subject) refusedBy(r api.Refusal) bool {
+	return x.among(r.Resource == x.device.Resource, r.Cards)
+}
 
 // unreachable returns why no request gets through, or is accepted, if so.
 func (x subject) unreachable(p *api.Project) cause {

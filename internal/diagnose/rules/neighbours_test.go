@@ -129,12 +129,12 @@ func copyOfCase(t *testing.T, name string) *client {
 
 func TestCausesInTasksOutput(t *testing.T) {
 	for output, want := range map[string][2]string{
-		"Error: dlopen failed: libcufft.so.10: cannot open shared object file":                    {"library-missing", "needs libcufft.so.10,"},
-		"a: error while loading shared libraries: libz.so.1: wrong ELF class":                     {"library-missing", "needs libz.so.1,"},
-		"The code execution cannot proceed because cudart64_110.dll was not found.":               {"library-missing", "needs cudart64_110.dll,"},
-		"Traceback:\nModuleNotFoundError: No module named 'x'":                                    {"tasks-failing", "No module named"},
-		"VT-x is disabled in the BIOS (VERR_VMX_MSR_ALL_VMX_DISABLED)":                            {"tasks-failing", "VT-x"},
-		"Unhandled Exception Detected...\nReason: Access Violation (0xc0000005) at 0":             {"tasks-failing", "Access Violation"},
+		"Error: dlopen failed: libcufft.so.10: cannot open shared object file":        {"library-missing", "needs libcufft.so.10,"},
+		"a: error while loading shared libraries: libz.so.1: wrong ELF class":         {"library-missing", "needs libz.so.1,"},
+		"The code execution cannot proceed because cudart64_110.dll was not found.":   {"library-missing", "needs cudart64_110.dll,"},
+		"Traceback:\nModuleNotFoundError: No module named 'x'":                        {"tasks-failing", "No module named"},
+		"VT-x is disabled in the BIOS (VERR_VMX_MSR_ALL_VMX_DISABLED)":                {"tasks-failing", "VT-x"},
+		"Unhandled Exception Detected...\nReason: Access Violation (0xc0000005) at 0": {"tasks-failing", "Access Violation"},
 	} {
 		c := copyOfCase(t, "tasks/dir-missing-library")
 		c.replace(boinc.StateFile, "dock: error while loading shared libraries: libgomp.so.1: cannot open shared object file: No such file or directory", output)
