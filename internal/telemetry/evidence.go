@@ -84,6 +84,8 @@ type Run struct {
 	// Astray is the card that it computes on in place of its own, and AstrayFor how long it has been seen to.
 	Astray    string
 	AstrayFor time.Duration
+
+	atHome bool // it is seen to compute on a card of its own
 }
 
 // Card returns the card with an ID, or nil.

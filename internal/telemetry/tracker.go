@@ -57,6 +57,9 @@ func (k *Tracker) Add(before Scene, s probe.Sample, after Scene, now time.Time) 
 	runs := make([]Run, len(before.Tasks))
 	for i, t := range before.Tasks {
 		runs[i] = observe(t, before.Host, s)
+	}
+	sortOutTwins(runs, before.Host)
+	for i, t := range before.Tasks {
 		same := func(r Run) bool { return r.PID == t.PID && r.Name == t.Name && r.Astray == runs[i].Astray }
 		if at := slices.IndexFunc(k.runs, same); at >= 0 && runs[i].Astray != "" && now.Sub(k.at) < staleAfter {
 			runs[i].AstrayFor = k.runs[at].AstrayFor + now.Sub(k.at)
@@ -111,15 +114,30 @@ func observe(t Task, host probe.Host, s probe.Sample) Run {
 		}
 	}
 	// Many programs open a second card beside the one that they use.
-	if len(computes) == 0 || len(t.Cards) == 0 || slices.ContainsFunc(t.Cards, func(id string) bool { return slices.Contains(computes, id) || !slices.Contains(listed, id) }) {
-		return run
-	}
-	if given := host.Device(t.Cards[0]); t.Doubtful && given != nil && given.Name.Value == host.Device(computes[0]).Name.Value {
-		run.Cards = computes[:1]
-	} else {
+	run.atHome = slices.ContainsFunc(t.Cards, func(id string) bool { return slices.Contains(computes, id) })
+	if !run.atHome && len(computes) > 0 && len(t.Cards) > 0 && !slices.ContainsFunc(t.Cards, func(id string) bool { return !slices.Contains(listed, id) }) {
 		run.Astray = computes[0]
 	}
 	return run
+}
+
+// sortOutTwins takes a doubtful task to have been given the twin that it computes on.
+// But however the client numbers its cards, it has not two numbers for one.
+func sortOutTwins(runs []Run, host probe.Host) {
+	meant := map[string]string{} // by card, the one that its tasks were taken to be given
+	for _, r := range runs {
+		if r.atHome {
+			meant[r.Cards[0]] = r.Cards[0]
+		}
+	}
+	for i, r := range runs {
+		if r.Astray == "" || !r.Doubtful || cmp.Or(meant[r.Astray], r.Cards[0]) != r.Cards[0] {
+			continue
+		}
+		if given := host.Device(r.Cards[0]); given != nil && given.Name.Value == host.Device(r.Astray).Name.Value {
+			meant[r.Astray], runs[i].Cards, runs[i].Astray = r.Cards[0], []string{r.Astray}, ""
+		}
+	}
 }
 
 // Borrows reports whether a chip takes the host's memory when its own is full, so that its own says little.

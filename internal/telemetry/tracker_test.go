@@ -1,6 +1,7 @@
 package telemetry
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -117,6 +118,37 @@ func TestUnlistedTasksShareWhatTheyHaveTogether(t *testing.T) {
 	for i, want := range []int64{1000, 2000, 2000} {
 		if got := e.MemoryOf(e.Runs[i])[card]; got != want {
 			t.Errorf("task %d of three has %d, want %d", i, got, want)
+		}
+	}
+}
+
+func TestTwinsInAnUnsureOrder(t *testing.T) {
+	host, err := probe.ParseProfile("profile: 1\ncards: [{name: Radeon RX 6600, pci_address: \"01:00.0\", opencl: 2.0, count: 3}]")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name, c := range map[string]struct {
+		given, computes []int
+		astray          int
+	}{
+		"the order is another":   {[]int{0, 1, 2}, []int{1, 2, 0}, 0},
+		"with two on each":       {[]int{0, 0, 1, 1}, []int{1, 1, 0, 0}, 0},
+		"all take the first":     {[]int{2, 1, 0}, []int{0, 0, 0}, 2},
+		"two take a third's own": {[]int{0, 1}, []int{2, 2}, 1},
+	} {
+		scene, s := Scene{Host: host}, probe.Sample{}
+		for _, d := range host.Devices {
+			s.Readings = append(s.Readings, probe.Reading{Card: d.ID, Users: []probe.User{}})
+		}
+		for i, given := range c.given {
+			scene.Tasks = append(scene.Tasks, Task{PID: 10 + i, Cards: []string{host.Devices[given].ID}, Doubtful: true})
+			r := &s.Readings[c.computes[i]]
+			r.Users = append(r.Users, probe.User{PID: 10 + i, Head: 10 + i})
+		}
+		var k Tracker
+		k.Add(scene, s, scene, time.Now())
+		if astray := slices.DeleteFunc(k.runs, func(r Run) bool { return r.Astray == "" }); len(astray) != c.astray {
+			t.Errorf("%s: %+v", name, astray)
 		}
 	}
 }

@@ -65,6 +65,11 @@ func appFlags(r telemetry.Run) string {
 	return words.Shell(cmp.Or(r.App, "APP")) + " --project " + words.Shell(r.Project)
 }
 
+// cardChoosers names the variables that change how a runtime numbers the cards.
+var cardChoosers = map[probe.Vendor]string{
+	probe.NVIDIA: "CUDA_VISIBLE_DEVICES or CUDA_DEVICE_ORDER", probe.AMD: "ROCR_VISIBLE_DEVICES or GPU_DEVICE_ORDINAL", probe.Intel: "ZE_AFFINITY_MASK",
+}
+
 var _ = Table.Add(rule{
 	Code: "task-on-other-card", Topic: finding.Tasks, Severity: finding.Warning, Hides: []finding.Code{underused, starvedOfCPU},
 	Meaning: "For a minute, a task's processes have computed on another card, and not on the one that it was given",
@@ -82,8 +87,8 @@ var _ = Table.Add(rule{
 			if f.Message = fmt.Sprintf("%s was given the %s, and computes on the %s.", r.Name, words.Card(c.Device), other); c.Now.Utilization != nil {
 				f.Message += " The load of its own card is " + telemetry.Percent(*c.Now.Utilization) + "."
 			}
-			f.Fix = fmt.Sprintf("Take any --device out of its cmdline, and CUDA_VISIBLE_DEVICES or CUDA_DEVICE_ORDER out of what starts it. "+
-				"If there is none, the app ignores its card: tell the project, and leave this one to other apps with `fetchagent config exclude %s --app %s`.", words.Shell(c.ID), appFlags(r))
+			f.Fix = fmt.Sprintf("Take any --device out of its cmdline, and %s out of what starts it. "+
+				"If there is none, the app ignores its card: tell the project, and leave this one to other apps with `fetchagent config exclude %s --app %s`.", cardChoosers[c.Vendor], words.Shell(c.ID), appFlags(r))
 			report(f)
 			return
 		}
