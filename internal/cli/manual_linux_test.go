@@ -87,8 +87,8 @@ var (
 	projectAddress = regexp.MustCompile(`https?://\S+`)
 	listenAddress  = regexp.MustCompile(`(listen 127\.0\.0\.1):\d+`)
 	endless        = regexp.MustCompile(`^(run|watch|serve)\b`)
-	// The reader says yes, has the client's files elsewhere, and has no time for 200 hosts.
-	adapted = strings.NewReplacer("doctor --fix", "doctor --fix --yes", "/var/lib/boinc-client", "boinc", "--hosts 200 --days 7", "--hosts 2 --days 1")
+	// The reader says yes, has the client's files elsewhere, emulates the cards, and has no time for 200 hosts.
+	adapted = strings.NewReplacer("doctor --fix", "doctor --fix --yes", "/var/lib/boinc-client", "boinc", " --tasks ", " --host demo --tasks ", "--hosts 200 --days 7", "--hosts 2 --days 1")
 )
 
 func (r reader) try(t *testing.T, e example) {
