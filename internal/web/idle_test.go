@@ -110,7 +110,7 @@ func TestEachCauseIsToldOnItsDevice(t *testing.T) {
 		},
 		"a paused card": {
 			stage:  func(m *machine) { m.pass(hour); m.SetCard(smallCard, state.Card{Paused: true}, now(m)) },
-			device: smallCard, state: activity.Paused, code: "paused", why: "you have paused it", fix: "`fetchagent resume --card " + smallCard + "`",
+			device: smallCard, state: activity.Paused, code: "paused", why: "you have paused this card", fix: "`fetchagent resume --card " + smallCard + "`",
 		},
 		"paused GPUs": {
 			stage:  func(m *machine) { m.SetModes(state.Modes{GPUs: state.Switch{Lasting: state.Never}}) },
@@ -153,7 +153,7 @@ func TestEachCauseIsToldOnItsDevice(t *testing.T) {
 					c.Prefs = read.Meant
 				})
 			},
-			device: largeCard, state: activity.Paused, code: "preference", why: "start_hour", fix: "`fetchagent resume --always`",
+			device: largeCard, state: activity.Paused, code: "preference", why: "computing is suspended at this hour (start_hour", fix: "`fetchagent resume --always`",
 		},
 		"a wrong key": {
 			stage: func(m *machine) {

@@ -145,7 +145,7 @@ func (x subject) includeFix() string {
 
 // holds returns all the pauses and preferences that are in force, since lifting one of several does nothing.
 func (x subject) holds() (all []cause) {
-	hold := func(h api.Hold, what, flag string) {
+	hold := func(h api.Hold, what, work, flag string) {
 		switch h.Reason {
 		case "":
 		case api.RestPaused:
@@ -155,13 +155,13 @@ func (x subject) holds() (all []cause) {
 			}
 			all = append(all, because(pausing, "paused", why, holdFix(h, flag)))
 		default:
-			all = append(all, because(pausing, "preference", "it does no work "+h.Words(x.Now), holdFix(h, flag)))
+			all = append(all, because(pausing, "preference", work+" is suspended "+h.Words(x.Now), holdFix(h, flag)))
 		}
 	}
-	hold(x.Limits.Computing, "everything", "")
-	hold(x.device.Hold, "all GPUs", " --gpus")
+	hold(x.Limits.Computing, "everything", "computing", "")
+	hold(x.device.Hold, "all GPUs", "GPU computing", " --gpus")
 	if x.device.Paused {
-		hold(api.Hold{Reason: api.RestPaused}, "it", " --card "+words.Shell(x.device.ID))
+		hold(api.Hold{Reason: api.RestPaused}, "this card", "", " --card "+words.Shell(x.device.ID))
 	}
 	return all
 }
