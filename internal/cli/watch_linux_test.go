@@ -49,18 +49,6 @@ func cpuTime(tb testing.TB, pid int) (cpu time.Duration) {
 	return cpu
 }
 
-// builtCommand builds and installs fetchagent, since a test binary is larger. The
-// file that the linker has just written can be cached, and so mapped, 2 MB at a time.
-func builtCommand(tb testing.TB) string {
-	built, path := filepath.Join(tb.TempDir(), "built"), filepath.Join(tb.TempDir(), "fetchagent")
-	for _, args := range [][]string{{"go", "build", "-o", built, "github.com/fetchagent/fetchagent/cmd/fetchagent"}, {"install", built, path}} {
-		if out, err := exec.CommandContext(tb.Context(), args[0], args[1:]...).CombinedOutput(); err != nil {
-			tb.Fatalf("%v\n%s", err, out)
-		}
-	}
-	return path
-}
-
 // busyClient starts the stock client with a queue of tasks that sleep. It has a
 // network of its own, and is reached through a socket in its directory.
 func busyClient(b *testing.B, tasks int) (dir, host string) {

@@ -19,7 +19,6 @@ import (
 	"github.com/fetchagent/fetchagent/internal/stock/change"
 	"github.com/fetchagent/fetchagent/internal/stock/history"
 	"github.com/fetchagent/fetchagent/internal/testkit/sharedtest"
-	"github.com/fetchagent/fetchagent/internal/testkit/stocktest"
 	"github.com/fetchagent/fetchagent/probe"
 )
 
@@ -364,47 +363,6 @@ func TestRecordedDirectories(t *testing.T) {
 			t.Errorf("%d cards are shown of %d", len(d.Cards), len(e.Seen.Devices))
 		}
 	})
-}
-
-// BenchmarkDoctor is all that doctor does for 10,000 tasks and a 2 MB log, but for probing and printing.
-// BenchmarkDoctor has 10,000 tasks and a log of 2 MB, and then four times both.
-func BenchmarkDoctor(b *testing.B) {
-	for _, scale := range []int{1, 4} {
-		b.Run(fmt.Sprint(scale, "x"), func(b *testing.B) {
-			now := time.Now()
-			dir := largeDirectory(b, scale, now)
-			for b.Loop() {
-				e, err := diagnose.Gather(b.Context(), diagnose.Target{Dir: dir}, history.History{}, now)
-				if err != nil {
-					b.Fatal(err)
-				}
-				if d := Diagnose(e); len(d.Cards) != stocktest.GPUs || d.Cards[0].State != diagnose.StateWorking || len(d.Coverage().Checked) == 0 {
-					b.Fatalf("%+v", d.Findings)
-				}
-			}
-		})
-	}
-}
-
-func largeDirectory(tb testing.TB, scale int, now time.Time) string {
-	dir := stocktest.Write(tb, scale*10_000, float64(now.Unix()), [3]int{8, 3, 0})
-	var log strings.Builder
-	for i := 0; log.Len() < scale*2<<20; i++ {
-		log.WriteString(prefixed(diagnose.LogLine(now.Add(time.Duration(i/scale-3000)*time.Minute), "project0", ""), fmt.Sprintf(`Starting task t%d
-Computation for task t%[1]d finished
-Started upload of t%[1]d_0
-Finished upload of t%[1]d_0
-Sending scheduler request: To fetch work.
-Reporting 1 completed tasks
-Requesting new tasks for NVIDIA GPU
-Scheduler request completed: got 0 new tasks
-Project has no tasks available
-Project requested delay of 7 seconds`, i)))
-	}
-	if err := os.WriteFile(filepath.Join(dir, diagnose.LogFile), []byte(log.String()), 0o644); err != nil {
-		tb.Fatal(err)
-	}
-	return dir
 }
 
 func TestAFileWithoutSettingsIsNoObstacleToAFix(t *testing.T) {
