@@ -7,7 +7,7 @@ import (
 	"github.com/fetchagent/fetchagent/internal/boinc/boincxml"
 )
 
-var harmful = define(Harmful, finding.Warning, "An option that throws work away, or ends the client, is on. The repair switches it off if its value is not 1, and so was hardly meant")
+var harmful = define(Harmful, finding.Warning, "An option that throws work away, or ends the client, is on. A log can show it. The repair switches it off if its value is not 1, and so was hardly meant")
 
 // Harmful is the code of an option that throws work away.
 const Harmful finding.Code = "config-harmful"
@@ -18,13 +18,23 @@ var harms = [][2]string{
 	{"exit_after_finish", "exits as soon as a task finishes, before reporting it"},
 }
 
+// Harm words what an option that throws work away does. It returns "" for any other.
+func Harm(option string) string {
+	for _, harm := range harms {
+		if harm[0] == option {
+			return fmt.Sprintf("<%s> is on, so the stock client %s.", option, harm[1])
+		}
+	}
+	return ""
+}
+
 func (c *checker) checkHarm(options *boincxml.Element) {
 	for _, harm := range harms {
 		for e := range options.All(harm[0]) {
 			if on, _ := e.Bool(); !on {
 				continue
 			}
-			f := harmful.fault(e.Name, fmt.Sprintf("<%s> is on, so the stock client %s.", e.Name, harm[1]), "Set it to 0.")
+			f := harmful.fault(e.Name, Harm(harm[0]), "Set it to 0.")
 			if e.SelfClosed() || e.Text() == "1" {
 				c.report(e.Start, f)
 			} else {

@@ -36,6 +36,8 @@ type doctorView struct {
 	verbose  bool
 	// partial is set when there is no state to judge by.
 	partial bool
+	// guessed is set when there are no preferences.
+	guessed bool
 }
 
 // doctorCard is a card against each project and app.
@@ -92,7 +94,7 @@ func newDoctorFinding(f finding.Finding) doctorFinding {
 func newDoctorView(dir string, e *diagnose.Evidence, verbose bool) *doctorView {
 	d := rules.Diagnose(e)
 	v := &doctorView{
-		Directory: dir, Version: clientVersion(e), Coverage: d.Coverage(), partial: !e.HasState(), projects: len(e.Dir.Projects), verbose: verbose,
+		Directory: dir, Version: clientVersion(e), Coverage: d.Coverage(), partial: !e.HasState(), guessed: e.GuessedPreferences(), projects: len(e.Dir.Projects), verbose: verbose,
 		Cards:    output.List(d.Cards, func(c *diagnose.Card) doctorCard { return newDoctorCard(d, c) }),
 		Findings: output.List(d.Findings, newDoctorFinding), Fixed: []doctorFinding{},
 	}
@@ -201,7 +203,7 @@ func (v *doctorView) writeDiagnosis(w io.Writer) {
 func (v *doctorView) writeVerdict(w io.Writer) {
 	working := len(slices.DeleteFunc(slices.Clone(v.Cards), func(c doctorCard) bool { return c.State != diagnose.StateWorking }))
 	switch {
-	case v.partial || v.Coverage.Blind:
+	case v.partial || v.guessed || v.Coverage.Blind:
 		fmt.Fprintln(w, noFaultSoFar)
 	case len(v.Cards) == 0:
 		fmt.Fprintf(w, "All clear: %s, and no GPU.\n", words.Count(v.projects, "project"))

@@ -43,6 +43,9 @@ func (l *Log) Unknown() (unknown []*eventlog.Line) {
 	return unknown
 }
 
+// GuessedPreferences reports whether a copy lacks them. Of this machine's client it is known that it has none.
+func (e *Evidence) GuessedPreferences() bool { return e.Dir.NoPreferences && !e.Local }
+
 // Coverage lists what was checked, and what could not be.
 func (d *Diagnosis) Coverage() Coverage {
 	c := Coverage{Checked: []string{}, Unchecked: []string{}}
@@ -74,6 +77,7 @@ func (d *Diagnosis) Coverage() Coverage {
 	c.add(unknown == 0, "", words.Count(unknown, "event")+" that no rule knows")
 	c.add(d.recent(d.Log.End), "", "the last week, before which the log ends")
 	if d.HasState() {
+		c.add(!d.GuessedPreferences(), "", "the preferences, for which the defaults stand in (global_prefs.xml and global_prefs_override.xml have them)")
 		c.add(d.Live != nil, "what runs now", "what runs now")
 		if t := d.Telemetry; t != nil && len(t.Runs) > 0 {
 			read := !slices.ContainsFunc(t.Cards, func(c *telemetry.Card) bool { return len(t.RunsOn(c.ID)) > 0 && c.Now.Users == nil })

@@ -40,7 +40,7 @@ func (d *Diagnosis) CPULoad() (load CPULoad) {
 	// A project that the volunteer has stopped says what is wanted only if all are stopped.
 	var active, stopped float64
 	for _, p := range d.Dir.Projects {
-		busy, room := cpusOf(p, onCards[p])
+		busy, room := d.cpusOf(p, onCards[p])
 		if load.Busy += busy; !takesCPUWork(p) || room <= busy {
 			active += busy
 			continue
@@ -64,11 +64,11 @@ func takesCPUWork(p *stock.Project) bool {
 }
 
 // cpusOf returns the CPUs that a project's tasks can fill now, and the most that its limits would let it.
-func cpusOf(p *stock.Project, onCards int) (busy, room float64) {
+func (d *Diagnosis) cpusOf(p *stock.Project, onCards int) (busy, room float64) {
 	config, running, total := p.AppConfig.Stock, map[string]int{}, onCards
 	for i := range p.Tasks {
 		t := &p.Tasks[i]
-		if usage := t.Usage(); !t.Computed() && !t.Suspended && !p.Suspended && t.DownloadRetry == 0 && usage.GPUs() == 0 &&
+		if usage := t.Usage(); !t.Computed() && !t.Suspended && !p.Suspended && !d.stalled(t) && usage.GPUs() == 0 &&
 			below(total, config.ProjectMaxConcurrent) && below(running[t.App], config.App(t.App).MaxConcurrent) {
 			busy, total = busy+usage.CPUs, total+1
 			running[t.App]++
@@ -89,6 +89,9 @@ func cpusOf(p *stock.Project, onCards int) (busy, room float64) {
 	return busy, room
 }
 
+// stalled reports whether a task waits for a download that has been put off. One that is under way has a time too, in the past.
+func (d *Diagnosis) stalled(t *stock.Task) bool { return t.DownloadRetry > float64(d.Now.Unix()) }
+
 func below(n, limit int) bool { return limit <= 0 || n < limit }
 
 // WhyNoCPUWork says why a project has no more tasks for the CPU, as a clause, and gives the nearest of the reasons.
@@ -105,7 +108,7 @@ func (d *Diagnosis) WhyNoCPUWork(p *stock.Project) (Reason, string) {
 		return NoTasks, `it is set to "no new tasks"`
 	case has(func(t *stock.Task) bool { return t.Suspended }):
 		return TasksSuspended, "a task is suspended, which also stops the client asking for more"
-	case has(func(t *stock.Task) bool { return t.DownloadRetry > 0 }):
+	case has(d.stalled):
 		return Downloading, "a download is stalled, which also stops the client asking for more"
 	case d.Network.Reason != 0:
 		return NoTasks, "the network is suspended"

@@ -33,6 +33,8 @@ type Dir struct {
 	State
 	Config      appconfig.Reading[appconfig.ClientConfig]
 	Preferences appconfig.Reading[appconfig.Preferences]
+	// NoPreferences is set when there is no file of them, so that they are the defaults.
+	NoPreferences bool
 	// Orphans holds the projects of the state that have no account file. The client drops them.
 	Orphans []*Project
 	// WithoutAccounts is set for a state whose projects all lack an account file. It is
@@ -228,6 +230,7 @@ func (d *Dir) readPreferences() error {
 		return err
 	}
 	d.Preferences, _, err = appconfig.ReadFile(filepath.Join(d.Path, appconfig.PreferencesFile), func(global []byte) (appconfig.Reading[appconfig.Preferences], error) {
+		d.NoPreferences = global == nil && override == nil
 		prefs, err := appconfig.ReadPreferences(global, override, d.Venue)
 		if source := d.Project(prefs.Stock.SourceProject); err == nil && source != nil && source.Venue != d.Venue {
 			d.Venue = source.Venue

@@ -100,6 +100,12 @@ func (l *Log) classify(line *Line, own bool) {
 	case line.Kind >= UploadFailed && line.Kind != UploadRefused:
 		// The names of files and tasks have no spaces, and versions differ in what follows them.
 		line.Args[0], _, _ = strings.Cut(line.Args[0], " ")
+	case line.Kind == OptionOn:
+		for words, tag := range options {
+			if strings.EqualFold(text[:min(len(text), len(words))], words) {
+				line.Args[0] = tag
+			}
+		}
 	// An error that merely begins like something routine is still an error.
 	case line.Kind == Routine && flag == "error":
 		line.Kind = Fault

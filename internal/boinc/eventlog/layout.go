@@ -45,6 +45,7 @@ var (
 	ownStamp      = regexp.MustCompile(`^(?:\S+T\S+ +)?\d\d-\pL+-\d{4} [\d:]{8} [^|]`)
 	clockAlone    = regexp.MustCompile(`^\s*` + clockPattern + `(?: ?[AaPp][Mm])?\s*$`)
 	boinccmdLine  = regexp.MustCompile(`^\d+: (.+?) \([a-z ]+\) \[(.*?)\] ?(.*)`)
+	numberedLine  = regexp.MustCompile(`^\d+ +(?:(\S.{0,59}?) +)??(\d{1,4}[-/.]\w{1,3}[-/.]\d{1,4} +\d{1,2}[:.]\d\d[:.]\d\d(?: ?[AaPp][Mm])?)(?: +(.*)|$)`)
 	stampThenText = regexp.MustCompile(looseStamp + `(?: +(.*)|$)`)
 	clock         = regexp.MustCompile(clockPattern + `|\d+[时時시]|` + unixPattern + `\s*$`)
 	// Debugging flags look like a project in brackets.
@@ -113,6 +114,12 @@ func splitEvent(line string) fields {
 	if before, rest, ok := strings.Cut(line, "["); ok && (before == "" || endsAsStamp(before)) {
 		if project, text, ok := strings.Cut(rest, "]"); ok && !flagName.MatchString(project) {
 			return fields{stamp: before, project: project, text: text}
+		}
+	}
+	// BoincTasks, once a forum has turned its tabs into spaces.
+	if number, _, _ := strings.Cut(line, " "); atoi(number) > 0 {
+		if m := numberedLine.FindStringSubmatch(line); m != nil {
+			return fields{stamp: m[2], project: m[1], text: m[3]}
 		}
 	}
 	if m := stampThenText.FindStringSubmatch(line); m != nil {

@@ -1,5 +1,10 @@
 package eventlog
 
+import (
+	"maps"
+	"slices"
+)
+
 // Kind is what an event tells of.
 type Kind uint8
 
@@ -21,6 +26,7 @@ const (
 	ConfigRejected
 	AppInfoRejected
 	GPUsSwitchedOff
+	OptionOn // the tag of one that throws work away
 
 	CardFound
 	NoGPUs
@@ -123,6 +129,7 @@ var phrases = []struct {
 		"Your app_config.xml", "Entry in app_config.xml", "gpu_usage must be", "cpu_usage must be", "Couldn't parse preferences file", "Can't open app config file",
 	}},
 	{GPUsSwitchedOff, []string{"Config: don't use coprocessors"}},
+	{OptionOn, slices.Sorted(maps.Keys(options))},
 
 	{NoGPUs, []string{"No usable GPUs", "No coprocessors", "No CUDA devices", "No CUDA-capable"}},
 	{DetectionFailed, []string{"GPU detection failed", "Caught SIG? detection", "read_coproc_info_file() returned", "launch_child_process_to_detect_gpus()"}},
@@ -154,7 +161,7 @@ var phrases = []struct {
 		"Couldn't parse scheduler list", "Master file fetch initialization failed",
 	}},
 	{MasterFetched, []string{"Master file download succeeded"}},
-	{URLChanged, []string{"This project seems to have changed its URL", "This project is using an old URL", "You used the wrong URL", "The correct URL is"}},
+	{URLChanged, []string{"This project seems to have changed its URL", "This project is using an old URL", "You used the wrong URL", "The correct URL is", "You are attached to this project twice"}},
 	{URLFollowed, []string{"Master URL changed from"}},
 	{HTTPError, []string{"HTTP error: *"}},
 	{CommunicationFailed, []string{"Project communication failed"}},
@@ -236,6 +243,11 @@ var phrases = []struct {
 	}},
 }
 
+// options has the tags in cc_config.xml of the options that the client announces in these words.
+var options = map[string]string{
+	"Config: abort jobs on exit": "abort_jobs_on_exit", "Config: exit before start": "exit_before_start", "Config: exit after finish": "exit_after_finish",
+}
+
 // A scope says which standing events another one clears.
 type scope uint8
 
@@ -267,6 +279,7 @@ var endings = map[Kind][]ending{
 	ConfigRejected:  {restart, reset, {ConfigRead, ofAll}},
 	AppInfoRejected: {restart, reset},
 	GPUsSwitchedOff: {restart},
+	OptionOn:        {restart, {ConfigRead, ofAll}},
 
 	NoGPUs:             {restart},
 	DetectionFailed:    {restart},

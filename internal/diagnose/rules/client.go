@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fetchagent/fetchagent/appconfig"
 	"github.com/fetchagent/fetchagent/finding"
 	"github.com/fetchagent/fetchagent/internal/boinc/eventlog"
 	"github.com/fetchagent/fetchagent/internal/diagnose"
@@ -80,6 +81,19 @@ var _ = Table.Add(rule{
 		}
 	},
 })
+
+// ofLoggedOptions returns the harmful options that the client announces, unless its cc_config.xml is at hand to tell.
+func ofLoggedOptions(d *diagnose.Diagnosis) (all []finding.Finding) {
+	if file := d.File(appconfig.KindClientConfig, ""); d.Local || file != nil && file.Content != nil {
+		return nil
+	}
+	for _, c := range d.Standing(eventlog.OptionOn) {
+		f := fromLog(d, []eventlog.Condition{c}, appconfig.Harm(c.Args[0]), "Run `fetchagent config unset "+c.Args[0]+"`, which has the client read cc_config.xml again.")
+		f.Code, f.Severity = appconfig.Harmful, finding.Warning
+		all = append(all, f)
+	}
+	return all
+}
 
 // Unread is a source that could not be read.
 var Unread = Table.Add(rule{

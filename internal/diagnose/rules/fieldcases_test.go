@@ -28,6 +28,9 @@ var layouts = map[string]func(at time.Time, project, text string) string{
 	"tabs": func(at time.Time, p, text string) string {
 		return "7\t" + p + at.Format("\t02.01.2006 15:04:05\t") + text + "\t"
 	},
+	"numbered": func(at time.Time, p, text string) string {
+		return "7 " + p + at.Format(" 1/2/2006 3:04:05 PM ") + text
+	},
 	"android": func(at time.Time, p, text string) string {
 		return at.Format("02/01/2006 15:04:05|") + p + "|<![CDATA[\n" + text + "\n]]>"
 	},

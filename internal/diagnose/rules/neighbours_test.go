@@ -93,10 +93,14 @@ func TestLogsInContext(t *testing.T) {
 		{"gpu-disabled-by-service", daemon("windows_x86_64")},
 		{"", daemon("x86_64-apple-darwin")},
 		{"", "[error] get_wsl_information(): Error -1"},
+		{"config-harmful", "Config: abort jobs on exit"},
+		{"config-harmful", "Config: exit before start task"},
+		{"", "Config: abort jobs on exit\n+1m\nRe-reading cc_config.xml"},
+		{"project-url-changed", getsWork + "[P] You are attached to this project twice.  Please remove projects named P, then add https://p.example/"},
 		{"config-rejected", "99 instances of NVIDIA specified in cc_config.xml; max is 64"},
 		{"", "[P] Your app_config.xml file refers to an unknown application 'x'.  Known applications: None"},
 	} {
-		for _, layout := range []string{"own", "manager", "journal"} {
+		for _, layout := range []string{"own", "manager", "journal", "numbered"} {
 			text := timed(c[1], layouts[layout])
 			if got := alarms(logged(t, text).Findings); got != c[0] {
 				t.Errorf("%q, want %q, for\n%s", got, c[0], text)
@@ -195,5 +199,15 @@ func TestAProjectThatHasEndedIsNotToBeAskedAgain(t *testing.T) {
 	c.replace(boinc.StateFile, "<dont_use_dcf/>", "<ended/>")
 	if f := only(t, diagnosed(t, c.evidence()).Findings, "cpu-idle"); !says(f, "has ended") || strings.Contains(f.Fix, "Allow") {
 		t.Errorf("%+v", f)
+	}
+}
+
+func TestADownloadUnderWayIsNotStalled(t *testing.T) {
+	for retry, want := range map[string]string{"1790009000": "cpu-idle", "1789999900": ""} {
+		c := copyOfCase(t, "gpu-lost/ok-dir-usual-warnings")
+		c.replace(boinc.StateFile, "<executable/>", "<persistent_file_xfer>\n<next_request_time>"+retry+"</next_request_time>\n</persistent_file_xfer>")
+		if found := diagnosed(t, c.evidence()).Findings; alarms(found) != want || want != "" && !says(found[0], "for the 4 CPUs to be used. Alpha@Home: a download is stalled") {
+			t.Errorf("with a try due at %s: %+v", retry, found)
+		}
 	}
 }

@@ -53,7 +53,7 @@ func Diagnose(e *diagnose.Evidence) *diagnose.Diagnosis {
 
 func judge(e *diagnose.Evidence) *diagnose.Diagnosis {
 	d := diagnose.Examine(e)
-	d.Conclude(slices.Concat(ofFiles(d), ofProbe(d), Table.Check(d)))
+	d.Conclude(slices.Concat(ofFiles(d), ofLoggedOptions(d), ofProbe(d), Table.Check(d)))
 	// Only now is it known which cards are failing, and those are not also called idle.
 	d.Findings = slices.DeleteFunc(append([]finding.Finding{}, d.Findings...), func(f finding.Finding) bool {
 		return f.Code == Idle && slices.ContainsFunc(d.Cards, func(c *diagnose.Card) bool { return c.ID == f.Subject.Device && c.State == diagnose.StateFailing })

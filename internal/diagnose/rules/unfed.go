@@ -25,9 +25,16 @@ var _ = Table.Add(rule{
 					cures = append(cures, idleCure(reason, p))
 				}
 			}
+			which := "the " + words.Count(int(load.Wanted), "CPU")
+			if load.Busy > 0 {
+				which = words.Decimal(idle, 0) + " of " + which
+			}
+			if d.GuessedPreferences() {
+				causes = append(causes, "The files have no preferences, which may allow fewer CPUs")
+			}
 			report(finding.Finding{
 				Subject: ofResource(wire.CPU), Fix: cmp.Or(strings.Join(cures, " "), "Attach a project that has CPU apps."),
-				Message: fmt.Sprintf("There is no task for %s of the %s to be used. %s.", words.Decimal(idle, 0), words.Count(int(load.Wanted), "CPU"), strings.Join(causes, ". ")),
+				Message: fmt.Sprintf("There is no task for %s to be used. %s.", which, strings.Join(causes, ". ")),
 			})
 		}
 	},
