@@ -83,12 +83,20 @@ func (h *Host) fullPace(l *Lane) float64 {
 // fairPace returns how many of a lane's tasks run at once when every rival lane has its share.
 func (h *Host) fairPace(l *Lane, full float64) float64 {
 	const leastShare = 1e-6
-	shares := 0.0
+	shares, undisputed := 0.0, l.Cards
 	for _, o := range h.Lanes {
 		if (o.Waiting || o.Running > 0) && (o == l || o.CompetesWith(l)) {
 			shares += max(o.Project.Share, leastShare)
+			if o != l {
+				undisputed &^= o.Cards
+			}
 		}
 	}
+	part := max(l.Project.Share, leastShare) / shares
+	if l.Width() == 1 && undisputed != 0 {
+		// Such cards are its own whatever its share. If it hurried onto the others, they would run dry.
+		part = max(part, float64(undisputed.Len())/float64(l.Cards.Len()))
+	}
 	// Other lanes are likely to keep the places that they have, but for the one that an urgent lane takes.
-	return min(full*(max(l.Project.Share, leastShare)/shares), float64(max(l.Running+l.Places(), 1)))
+	return min(full*part, float64(max(l.Running+l.Places(), 1)))
 }

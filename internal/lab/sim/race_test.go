@@ -86,6 +86,8 @@ func races() []race {
 		{name: "crossed-long-delay", cards: "rtx2070 gtx1080ti", hours: 6, ceiling: 7.5, projects: one(raceProject{perGPU: 3, delay: 1800}, cuda(20)), requests: 14},
 		{name: "long-delay", cards: "gtx1660s gtx1650", hours: 6, ceiling: 9.6, projects: one(raceProject{perGPU: 4, delay: 1800}, cuda(10)), requests: 14},
 		{name: "long-delay-backup", ceiling: 24, hours: 24, projects: one(raceProject{backup: true, delay: 3564}, build{minutes: 10}), requests: 25},
+		{name: "backup-for-one-card", cards: "rtx2070 gtx1070", hours: 8, ceiling: 11.2, requests: 36,
+			projects: slices.Concat(one(plain, build{class: "cuda_turing", minutes: 10, capability: 705}), one(raceProject{backup: true, delay: 1800}, cuda(10)))},
 		{name: "near-memory", cards: "rtx3060 rtx4070", ceiling: 6, projects: one(plain, build{class: "opencl_nvidia", minutes: 10, memoryMB: 12000}), requests: 16},
 		{name: "near-memory-of-twins", cards: "rtx2070- rtx2070", ceiling: 6, projects: one(plain, build{class: "opencl_nvidia", minutes: 10, memoryMB: 7800}), requests: 16},
 		{name: "hidden-fault-alone", cards: "gtx1650 gtx1660s", ceiling: 3, toLearn: 3, projects: one(plain, cuda(20, 1)), requests: 16},
