@@ -93,7 +93,8 @@ func (l *Line) Event() string {
 // classify gives a line its kind. Own is set when its layout shows that it is the client's and no project's.
 func (l *Log) classify(line *Line, own bool) {
 	flag, text := cutFlag(line.Text)
-	if line.Kind, line.Args = lookUp(text); line.Kind == Unknown || line.Kind == Routine && text[0] == '(' {
+	// Blogs and mail programs curl apostrophes.
+	if line.Kind, line.Args = lookUp(strings.ReplaceAll(text, "’", "'")); line.Kind == Unknown || line.Kind == Routine && text[0] == '(' {
 		l.classifyRest(line, flag, text, own)
 	}
 	switch {

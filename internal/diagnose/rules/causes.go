@@ -83,10 +83,10 @@ func explained(message string, causes []audit.Cause, r wire.Resource, ours bool)
 // OfOurRefusal words why fetchagent got no work for a resource, as a clause, and gives the cure.
 func OfOurRefusal(causes []audit.Cause, r wire.Resource) (why, fix string) {
 	worded := output.List(causes, func(c audit.Cause) string { return causeWords(c, r) })
-	switch top := causes[0]; {
-	case top.Likelihood == audit.Stated:
+	switch causes[0].Likelihood {
+	case audit.Stated:
 		why = "the server says " + words.And(output.List(causes, func(c audit.Cause) string { return quoted(c.Text) }))
-	case top.Likelihood == audit.Certain:
+	case audit.Certain:
 		why = worded[0]
 	default:
 		why = "no task came, and no reason was given (likeliest first: " + strings.Join(worded, "; ") + ")"

@@ -69,15 +69,17 @@ func dueTasks(d *diagnose.Diagnosis) (due []dueTask) {
 	return due
 }
 
+// lateness has a project's tasks that cannot finish in time, and the seconds and the limit of the worst.
+type lateness struct {
+	tasks      []string
+	needs, has float64
+	limit      string
+}
+
 // heldTooLong runs the tasks held in order of deadline, with no bottleneck ever idle.
 func heldTooLong(d *diagnose.Diagnosis, report report) {
 	// The client's estimates are rough, so a near miss is not told.
 	const margin = 1.1
-	type lateness struct {
-		tasks      []string
-		needs, has float64
-		limit      string
-	}
 	width := map[wire.Resource]float64{wire.CPU: float64(d.UsableCPUs(false))}
 	for _, r := range wire.GPUs() {
 		width[r] = float64(len(d.CardsOf(r)))
@@ -116,18 +118,22 @@ func heldTooLong(d *diagnose.Diagnosis, report report) {
 	}
 	for _, p := range d.Dir.Projects {
 		if l := late[p]; l != nil {
-			f := finding.Finding{
-				Subject: finding.Subject{Project: p.URL}, Tasks: l.tasks, Fix: "Abort them, so that they go to another host. Then shrink the work buffer, or compute for more of the day.",
-				Message: fmt.Sprintf("%s: %s cannot finish in time. The worst needs %s with what is ahead of it, and is due in %s.", p.Title(), words.Count(len(l.tasks), "task"), words.Span(l.needs), words.Span(l.has)),
-			}
-			if l.limit != "" {
-				f.Message += " What holds them back is " + l.limit + " in app_config.xml."
-				f.Fix = "Raise the limit with `fetchagent appconfig limit`, or abort them and shrink the work buffer."
-			}
-			if throttle > 0 && throttle < 1 {
-				f.Message += fmt.Sprintf(" By cpu_usage_limit, CPU tasks run %.0f%% of the time.", 100*throttle)
-			}
-			report(f)
+			report(l.finding(p, throttle))
 		}
 	}
+}
+
+func (l *lateness) finding(p *stock.Project, throttle float64) finding.Finding {
+	f := finding.Finding{
+		Subject: finding.Subject{Project: p.URL}, Tasks: l.tasks, Fix: "Abort them, so that they go to another host. Then shrink the work buffer, or compute for more of the day.",
+		Message: fmt.Sprintf("%s: %s cannot finish in time. The worst needs %s with what is ahead of it, and is due in %s.", p.Title(), words.Count(len(l.tasks), "task"), words.Span(l.needs), words.Span(l.has)),
+	}
+	if l.limit != "" {
+		f.Message += " What holds them back is " + l.limit + " in app_config.xml."
+		f.Fix = "Raise the limit with `fetchagent appconfig limit`, or abort them and shrink the work buffer."
+	}
+	if throttle > 0 && throttle < 1 {
+		f.Message += fmt.Sprintf(" By cpu_usage_limit, CPU tasks run %.0f%% of the time.", 100*throttle)
+	}
+	return f
 }

@@ -97,6 +97,7 @@ func TestLogsInContext(t *testing.T) {
 		{"config-harmful", "Config: exit before start task"},
 		{"", "Config: abort jobs on exit\n+1m\nRe-reading cc_config.xml"},
 		{"project-url-changed", getsWork + "[P] You are attached to this project twice.  Please remove projects named P, then add https://p.example/"},
+		{"data-directory-unwritable", "Couldn’t write state file: fopen() failed"},
 		{"config-rejected", "99 instances of NVIDIA specified in cc_config.xml; max is 64"},
 		{"", "[P] Your app_config.xml file refers to an unknown application 'x'.  Known applications: None"},
 	} {
