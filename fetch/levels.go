@@ -1,6 +1,10 @@
 package fetch
 
-import "slices"
+import (
+	"cmp"
+	"math"
+	"slices"
+)
 
 // A version that has yet to run on the cards gets a buffer of firstTaste. Once a task
 // has run for settling, it gets secondTaste, and after a success the volunteer's.
@@ -113,15 +117,10 @@ func (d *devicePlanner) pauseAfterFailures(p *Project, l *lane) {
 	if l.past.last == nil {
 		return
 	}
-	since := l.past.askedAt
-	for i := len(p.History.Exchanges) - 1; i >= 0; i-- {
-		x := &p.History.Exchanges[i]
-		if a := x.answerTo(l.way()); a != nil && len(a.Got) > 0 {
-			if got := &a.Got[0]; l.cards&^p.version(got.App, got.PlanClass).Failing != 0 {
-				break
-			}
-			since = x.At
-		}
+	retries := 0
+	for v := range current(p, l.way()) {
+		retries = max(retries, v.Retries)
 	}
-	l.past.until = l.past.backoffFrom(since - 2*(l.past.askedAt-since)) // the pauses grow fourfold
+	since := l.past.askedAt - min(math.Ldexp(firstBackoff, 2*retries), day) + firstBackoff // the pauses grow fourfold
+	l.past.until = l.past.backoffFrom(min(since, cmp.Or(l.past.emptySince, since)))
 }

@@ -37,10 +37,13 @@ func (d *devicePlanner) read(l *lane) {
 // stretch allows for a server that takes each card to be as slow as the one that
 // is described. Asked for an hour of a faster card, it would send less.
 func (d *devicePlanner) stretch(l *lane) float64 {
-	if l.Class == None || l.past.served == nil || d.s.Classes[l.Class].PeakFLOPS <= 0 {
+	if l.Class == None || d.s.Classes[l.Class].PeakFLOPS <= 0 {
 		return 1
 	}
-	got, sum := &l.past.served.Got[0], 0.0
+	got, sum := new(Delivery), 0.0
+	if l.past.served != nil {
+		got = &l.past.served.Got[0]
+	}
 	v := d.s.Projects[l.Project].version(got.App, got.PlanClass)
 	for i := range l.cards.All {
 		times := max(d.host.Cards[i].FLOPS/d.s.Classes[l.Class].PeakFLOPS, 1)
@@ -128,14 +131,20 @@ func (d *devicePlanner) leavePolling(l, better *lane) {
 
 // cover has a lane ask for better cards too while their own class is refused.
 // A limit per GPU grows with the count, so it may be served when they are not.
+// So does its first request, if they would run dry before they could have their turn.
 func (d *devicePlanner) cover(l, better *lane) {
-	if better.backedOff && !d.expectsWork(better) && (!l.backedOff || l.limits != nil) && !d.ranOut(l) {
+	switch delay := d.s.Projects[l.Project].History.Delay; {
+	case better.backedOff && !d.expectsWork(better) && (!l.backedOff || l.limits != nil) && !d.ranOut(l):
 		d.wake.at(d.backoffEnd(better))
 		better.refuse(d.backoffReason(better))
-		l.cards, better.open = l.cards|better.cards, false
-		d.read(l)
-		l.backedOff = d.backoffEnd(l) > d.s.Now
+	case l.past.last == nil && !l.backedOff && l.dry <= l.low && delay > fetchTime && better.dry < delay && better.past.served != nil:
+		better.refuse(Reason{Code: OtherClass})
+	default:
+		return
 	}
+	l.cards, better.open = l.cards|better.cards, false
+	d.read(l)
+	l.backedOff = d.backoffEnd(l) > d.s.Now
 }
 
 func (d *devicePlanner) sizeLane(p *Project, l *lane) {

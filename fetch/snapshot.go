@@ -133,8 +133,8 @@ type Version struct {
 	// last one failed, and Barred those that it is kept off until BarredUntil.
 	Works, Failing, Barred CardSet
 	BarredUntil            float64
-	// Finished counts its tasks that have succeeded.
-	Finished int
+	// Finished counts its tasks that have succeeded, and Retries those that have failed since it was barred.
+	Finished, Retries int
 	// Speeds holds its FLOPS on each card. It is nil until a task has been timed.
 	Speeds []float64
 	// Shares and Gains, unless nil, have an entry for each card: how it is

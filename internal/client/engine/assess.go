@@ -34,6 +34,7 @@ func (e *Engine) verdict(p *Project, v *state.Version) fetch.Version {
 		}
 		if out.Failing |= e.cardWithID(tr.Card); tr.Ban.Until > 0 {
 			out.Barred, out.BarredUntil = out.Barred|e.cardWithID(tr.Card), max(out.BarredUntil, tr.Ban.Until)
+			out.Retries = max(out.Retries, tr.Strikes-maxStrikes)
 		}
 	}
 	for i := range e.cards {
@@ -91,7 +92,8 @@ func (e *Engine) fitting(key laneKey) fetch.CardSet {
 	return exact
 }
 
-// borrowable returns the cards on which a lane's version has worked, or for which the project has sent it.
+// borrowable returns the cards on which a lane's version has worked, or for which the project has sent it,
+// unless it has failed there since.
 func (e *Engine) borrowable(l *lane, v *fetch.Version) (cards fetch.CardSet) {
 	if l.pinned || l.asSent.GPUs == 0 {
 		return 0
@@ -102,7 +104,7 @@ func (e *Engine) borrowable(l *lane, v *fetch.Version) (cards fetch.CardSet) {
 			known |= o.fit
 		}
 	}
-	for i := range known.All {
+	for i := range (known &^ v.Failing).All {
 		if room, _ := coproc.RoomFor(l.gpuRAM, e.cards[i].Device); room != coproc.TooSmall {
 			cards |= 1 << i
 		}
