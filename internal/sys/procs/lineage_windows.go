@@ -1,21 +1,14 @@
 package procs
 
-import (
-	"unsafe"
-
-	"golang.org/x/sys/windows"
-)
-
 func (l *Lineage) refresh() {
+	all, _ := list() // then no family is known
+	l.take(all)
+}
+
+func (l *Lineage) take(all map[int]listed) {
 	l.parents, l.names = map[int]int{}, map[int]string{}
-	list, err := windows.CreateToolhelp32Snapshot(windows.TH32CS_SNAPPROCESS, 0)
-	if err != nil {
-		return
-	}
-	defer func() { _ = windows.CloseHandle(list) }()
-	p := windows.ProcessEntry32{Size: uint32(unsafe.Sizeof(windows.ProcessEntry32{}))}
-	for err := windows.Process32First(list, &p); err == nil; err = windows.Process32Next(list, &p) {
-		l.parents[int(p.ProcessID)], l.names[int(p.ProcessID)] = int(p.ParentProcessID), windows.UTF16ToString(p.ExeFile[:])
+	for pid, p := range all {
+		l.parents[pid], l.names[pid] = parentOf(all, pid), p.name
 	}
 }
 

@@ -91,13 +91,16 @@ func othersTime(before, now map[int]listed, head int) (total time.Duration) {
 }
 
 func descends(all map[int]listed, pid, head int) bool {
-	for range len(all) {
-		// A parent's number may have passed to a younger process.
-		parent, lives := all[all[pid].parent]
-		if pid == head || !lives || parent.born > all[pid].born {
-			break
-		}
-		pid = all[pid].parent
+	for steps := 0; pid != head && pid != 0 && steps < len(all); steps++ {
+		pid = parentOf(all, pid)
 	}
 	return pid == head
+}
+
+// parentOf returns 0 for an orphan. Windows goes on naming a parent that has ended, and soon gives its number to another.
+func parentOf(all map[int]listed, pid int) int {
+	if parent, lives := all[all[pid].parent]; !lives || parent.born > all[pid].born {
+		return 0
+	}
+	return all[pid].parent
 }
