@@ -26,9 +26,7 @@ import (
 func Facts(ctx context.Context) probe.System {
 	s := probe.System{CPUs: runtime.NumCPU()}
 	s.Platform, s.AltPlatforms = platforms(runtime.GOOS, runtime.GOARCH, exists)
-	if infos, _ := cpu.InfoWithContext(ctx); len(infos) > 0 {
-		describeCPU(&s, runtime.GOOS, infos[0])
-	}
+	describeCPU(&s, runtime.GOOS, processor(ctx))
 	if m, err := mem.VirtualMemoryWithContext(ctx); err == nil {
 		s.Memory = probe.Size(m.Total)
 	}
@@ -78,8 +76,11 @@ func platforms(goos, goarch string, exists func(string) bool) (name string, alte
 }
 
 func describeCPU(s *probe.System, goos string, info cpu.InfoStat) {
-	s.CPUVendor, s.CPUModel, s.Cache = info.VendorID, strings.TrimSpace(info.ModelName), probe.Size(info.CacheSize)<<10
-	if goos != "windows" && info.Family != "" && info.Model != "" { // Windows gives SMBIOS's family, not CPUID's
+	s.CPUModel, s.Cache = strings.TrimSpace(info.ModelName), probe.Size(info.CacheSize)<<10
+	// Servers complain of a host without a vendor, and Apple's processors name theirs only in the model.
+	maker, _, _ := strings.Cut(s.CPUModel, " ")
+	s.CPUVendor = cmp.Or(info.VendorID, maker)
+	if info.Family != "" && info.Model != "" {
 		s.CPUModel += fmt.Sprintf(" [Family %s Model %s Stepping %d]", info.Family, info.Model, info.Stepping)
 	}
 	flags := info.Flags

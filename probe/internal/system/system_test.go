@@ -3,11 +3,16 @@ package system
 import (
 	"os"
 	"path/filepath"
+	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/shirou/gopsutil/v3/cpu"
+
+	"github.com/fetchagent/fetchagent/probe"
 )
 
 func TestNamesThatPlanClassesRead(t *testing.T) {
@@ -31,6 +36,20 @@ func TestNamesThatPlanClassesRead(t *testing.T) {
 		platform(platforms("linux", "amd64", func(string) bool { return true })),
 	}); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestTheProcessorIsDescribed(t *testing.T) {
+	var mac probe.System
+	if describeCPU(&mac, "darwin", cpu.InfoStat{ModelName: "Apple M2 Pro"}); mac.CPUVendor != "Apple" || mac.CPUModel != "Apple M2 Pro" {
+		t.Errorf("got %+v", mac)
+	}
+	if runtime.GOARCH != "amd64" {
+		return
+	}
+	s := Facts(t.Context())
+	if s.CPUVendor == "" || !regexp.MustCompile(`\[Family \d+ Model \d+ Stepping \d+]$`).MatchString(s.CPUModel) || !slices.Contains(strings.Fields(s.CPUFeatures), "sse2") {
+		t.Errorf("this machine is %+v", s)
 	}
 }
 
