@@ -15,6 +15,7 @@ import (
 	"github.com/fetchagent/fetchagent/internal/client/importer"
 	"github.com/fetchagent/fetchagent/internal/client/transfer"
 	"github.com/fetchagent/fetchagent/internal/lab/demo"
+	"github.com/fetchagent/fetchagent/internal/sys/private"
 	"github.com/fetchagent/fetchagent/internal/sys/service"
 	"github.com/fetchagent/fetchagent/internal/sys/session"
 	"github.com/fetchagent/fetchagent/internal/telemetry"
@@ -117,8 +118,8 @@ func (f *runFlags) run(g *globals, cmd *cobra.Command) error {
 		return err
 	}
 	defer a.Close()
-	if os.Geteuid() == 0 {
-		o.Log.Warn("running as root, so the projects' programs are too; use an unprivileged account")
+	if power, cure := private.Privilege(); power != "" {
+		o.Log.Warn("running as " + power + ", so the projects' programs are too; " + cure)
 	}
 	if !f.host.replayed() && stockClientHasWork(ctx, a.Dir) {
 		if err := divideCards(cmd, a); err != nil {

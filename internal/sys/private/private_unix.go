@@ -17,3 +17,11 @@ func Trusted(string) error { return nil }
 func Create(path string, perm fs.FileMode) (*os.File, error) {
 	return os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL, perm)
 }
+
+// Privilege names the power, if this process has it, against which nothing is private, and says how to do without.
+func Privilege() (power, cure string) {
+	if os.Geteuid() != 0 {
+		return "", ""
+	}
+	return "root", "use an unprivileged account"
+}

@@ -18,6 +18,14 @@ func User() (*windows.SID, error) {
 	return user.User.Sid, nil
 }
 
+// Privilege names the power, if this process has it, against which nothing is private, and says how to do without.
+func Privilege() (power, cure string) {
+	if !windows.GetCurrentProcessToken().IsElevated() {
+		return "", ""
+	}
+	return "an administrator", "start it from an ordinary terminal"
+}
+
 // Descriptor returns, in SDDL, what admits only [User] and the system itself. It
 // takes nothing from the directory above, and passes to all that is made below.
 func Descriptor() (string, error) {
