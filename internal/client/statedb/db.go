@@ -150,7 +150,7 @@ func create(path string) error {
 	}
 	// Unlike a rename, a link cannot replace the state of a process that was quicker.
 	if err := os.Link(draft, path); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
+		return fmt.Errorf("making a hard link, which FAT and exFAT disks lack: %w", err)
 	}
 	if dir, err := os.Open(filepath.Dir(path)); err == nil {
 		_ = dir.Sync() // not possible on Windows
