@@ -201,7 +201,8 @@ func (d *Dir) Sync(names ...string) error {
 	return nil
 }
 
-// Usage returns the bytes of the files at or under a name, passing over what cannot be read.
+// Usage returns the bytes of the files at or under a name, passing over what cannot be read. NTFS may list a file that is being
+// written with an old size, but to open it for the new one would fail an application that replaces it just then.
 func (d *Dir) Usage(name string) (total int64) {
 	d.walk(name, func(_ string, entry fs.DirEntry) {
 		if info, err := entry.Info(); err == nil && info.Mode().IsRegular() {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/fetchagent/fetchagent/internal/boinc/appipc"
 	"github.com/fetchagent/fetchagent/internal/boinc/boincxml"
+	"github.com/fetchagent/fetchagent/internal/sys/inuse"
 )
 
 const (
@@ -186,5 +187,5 @@ func replace(name, content string) error {
 	if err := os.WriteFile("draft", []byte(content), 0o600); err != nil {
 		return err
 	}
-	return os.Rename("draft", name)
+	return inuse.Wait(func() error { return os.Rename("draft", name) })
 }
