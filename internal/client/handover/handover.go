@@ -105,8 +105,8 @@ func (o *Order) settle(dir *owned.Dir, db *statedb.DB, name string) error {
 	if name == offered {
 		switch redeemed, err := Redeemed(o.Ticket); {
 		case err != nil:
-			return fmt.Errorf("an %s was cut short, and only the stock client's directory tells who has the tasks (%w); `sudo fetchagent %[1]s --boinc-dir %[3]s` finishes it",
-				o.Command, err, words.Shell(filepath.Dir(o.Ticket)))
+			return fmt.Errorf("an %s was cut short, and only the stock client's directory tells who has the tasks (%w); `%s %[1]s --boinc-dir %[4]s` finishes it",
+				o.Command, err, words.Sudo("fetchagent"), words.Shell(filepath.Dir(o.Ticket)))
 		case redeemed:
 			if err := dir.Rename(offered, decided); err != nil {
 				return err

@@ -20,6 +20,7 @@ import (
 	"github.com/fetchagent/fetchagent/internal/stock"
 	"github.com/fetchagent/fetchagent/internal/stock/datadir"
 	"github.com/fetchagent/fetchagent/internal/sys/owned"
+	"github.com/fetchagent/fetchagent/internal/text/words"
 )
 
 var errKilled = errors.New("killed")
@@ -212,7 +213,7 @@ func TestAnAgentThatCannotSeeTheTicketDoesNothing(t *testing.T) {
 	db, err := statedb.Open(h.agent)
 	h.must(err)
 	defer db.Close()
-	if err := handover.Settle(&owned.Dir{Path: h.agent}, db); err == nil || !strings.Contains(err.Error(), "sudo fetchagent export --boinc-dir "+h.stock) {
+	if err := handover.Settle(&owned.Dir{Path: h.agent}, db); err == nil || !strings.Contains(err.Error(), "`"+words.Sudo("fetchagent export --boinc-dir ")+words.Shell(h.stock)) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -221,7 +222,7 @@ func TestASecondAgentCannotTakeAParkedHost(t *testing.T) {
 	h := newHost(t, "8.3.0")
 	h.do(Import)
 	h.killAt(Export, "handover.offered")
-	if _, err := Import(t.Context(), Options{AgentDir: h.agent + "2", StockDir: h.stock}); err == nil || !strings.Contains(err.Error(), "--data-dir "+h.agent) {
+	if _, err := Import(t.Context(), Options{AgentDir: h.agent + "2", StockDir: h.stock}); err == nil || !strings.Contains(err.Error(), "--data-dir "+words.Shell(h.agent)) {
 		t.Errorf("got %v", err)
 	}
 }

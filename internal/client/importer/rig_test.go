@@ -48,6 +48,9 @@ func newHost(t *testing.T, recording string) *host {
 		top = t.TempDir()
 	}
 	t.Cleanup(func() { os.RemoveAll(top) })
+	if top, err = filepath.Abs(top); err != nil { // under Wine it lacks its drive
+		t.Fatal(err)
+	}
 	h := &host{t, filepath.Join(top, "boinc"), filepath.Join(top, "agent")}
 	archive, err := txtar.ParseFile(filepath.Join("testdata", recording+".txtar"))
 	h.must(err)

@@ -63,6 +63,14 @@ func Resource(r wire.Resource) string {
 	return string(r)
 }
 
+// Sudo returns a command as it is typed to reach a service's files. On Windows the agent is the user's own.
+func Sudo(command string) string {
+	if runtime.GOOS == "windows" {
+		return command
+	}
+	return "sudo " + command
+}
+
 var safeWord = regexp.MustCompile(`^[\w@%+=:,./\\-]+$`)
 
 // Shell quotes a word of a command that the reader may paste.
