@@ -174,6 +174,7 @@ func Processes(ctx context.Context, except string, names ...string) ([]int, erro
 		p := &process.Process{Pid: id}
 		if name, _ := p.NameWithContext(ctx); slices.Contains(names, name) {
 			line, _ := p.CmdlineWithContext(ctx)
+			line = strings.TrimPrefix(line, `"`) // Windows keeps the quotes
 			if status, _ := p.StatusWithContext(ctx); !slices.Contains(status, process.Zombie) && !strings.HasPrefix(line, except) {
 				found = append(found, int(id))
 			}
