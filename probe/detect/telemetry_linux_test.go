@@ -3,8 +3,9 @@
 package detect_test
 
 import (
-	"bufio"
 	"context"
+	"errors"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -25,9 +26,9 @@ func cpuTime(who int) time.Duration {
 	return time.Duration(u.Utime.Nano() + u.Stime.Nano())
 }
 
-// crowd starts a desktop's worth of processes, each with 30 open files, and shows them under a sysroot.
+// crowd starts a desktop's worth of processes, each with 30 open files, and puts the real /proc under a sysroot.
 func crowd(b *testing.B, sysroot string) {
-	cmd := exec.Command("sh", "-c", "for i in $(seq 400); do cat <&3 >/dev/null & echo $!; done; exec >&-; wait")
+	cmd := exec.Command("sh", "-c", "for i in $(seq 400); do cat <&3 >/dev/null & done; exec >&-; wait")
 	end, hold, err := os.Pipe()
 	if err != nil {
 		b.Fatal(err)
@@ -39,10 +40,10 @@ func crowd(b *testing.B, sysroot string) {
 		b.Fatal(err)
 	}
 	b.Cleanup(func() { hold.Close(); _ = cmd.Wait() })
-	for pids := bufio.NewScanner(out); pids.Scan(); {
-		if err := os.Symlink("/proc/"+pids.Text(), filepath.Join(sysroot, "proc", pids.Text())); err != nil {
-			b.Fatal(err)
-		}
+	_, _ = io.Copy(io.Discard, out) // until all are there
+	proc := filepath.Join(sysroot, "proc")
+	if err := errors.Join(os.RemoveAll(proc), os.Symlink("/proc", proc)); err != nil {
+		b.Fatal(err)
 	}
 }
 

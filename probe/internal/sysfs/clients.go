@@ -17,18 +17,19 @@ import (
 
 // clients follows who has DRM devices open, by the kernel's drm-usage-stats.
 type clients struct {
-	// files lists, by process, the descriptors of DRM devices. Looking through all processes
-	// is dear, so only the followed and the young ones are looked through each time.
-	files   map[int][]string
-	seenAt  map[int]time.Time // first; zero for those that were there before us
-	sweptAt time.Time
-	partial bool
-	last    map[clientKey]client
-	lastAt  time.Time
+	// files lists, by process, the descriptors of DRM devices. Looking through
+	// processes is dear, so only the followed ones are looked through each time.
+	files map[int][]string
+	// listed has the processes of the last listing, and whether each was new then.
+	listed            map[int]bool
+	listedAt, sweptAt time.Time
+	partial           bool
+	last              map[clientKey]client
+	lastAt            time.Time
 }
 
-// Most programs open a card within youth of their start.
-const sweepPeriod, youth = 5 * time.Minute, 30 * time.Second
+// Most programs open a card as they start, so each is looked through at its first two listings. A sweep finds the rest.
+const listPeriod, sweepPeriod = 20 * time.Second, 5 * time.Minute
 
 type clientKey struct{ address, id string }
 
@@ -50,9 +51,9 @@ const (
 )
 
 func numbered(dir string) (all []int) {
-	entries, _ := os.ReadDir(dir)
-	for _, entry := range entries {
-		if n, err := strconv.Atoi(entry.Name()); err == nil {
+	entries, _ := names(os.Open(dir))
+	for _, name := range entries {
+		if n, err := strconv.Atoi(name); err == nil {
 			all = append(all, n)
 		}
 	}
@@ -61,37 +62,60 @@ func numbered(dir string) (all []int) {
 
 // look notes a process's DRM descriptors, and reports whether we may see them.
 func (c *clients) look(proc string, pid int) (allowed bool) {
-	dir := filepath.Join(proc, strconv.Itoa(pid))
 	delete(c.files, pid)
-	entries, err := os.ReadDir(filepath.Join(dir, "fdinfo"))
-	for _, fd := range entries {
-		switch target, err := os.Readlink(filepath.Join(dir, "fd", fd.Name())); {
-		case errors.Is(err, fs.ErrPermission):
-			return false
-		case err != nil || strings.HasPrefix(target, "/dev/dri/"): // a copied tree has no links
-			c.files[pid] = append(c.files[pid], fd.Name())
-		}
+	fds, err := descriptors(filepath.Join(proc, strconv.Itoa(pid)))
+	if len(fds) > 0 {
+		c.files[pid] = fds
 	}
 	return !errors.Is(err, fs.ErrPermission)
 }
 
+// descriptors returns those of a process that may be of DRM devices. In a copied tree, which has no links, that is all.
+func descriptors(process string) ([]string, error) {
+	links, err := os.OpenRoot(filepath.Join(process, "fd")) // which spares the kernel the path of each
+	if errors.Is(err, fs.ErrNotExist) {
+		return names(os.Open(filepath.Join(process, "fdinfo")))
+	} else if err != nil {
+		return nil, err
+	}
+	defer links.Close()
+	all, err := names(links.Open("."))
+	var drm []string
+	for _, fd := range all {
+		switch target, err := links.Readlink(fd); {
+		case errors.Is(err, fs.ErrPermission):
+			return nil, err
+		case err != nil || strings.HasPrefix(target, "/dev/dri/"):
+			drm = append(drm, fd)
+		}
+	}
+	return drm, err
+}
+
+func names(dir *os.File, err error) ([]string, error) {
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	return dir.Readdirnames(0)
+}
+
 // find brings files up to date, and returns the followed processes that we may not see.
 func (c *clients) find(proc string, followed []int, now time.Time) (hidden []int) {
-	all, sweep := numbered(proc), c.files == nil || now.Sub(c.sweptAt) >= sweepPeriod
-	if sweep {
-		c.files, c.sweptAt, c.partial = map[int][]string{}, now, !slices.Contains(all, 1) // as under hidepid
-	}
-	seenAt := make(map[int]time.Time, len(all))
-	for _, pid := range all {
-		at, known := c.seenAt[pid]
-		if !known && c.seenAt != nil {
-			at = now
+	if c.files == nil || now.Sub(c.listedAt) >= listPeriod {
+		all, sweep := numbered(proc), c.files == nil || now.Sub(c.sweptAt) >= sweepPeriod
+		if sweep {
+			c.files, c.sweptAt, c.partial = map[int][]string{}, now, !slices.Contains(all, 1) // as under hidepid
 		}
-		if seenAt[pid] = at; sweep || now.Sub(at) < youth {
-			c.partial = !c.look(proc, pid) || c.partial
+		listed := make(map[int]bool, len(all))
+		for _, pid := range all {
+			young, known := c.listed[pid]
+			if listed[pid] = !known && c.listed != nil; sweep || young || !known {
+				c.partial = !c.look(proc, pid) || c.partial
+			}
 		}
+		c.listed, c.listedAt = listed, now
 	}
-	c.seenAt = seenAt
 	return slices.DeleteFunc(followed, func(pid int) bool { return c.look(proc, pid) })
 }
 

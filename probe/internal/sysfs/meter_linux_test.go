@@ -100,13 +100,15 @@ func TestXeHasChannelsAndReasonsOfItsOwn(t *testing.T) {
 	r.want(probe.Reading{Celsius: new(70.0), Watts: new(120.0), WattLimit: new(200.0), Throttle: probe.Heat, Partial: true})
 }
 
-func TestANewProgramIsSeenAtOnce(t *testing.T) {
+func TestANewProgramIsSoonSeen(t *testing.T) {
 	r := newTree(t)
 	r.put("/proc/1/fdinfo/0", "pos:\t0")
 	r.want(probe.Reading{Users: []probe.User{}})
 	r.put("/proc/50/fdinfo/0", "pos:\t0")
+	r.now = r.now.Add(listPeriod)
 	r.want(probe.Reading{Users: []probe.User{}})
 	r.put("/proc/50/fdinfo/9", fdinfo(1, "drm-resident-vram:\t900 MiB"))
+	r.now = r.now.Add(listPeriod)
 	r.want(probe.Reading{UsedMemory: mib(900), Users: []probe.User{{PID: 50, Memory: mib(900)}}})
 }
 
