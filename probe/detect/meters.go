@@ -69,13 +69,26 @@ type meters struct {
 	nvml     nvml.Meter
 	drm      map[probe.Vendor]*sysfs.Meter
 	lineage  procs.Lineage
-	families map[int][]int
 	hostPIDs bool
+
+	families map[int][]int
+	heads    []int
+	soughtAt time.Time
+}
+
+// seekPeriod is how long families are taken to stay as they are, unless the heads change or a card has a new user.
+const seekPeriod = time.Minute
+
+func (m *meters) seek(heads []int, now time.Time) {
+	m.families, m.heads, m.soughtAt = m.lineage.Families(heads), heads, now
 }
 
 func (m *meters) answer(q question, now time.Time) (s probe.Sample) {
 	if q.First || m.families == nil {
-		m.families, s.CPU = m.lineage.Families(q.Heads), map[int]probe.CPUUse{}
+		if !slices.Equal(q.Heads, m.heads) || now.Sub(m.soughtAt) >= seekPeriod {
+			m.seek(q.Heads, now)
+		}
+		s.CPU = map[int]probe.CPUUse{}
 		for head, share := range m.lineage.Shares(m.families, now) {
 			s.CPU[head] = probe.CPUUse(share)
 		}
@@ -97,6 +110,9 @@ func (m *meters) answer(q question, now time.Time) (s probe.Sample) {
 	}
 	for i, r := range s.Readings {
 		r.MaySleep = maySleep[r.Card]
+		if slices.ContainsFunc(r.Users, func(u probe.User) bool { return !m.lineage.Knows(u.PID) }) && !m.soughtAt.Equal(now) {
+			m.seek(q.Heads, now)
+		}
 		m.identify(r.Users)
 		s.Readings[i] = r.Clean()
 	}

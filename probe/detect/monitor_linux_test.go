@@ -18,6 +18,7 @@ import (
 	"github.com/fetchagent/fetchagent/internal/lab/emulate"
 	"github.com/fetchagent/fetchagent/internal/sys/procs"
 	"github.com/fetchagent/fetchagent/probe"
+	"github.com/fetchagent/fetchagent/probe/internal/sysfs"
 )
 
 const (
@@ -97,6 +98,24 @@ func TestOneChildReadsEveryCardAndFindsAWrappersApplication(t *testing.T) {
 	}
 	m.Close()
 	<-child.gone
+}
+
+func TestAWrappersNextProgramIsTheTasksAtOnce(t *testing.T) {
+	root, now := t.TempDir(), time.Now()
+	put := func(name, content string) {
+		if path := filepath.Join(root, "proc", name); os.MkdirAll(filepath.Dir(path), 0o755) != nil || os.WriteFile(path, []byte(content), 0o644) != nil {
+			t.Fatal("cannot write", path)
+		}
+	}
+	m := meters{lineage: procs.Lineage{Proc: os.DirFS(filepath.Join(root, "proc"))}, drm: map[probe.Vendor]*sysfs.Meter{}}
+	q := question{Vendor: probe.AMD, Cards: []probe.Target{{PCIAddress: amdCard}}, Sysroot: root, Heads: []int{10}, First: true}
+	put("10/stat", "10 (wrapper) S 1"+strings.Repeat(" 0", 30))
+	m.answer(q, now)
+	put("11/stat", "11 (app) S 10"+strings.Repeat(" 0", 30))
+	put("11/fdinfo/3", "drm-pdev:\t"+amdCard)
+	if users := m.answer(q, now.Add(seekPeriod/2)).Readings[0].Users; len(users) != 1 || users[0].Head != 10 {
+		t.Errorf("%+v", users)
+	}
 }
 
 func TestInAContainerOnlyItsOwnIDsAreBelieved(t *testing.T) {

@@ -37,6 +37,12 @@ func (l *Lineage) Families(heads []int) map[int][]int {
 	return families
 }
 
+// Knows reports whether a process was there when the families were last sought.
+func (l *Lineage) Knows(pid int) bool {
+	_, known := l.parents[pid]
+	return known
+}
+
 // threadTimes is a thread's schedstat.
 type threadTimes struct{ running, waiting time.Duration }
 

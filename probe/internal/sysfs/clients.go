@@ -23,13 +23,20 @@ type clients struct {
 	// listed has the processes of the last listing, and whether each was new then.
 	listed            map[int]bool
 	listedAt, sweptAt time.Time
-	partial           bool
-	last              map[clientKey]client
-	lastAt            time.Time
+	// unowned has, by card, the bytes that the last sweep found nobody for. due is set when that has grown.
+	unowned map[string]probe.Size
+	due     bool
+	partial bool
+	last    map[clientKey]client
+	lastAt  time.Time
 }
 
-// Most programs open a card as they start, so each is looked through at its first two listings. A sweep finds the rest.
-const listPeriod, sweepPeriod = 20 * time.Second, 5 * time.Minute
+// Most programs open a card as they start, so each is looked through at its first two listings.
+// A sweep finds the rest, and comes early when nobody is known to have some further memory.
+const (
+	listPeriod, sweepPeriod = 20 * time.Second, 30 * time.Minute
+	worthASweep             = 256 << 20
+)
 
 type clientKey struct{ address, id string }
 
@@ -103,9 +110,10 @@ func names(dir *os.File, err error) ([]string, error) {
 // find brings files up to date, and returns the followed processes that we may not see.
 func (c *clients) find(proc string, followed []int, now time.Time) (hidden []int) {
 	if c.files == nil || now.Sub(c.listedAt) >= listPeriod {
-		all, sweep := numbered(proc), c.files == nil || now.Sub(c.sweptAt) >= sweepPeriod
+		all, sweep := numbered(proc), c.files == nil || c.due || now.Sub(c.sweptAt) >= sweepPeriod
 		if sweep {
 			c.files, c.sweptAt, c.partial = map[int][]string{}, now, !slices.Contains(all, 1) // as under hidepid
+			c.unowned, c.due = map[string]probe.Size{}, false
 		}
 		listed := make(map[int]bool, len(all))
 		for _, pid := range all {
@@ -220,6 +228,7 @@ func (m *Meter) addUsers(readings []probe.Reading, cards []probe.Target, familie
 			u.Memory, u.Bystander = new(max(*plus(u.Memory, 0), size)), (u.Bystander || !known) && size < leastWorkingMemory
 			users[pid] = u
 		}
+		c.account(card.PCIAddress, r.UsedMemory, users)
 		// A task that we can see neither way might be on any card.
 		blind := len(users) == 0 && c.partial && !seesTasks
 		for _, family := range families {
@@ -234,6 +243,19 @@ func (m *Meter) addUsers(readings []probe.Reading, cards []probe.Target, familie
 		}
 	}
 	c.last, c.lastAt = all, now
+}
+
+// account notes how much of a card's memory no known user has.
+func (c *clients) account(address string, used *probe.Size, users map[int]probe.User) {
+	rest := *plus(used, 0)
+	for _, u := range users {
+		rest -= *plus(u.Memory, 0)
+	}
+	if was, noted := c.unowned[address]; !noted {
+		c.unowned[address] = max(rest, 0)
+	} else if rest >= was+worthASweep {
+		c.due = true
+	}
 }
 
 // sum returns a card's users by process. If they are all known, they also give what its driver does not.

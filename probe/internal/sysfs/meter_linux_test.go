@@ -112,6 +112,15 @@ func TestANewProgramIsSoonSeen(t *testing.T) {
 	r.want(probe.Reading{UsedMemory: mib(900), Users: []probe.User{{PID: 50, Memory: mib(900)}}})
 }
 
+func TestAnOldProgramIsSoughtWhenMemoryGoes(t *testing.T) {
+	r := newTree(t)
+	r.put("/proc/1/fdinfo/0", "pos:\t0", "mem_info_vram_used", "0")
+	r.want(probe.Reading{UsedMemory: mib(0), Users: []probe.User{}})
+	r.put("/proc/1/fdinfo/9", fdinfo(1, "drm-resident-vram:\t1024 MiB"), "mem_info_vram_used", "1073741824")
+	r.want(probe.Reading{UsedMemory: mib(1024), Users: []probe.User{}})
+	r.want(probe.Reading{UsedMemory: mib(1024), Users: []probe.User{{PID: 1, Memory: mib(1024)}}})
+}
+
 func TestATaskSeenOnAnotherCardIsKnownToBeAbsent(t *testing.T) {
 	r := newTree(t)
 	r.families = map[int][]int{20: {20}}
