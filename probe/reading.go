@@ -1,6 +1,9 @@
 package probe
 
-import "slices"
+import (
+	"math"
+	"slices"
+)
 
 // Reading is what a card is doing at one moment. A nil or empty field is unknown.
 type Reading struct {
@@ -72,7 +75,7 @@ func (r Reading) Clean() Reading {
 }
 
 func keep[N Size | float64](n **N, low, high N) {
-	if *n != nil && !(**n >= low && **n <= high) {
+	if *n != nil && (**n < low || **n > high || math.IsNaN(float64(**n))) {
 		*n = nil
 	}
 }

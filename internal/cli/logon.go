@@ -30,7 +30,7 @@ func newLogOn(g *globals) *cobra.Command {
 	if len(os.Args) > 1 {
 		cobra.MousetrapHelpText = ""
 	}
-	return &cobra.Command{Use: "log-on", Hidden: true, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error {
+	return &cobra.Command{Use: "log-on", Hidden: true, Args: cobra.NoArgs, RunE: func(*cobra.Command, []string) error {
 		_, err := g.startRunner()
 		return err
 	}}

@@ -18,7 +18,9 @@ type Sampler interface {
 }
 
 // DefaultPeriod is the time between samples.
-const DefaultPeriod = 10 * time.Second
+const DefaultPeriod = time.Minute / samplesAMinute
+
+const samplesAMinute = 6
 
 // Follower samples the cards for as long as a client runs. A nil one knows nothing.
 type Follower struct {
@@ -53,7 +55,7 @@ func (f *Follower) Seed(h probe.Host) *Evidence {
 func (f *Follower) add(before Scene, s probe.Sample, after Scene) *Evidence {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.tracker.Minute = cmp.Or(f.Period, DefaultPeriod) * (time.Minute / DefaultPeriod)
+	f.tracker.Minute = samplesAMinute * cmp.Or(f.Period, DefaultPeriod)
 	f.tracker.Add(before, s, after, time.Now())
 	return f.tracker.Evidence(time.Now())
 }

@@ -251,6 +251,14 @@ func (m *machine) meddle(random *rand.Rand) {
 	}
 }
 
+func awaitsNoDevice(t *engine.Task) bool {
+	return t.End != nil || t.Running() || t.Paused || t.Usage.GPUs > 0 && t.MayRunOn() == 0
+}
+
+func unexplained(d DeviceOverview) bool {
+	return d.State != activity.Working && len(d.Causes) == 0 || slices.ContainsFunc(d.Causes, func(c activity.Cause) bool { return c.Why == "" || c.Fix == "" })
+}
+
 // Whatever the host, its projects and the volunteer do, no device is idle without a cause and a fix, and each waiting task is counted once.
 func TestNoDeviceIdlesUnexplained(t *testing.T) {
 	codes, shared := map[string]int{}, false
@@ -269,7 +277,7 @@ func TestNoDeviceIdlesUnexplained(t *testing.T) {
 			v, queued := m.look(), 0
 			for _, d := range v.Devices {
 				queued += d.Tasks
-				if d.State != activity.Working && len(d.Causes) == 0 || slices.ContainsFunc(d.Causes, func(c activity.Cause) bool { return c.Why == "" || c.Fix == "" }) {
+				if unexplained(d) {
 					t.Fatalf("%s, %s: %+v", s.Name, d.ID, d.Standing)
 				}
 				own := output.List(d.Causes, func(c activity.Cause) string { return c.Code })
@@ -282,10 +290,8 @@ func TestNoDeviceIdlesUnexplained(t *testing.T) {
 					codes[code]++
 				}
 			}
-			waiting := slices.DeleteFunc(slices.Clone(m.Tasks()), func(t *engine.Task) bool {
-				shared = shared || t.MayRunOn().Len() > 1
-				return t.End != nil || t.Running() || t.Paused || t.Usage.GPUs > 0 && t.MayRunOn() == 0
-			})
+			shared = shared || slices.ContainsFunc(m.Tasks(), func(t *engine.Task) bool { return t.MayRunOn().Len() > 1 })
+			waiting := slices.DeleteFunc(slices.Clone(m.Tasks()), awaitsNoDevice)
 			if queued != len(waiting) {
 				t.Fatalf("%s: %d tasks wait, and %d are counted", s.Name, len(waiting), queued)
 			}

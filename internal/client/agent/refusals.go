@@ -94,13 +94,13 @@ func Remember(e *engine.Engine, p *engine.Project, x *api.Exchange) {
 
 // withoutEchoes drops the last replies' refusals where the finding of an idle device says the same, and names the device.
 func withoutEchoes(all []finding.Finding) []finding.Finding {
-	var fixes string
+	var fixes strings.Builder
 	for _, f := range all {
 		if f.Code == health.WithoutWork {
-			fixes += f.Fix
+			fixes.WriteString(f.Fix)
 		}
 	}
 	return slices.DeleteFunc(all, func(f finding.Finding) bool {
-		return slices.Contains([]finding.Code{rules.Refused, rules.VagueRefusal, rules.Starved}, f.Code) && !isRefusal(f) && f.Fix != "" && strings.Contains(fixes, f.Fix)
+		return slices.Contains([]finding.Code{rules.Refused, rules.VagueRefusal, rules.Starved}, f.Code) && !isRefusal(f) && f.Fix != "" && strings.Contains(fixes.String(), f.Fix)
 	})
 }

@@ -136,17 +136,17 @@ var intelReasons = []struct {
 }
 
 func intelThrottle(dir, prefix string) (throttle probe.Throttle) {
-	var set string
+	var set []string
 	for _, file := range glob(dir, prefix+"*") {
 		switch read(file) {
 		case "1":
-			set += " " + filepath.Base(file)
+			set = append(set, filepath.Base(file))
 		case "0":
 			throttle = probe.Unthrottled
 		}
 	}
 	for _, reason := range intelReasons {
-		if strings.Contains(set, reason.name) {
+		if strings.Contains(strings.Join(set, " "), reason.name) {
 			return reason.throttle
 		}
 	}
