@@ -131,13 +131,13 @@ func (d *devicePlanner) leavePolling(l, better *lane) {
 
 // cover has a lane ask for better cards too while their own class is refused.
 // A limit per GPU grows with the count, so it may be served when they are not.
-// So does its first request, if they would run dry before they could have their turn.
+// It does so too when there are not requests enough for both.
 func (d *devicePlanner) cover(l, better *lane) {
-	switch delay := d.s.Projects[l.Project].History.Delay; {
+	switch {
 	case better.backedOff && !d.expectsWork(better) && (!l.backedOff || l.limits != nil) && !d.ranOut(l):
 		d.wake.at(d.backoffEnd(better))
 		better.refuse(d.backoffReason(better))
-	case l.past.last == nil && !l.backedOff && l.dry <= l.low && delay > fetchTime && better.dry < delay && better.past.served != nil:
+	case d.cannotTakeTurns(l, better):
 		better.refuse(Reason{Code: OtherClass})
 	default:
 		return
@@ -145,6 +145,20 @@ func (d *devicePlanner) cover(l, better *lane) {
 	l.cards, better.open = l.cards|better.cards, false
 	d.read(l)
 	l.backedOff = d.backoffEnd(l) > d.s.Now
+}
+
+// cannotTakeTurns reports whether a long delay would leave better cards dry while a lesser class has
+// its turn. That is so at its first, and for as long as a reply cannot bring what lasts for two.
+func (d *devicePlanner) cannotTakeTurns(l, better *lane) bool {
+	delay := d.s.Projects[l.Project].History.Delay
+	switch {
+	case delay <= fetchTime || l.backedOff && l.past.served == nil || l.dry > l.low || better.dry >= delay || better.past.served == nil:
+		return false
+	case l.past.last == nil:
+		return true
+	}
+	own := better.past.served
+	return l.past.served != nil && l.past.served.short() && own.short() && own.total().Seconds < 2*delay*better.devices*better.stretch
 }
 
 func (d *devicePlanner) sizeLane(p *Project, l *lane) {

@@ -45,8 +45,15 @@ func (d *devicePlanner) steer(p *Project, lanes []lane) {
 	for i := range lanes {
 		// A lane that rides along only on the off chance is left as it is.
 		l := &lanes[i]
-		if l.Seconds > 0 && shared.scope.has(l.Resource) && (!l.backedOff || l.past.served != nil || l.past.passedOver || l.limits != nil) {
+		if l.Seconds == 0 || !shared.scope.has(l.Resource) || l.backedOff && l.past.served == nil && !l.past.passedOver && l.limits == nil {
+			continue
+		}
+		// Under a long delay, what is left for a vendor's other classes is gone before their turn.
+		switch last := len(parts) - 1; {
+		case last < 0 || parts[last].Resource != l.Resource || p.History.Delay <= fetchTime || shared.tasks > 0:
 			parts = append(parts, portion{lane: l, each: l.taskSeconds()})
+		case l.hungrier(parts[last].lane):
+			parts[last] = portion{lane: l, each: l.taskSeconds()}
 		}
 	}
 	if len(parts) < 2 {
