@@ -60,11 +60,12 @@ var topics = []struct {
 	{TopicRemark, []string{
 		"is no longer usable", "will delete file", "tasks from other applications", "applications other than those selected", "work from other applications",
 		"will require a minimum", "can't find host record", "already reported", "remove app_info.xml file", "may be required for some tasks",
+		"missing cpu type", "missing os name",
 	}},
 	{TopicPreferences, []string{"invalid global pref", "invalid computing pref", "global preferences are invalid", "parse global pref"}},
 	{TopicAccount, []string{"account key", "security key", "code signing key", "not accepting requests from this host"}},
 	{TopicPlatform, []string{"support computers of type", "support operating system", "support cpu type", "computer type is not supported", "platform '"}},
-	{TopicBadRequest, []string{"error in request", "incomplete request", "syntax error in app_info", "missing cpu type", "missing os name"}},
+	{TopicBadRequest, []string{"error in request", "incomplete request", "syntax error in app_info"}},
 	{TopicDown, []string{"for maintenance", "server error", "server can't ", "encountered internal error", "create host record", "project is down"}},
 	{TopicTooSoon, []string{"too recent", "another scheduler instance"}},
 	{TopicQuota, []string{"daily quota", "daily job limit"}},

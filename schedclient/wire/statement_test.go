@@ -9,6 +9,7 @@ import (
 func TestClassify(t *testing.T) {
 	for text, want := range map[string]wire.Statement{
 		"No tasks sent":                                                                           {Topic: wire.TopicNoneSent},
+		"Missing CPU type in request":                                                             {Topic: wire.TopicRemark},
 		"Resent lost task docker_7":                                                               {Topic: wire.TopicResent},
 		"Didn't resend lost task wsl_1 (expired)":                                                 {Topic: wire.TopicExpired},
 		"has finished a daily quota of 3 tasks":                                                   {Topic: wire.TopicQuota, Number: 3},
