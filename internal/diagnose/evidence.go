@@ -40,6 +40,8 @@ const (
 	ServerLogFile = "scheduler.log"
 
 	errorLogFile = "stderrdae.txt"
+	// oldLogFile is what the log held when it last reached its limit.
+	oldLogFile = "stdoutdae.old"
 )
 
 // Target says which client to examine.
@@ -146,8 +148,7 @@ func Gather(ctx context.Context, t Target, h history.History, now time.Time) (*E
 	}
 	log := e.ask(ctx, t)
 	if log == "" {
-		log, err = textfile.Read(filepath.Join(t.Dir, LogFile), eventlog.MaxBytes)
-		e.gap(err)
+		log = e.readLog()
 	}
 	e.Log, e.Warnings = parseLog(log, time.Local), dir.DetectionWarnings()
 	e.cardsFromLog()
@@ -204,6 +205,20 @@ func (e *Evidence) takePosted() {
 		e.Seen, e.Probed, e.Now = probe.Host{}, nil, time.Time{}
 		e.projectsFromLog()
 	}
+}
+
+// readLog puts the rotated log before one that is still too short to tell much by itself.
+func (e *Evidence) readLog() string {
+	const short = textfile.MB / 2
+	log, err := textfile.Read(filepath.Join(e.Dir.Path, LogFile), eventlog.MaxBytes)
+	if e.gap(err); err != nil || len(log) >= short {
+		return log
+	}
+	old, err := textfile.Read(filepath.Join(e.Dir.Path, oldLogFile), eventlog.MaxBytes)
+	if e.gap(err); old != "" && !strings.HasSuffix(old, "\n") {
+		old += "\n"
+	}
+	return old + log
 }
 
 // readErrorLog looks for why a client ended before it could write to its event log.

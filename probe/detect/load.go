@@ -87,12 +87,16 @@ func parse(text string, twins bool) (probe.Host, error) {
 		return parseSMIQuery(text)
 	case has("| NVIDIA-SMI ", "(UUID: GPU-"), has("NVIDIA-SMI", "Bus-Id") && has("MiB"):
 		return parseSMITable(text)
+	case has("name", "memory.total") && smiRows(text) != nil:
+		return parseSMIRows(smiRows(text))
 	case has(smiErrors...):
 		return smiFailure(text), nil
 	case has("MB)") && pageCard.MatchString(text[:min(len(text), maxPageBytes)]):
 		return parseHostPage(text[:min(len(text), maxPageBytes)])
 	case has("No usable GPUs found", "CUDA: ", "CAL: ", "OpenCL: ", "NVIDIA GPU ", "ATI GPU "):
 		return OfLog(eventlog.Parse(text, time.UTC).Lines)
+	case smiBareRow.MatchString(text[:min(len(text), maxPageBytes)]):
+		return probe.Host{}, errors.New("nothing names the columns of these rows; post nvidia-smi's header or its command too, with name or memory.total among them")
 	}
 	return probe.Host{}, errors.New("not a kind of file that describes a host: give a profile (which starts with \"profile: 1\"), " +
 		"coproc_info.xml, client_state.xml, a scheduler request, an event log, the GPU line of a host's page, or the output of clinfo or nvidia-smi")

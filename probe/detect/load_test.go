@@ -176,6 +176,27 @@ var pasted = map[string]struct {
 		Version: OpenCL 1.2 AMD-APP (1800.8)`,
 		[]string{"0000:83:00.0 Tahiti #0 board ? usable 3072 cl 1.2"},
 	},
+	"nvidia-smi's columns, between prose": {`Here it is, thanks
+		me@rig:~$ nvidia-smi --query-gpu=gpu_name,gpu_bus_id,memory.total,memory.reserved,compute_cap --format=csv
+		name, pci.bus_id, memory.total [MiB], memory.reserved [MiB], compute_cap
+		NVIDIA GeForce RTX 3060, 00000000:01:00.0, 12288 MiB, 288 MiB, 8.6
+		A100-SXM4-40GB, 00000000:05:00.0, 40960 MiB, [N/A], [Not Supported]
+		One, two, three, four, five tasks failed.`,
+		[]string{"0000:01:00.0 NVIDIA GeForce RTX 3060 board 12288 usable 12000 cc 8.6 cuda 0.0 fp64", "0000:05:00.0 A100-SXM4-40GB board 40960 usable ? cuda 0.0"},
+	},
+	"nvidia-smi's columns, with neither header nor units, and a second query": {`> nvidia-smi --query-gpu=name,memory.total --format=csv,noheader,nounits
+		> Tesla T4, 15360
+		> Tesla T4, 15360
+		> nvidia-smi --query-gpu=name,compute_cap --format=csv,noheader
+		> Tesla T4, 7.5
+		> Tesla T4, 7.5`,
+		[]string{"nvidia-0 Tesla T4 board 15360 usable ? cc 7.5 cuda 0.0 fp64", "nvidia-1 Tesla T4 board 15360 usable ? cc 7.5 cuda 0.0 fp64"},
+	},
+	"nvidia-smi's columns, in a loop": {`timestamp, name, pci.bus_id, utilization.gpu [%], memory.total [MiB]
+		2024/05/01 10:00:00.100, Quadro P400, 00000000:02:00.0, 97 %, 2048 MiB
+		2024/05/01 10:00:05.100, Quadro P400, 00000000:02:00.0, 98 %, 2048 MiB`,
+		[]string{"0000:02:00.0 Quadro P400 board 2048 usable ? cuda 0.0"},
+	},
 	"nvidia-smi of a card with shared memory": {`$ nvidia-smi -q -x
 		<?xml version="1.0" ?><nvidia_smi_log><cuda_version>13.0</cuda_version><gpu id="0000000F:01:00.0">
 		<product_name>NVIDIA GB10</product_name><fb_memory_usage><total>N/A</total><reserved>N/A</reserved></fb_memory_usage></gpu></nvidia_smi_log>`,
@@ -215,16 +236,19 @@ func TestSMIsReadingsAreReplayed(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	for text, want := range map[string]string{
-		" \n":                                    "empty",
-		"<html>Sign in</html>":                   "not a kind of file",
-		"| NVIDIA-SMI 550.78 |":                  "nvidia-smi -q -x",
-		"<coprocs><coproc_cuda><name>GeF":        "cut off inside <coprocs>",
-		"<client_state>\n<host_in":               "cut off",
-		"<nvidia_smi_log><gpu>":                  "cut off",
-		"Number of devices 2\n":                  "counts 2 devices and describes 0",
-		"Starting BOINC client version 8.0.2":    "none of the lines about GPUs",
-		"profile: 1\ncards:\n  - model: x":       `line 3: unknown key "model"`,
-		"<coprocs>" + strings.Repeat("<a>", 300): "nested more than",
+		" \n":                        "empty",
+		"name, age\nAda, 36":         "not a kind of file",
+		"Tesla T4, 15360 MiB, 3 MiB": "nothing names the columns",
+		"timestamp, name\n1, Tesla T4\n2, Tesla T4":                               "add index",
+		"<html>Sign in</html>":                                                    "not a kind of file",
+		"| NVIDIA-SMI 550.78 |":                                                   "nvidia-smi -q -x",
+		"<coprocs><coproc_cuda><name>GeF":                                         "cut off inside <coprocs>",
+		"<client_state>\n<host_in":                                                "cut off",
+		"<nvidia_smi_log><gpu>":                                                   "cut off",
+		"Number of devices 2\n":                                                   "counts 2 devices and describes 0",
+		"Starting BOINC client version 8.0.2":                                     "none of the lines about GPUs",
+		"profile: 1\ncards:\n  - model: x":                                        `line 3: unknown key "model"`,
+		"<coprocs>" + strings.Repeat("<a>", 300):                                  "nested more than",
 		"<coprocs><coproc_cuda><count>2000000000</count></coproc_cuda></coprocs>": "limit of 256 cards",
 	} {
 		if _, err := Parse(text); err == nil || !strings.Contains(err.Error(), want) {

@@ -8,6 +8,7 @@ import (
 	"github.com/fetchagent/fetchagent/finding"
 	"github.com/fetchagent/fetchagent/internal/client/api"
 	"github.com/fetchagent/fetchagent/internal/text/words"
+	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
 // Progress tells what keeps tasks from advancing.
@@ -153,5 +154,26 @@ var _ = Progress.Add(finding.Rule[*api.Snapshot]{
 			Message: fmt.Sprintf("%s could not be reported to %s for over %s: %s.", words.Count(len(names), "task"), p.Title(), words.Span(reportPatience), why),
 			Fix:     unreachableFix,
 		})
+	}),
+})
+
+var _ = Progress.Add(finding.Rule[*api.Snapshot]{
+	Code: "results-overdue", Topic: finding.Tasks, Severity: finding.Warning,
+	Meaning: "Finished tasks are past their deadline, and not yet reported",
+	Check: eachProject(func(s *api.Snapshot, p *api.Project, report report) {
+		var names []string
+		oldest := s.Now
+		for i := range s.Tasks {
+			if t := &s.Tasks[i]; t.End != nil && t.End.State == wire.Uploaded && t.Project == p.URL && t.Deadline > 0 && t.Deadline < s.Now {
+				names, oldest = append(names, t.Name), min(oldest, t.Deadline)
+			}
+		}
+		if names != nil {
+			report(finding.Finding{
+				Tasks:   names,
+				Message: fmt.Sprintf("The deadline passed up to %s ago for %s of %s.", words.Span(s.Now-oldest), words.Count(len(names), "finished but unreported task"), p.Title()),
+				Fix:     "A late result may still get credit. Keep `run` going, with the network allowed; `fetchagent fetch --force` reports what has been uploaded.",
+			})
+		}
 	}),
 })

@@ -6,6 +6,7 @@ import (
 
 	"github.com/fetchagent/fetchagent/finding"
 	"github.com/fetchagent/fetchagent/internal/client/api"
+	"github.com/fetchagent/fetchagent/schedclient/wire"
 )
 
 func TestWhatHoldsATaskUpIsToldOnceItHasLasted(t *testing.T) {
@@ -22,6 +23,8 @@ func TestWhatHoldsATaskUpIsToldOnceItHasLasted(t *testing.T) {
 		"another user's file": {api.Task{Setback: &api.Setback{Why: "permission denied", Since: now, OfHost: true}}, "host-fault", "permission denied"},
 		"too large":           {api.Task{Obstacle: api.NoMemory}, "task-lacks-memory", "more memory"},
 		"unreported":          {api.Task{End: &api.End{At: now - 4*hour}}, "reports-waiting", "HTTP 500"},
+		"finished, and late":  {api.Task{End: &api.End{At: now - hour, State: wire.Uploaded}, Deadline: now - 60}, "results-overdue", "1 finished but unreported task"},
+		"given up as late":    {task: api.Task{End: &api.End{At: now - 60, State: wire.Aborted}, Deadline: now - hour}},
 		"just finished":       {task: api.Task{End: &api.End{At: now - 60}}},
 	} {
 		tc.task.Project = "u"

@@ -20,19 +20,26 @@ var _ = Table.Add(rule{
 		const fix = "Abort them, and shrink the work buffer."
 		told, now := map[string]bool{}, float64(d.Now.Unix())
 		for _, p := range d.Dir.Projects {
-			var late []string
-			oldest := now
-			for i := range p.Tasks {
-				if t := &p.Tasks[i]; !t.Computed() && t.Deadline > 0 && t.Deadline < now && !d.Undated {
-					late, oldest = append(late, t.Name), min(oldest, t.Deadline)
+			tell := func(counts func(*stock.Task) bool, noun, fix string) {
+				var late []string
+				oldest := now
+				for i := range p.Tasks {
+					if t := &p.Tasks[i]; counts(t) && t.Deadline > 0 && t.Deadline < now && !d.Undated {
+						late, oldest = append(late, t.Name), min(oldest, t.Deadline)
+					}
+				}
+				if late != nil {
+					told[p.URL] = true
+					report(finding.Finding{
+						Subject: finding.Subject{Project: p.URL}, Tasks: late, Fix: fix,
+						Message: fmt.Sprintf("%s: the deadline passed up to %s ago for %s: %s.", p.Title(), words.Span(now-oldest), words.Count(len(late), noun), names(late)),
+					})
 				}
 			}
-			if told[p.URL] = late != nil; late != nil {
-				report(finding.Finding{
-					Subject: finding.Subject{Project: p.URL}, Tasks: late, Fix: fix + " Keep one only if it is nearly done and the project takes late results.",
-					Message: fmt.Sprintf("%s: the deadline passed up to %s ago for %s: %s.", p.Title(), words.Span(now-oldest), words.Count(len(late), "task"), names(late)),
-				})
-			}
+			tell(func(t *stock.Task) bool { return !t.Computed() }, "task", fix+" Keep one only if it is nearly done and the project takes late results.")
+			// A failure has no credit to lose.
+			tell(func(t *stock.Task) bool { return t.State == stock.Uploading || t.State == stock.Uploaded }, "finished but unreported task",
+				"Do not abort them, as a late result may still get credit. Allow network activity, retry their uploads, and update the project.")
 		}
 		eachTrouble(d, func(f finding.Finding) {
 			if !told[f.Subject.Project] {

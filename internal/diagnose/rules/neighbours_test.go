@@ -2,13 +2,16 @@ package rules
 
 import (
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/fetchagent/fetchagent/appconfig"
+	"github.com/fetchagent/fetchagent/finding"
 	"github.com/fetchagent/fetchagent/internal/boinc"
 	"github.com/fetchagent/fetchagent/internal/diagnose"
+	"github.com/fetchagent/fetchagent/internal/stock"
 	"github.com/fetchagent/fetchagent/internal/testkit/sharedtest"
 )
 
@@ -209,6 +212,31 @@ func TestADownloadUnderWayIsNotStalled(t *testing.T) {
 		c.replace(boinc.StateFile, "<executable/>", "<persistent_file_xfer>\n<next_request_time>"+retry+"</next_request_time>\n</persistent_file_xfer>")
 		if found := diagnosed(t, c.evidence()).Findings; alarms(found) != want || want != "" && !says(found[0], "for the 4 CPUs to be used. Alpha@Home: a download is stalled") {
 			t.Errorf("with a try due at %s: %+v", retry, found)
+		}
+	}
+}
+
+func TestAFinishedTaskIsLateUntilItIsReported(t *testing.T) {
+	for state, warned := range map[stock.TaskState]bool{stock.Uploading: true, stock.Uploaded: true, stock.Aborted: false} {
+		c := copyOfCase(t, "tasks/dir-overdue")
+		c.adjust = func(e *diagnose.Evidence) { e.Dir.Projects[0].Tasks[0].State = state }
+		found := diagnosed(t, c.evidence()).Findings
+		i := slices.IndexFunc(found, func(f finding.Finding) bool { return f.Code == "deadline-missed" })
+		if i >= 0 != warned || warned && !(says(found[i], "1 finished but unreported task") && strings.HasPrefix(found[i].Fix, "Do not abort")) {
+			t.Errorf("state %d: %+v", state, found)
+		}
+	}
+}
+
+func TestALogThatWasJustRotated(t *testing.T) {
+	for last, want := range map[string]string{"[P] Started upload of a": "uploads-stuck", "[P] Finished upload of a": ""} {
+		c := copyOfCase(t, "gpu-lost/ok-dir-usual-warnings")
+		log := strings.TrimSpace(timed(uploadsFail("a", "a", "a")+last, diagnose.LogLine))
+		cut := strings.LastIndex(log, "\n")
+		c.write("stdoutdae.old", log[:cut])
+		c.write(diagnose.LogFile, log[cut+1:])
+		if got := alarms(diagnosed(t, c.evidence()).Findings); got != want {
+			t.Errorf("%q, want %q, after %q", got, want, last)
 		}
 	}
 }
