@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/fetchagent/fetchagent/fetch"
@@ -134,13 +135,33 @@ func (v Plan) nothingAsked() []PlannedAsk {
 		return asks
 	}
 	asks := slices.Clone(v.Projects[0].Asks)
-	for i := range asks {
-		if !slices.ContainsFunc(v.Projects, func(p PlannedProject) bool { return p.Asks[i].Reason != asks[i].Reason }) {
-			continue
+	for i, ask := range asks {
+		var reasons []string
+		differ := false
+		for _, p := range v.Projects {
+			for _, a := range p.asksAbout(ask) {
+				name := p.name
+				if !slices.Equal(a.Devices, ask.Devices) {
+					name += ", for " + a.label
+				}
+				reasons, differ = append(reasons, name+": "+a.Reason), differ || a.Reason != ask.Reason
+			}
 		}
-		asks[i].Reason = v.Projects[0].name + ": " + asks[i].Reason
-		for _, p := range v.Projects[1:] {
-			asks[i].Reason += ". " + p.name + ": " + p.Asks[i].Reason
+		if differ {
+			asks[i].Reason = strings.Join(reasons, ". ")
+		}
+	}
+	return asks
+}
+
+// asksAbout returns the project's asks for the devices of another's, as each project groups the cards in its own way.
+func (p PlannedProject) asksAbout(other PlannedAsk) (asks []PlannedAsk) {
+	for _, a := range p.Asks {
+		if a.Resource == other.Resource && slices.Equal(a.Devices, other.Devices) {
+			return []PlannedAsk{a}
+		}
+		if slices.ContainsFunc(a.Devices, func(id string) bool { return slices.Contains(other.Devices, id) }) {
+			asks = append(asks, a)
 		}
 	}
 	return asks
