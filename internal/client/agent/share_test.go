@@ -2,6 +2,7 @@ package agent
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/fetchagent/fetchagent/internal/client/api"
@@ -31,6 +32,15 @@ func TestTuningIsTold(t *testing.T) {
 		tuning.Project, tuning.Version = new(engine.Project), wire.VersionID{App: "fold", VersionNum: 102, PlanClass: "cuda"}
 		if got := (api.Sharing{Tuning: []api.Tuning{describeTuning(tuning)}}).Words(); !slices.Equal(got, []string{"fold 1.02 (cuda): " + want}) {
 			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestAppsOfOneNameAreToldApartByProject(t *testing.T) {
+	lines := api.Sharing{Tuning: []api.Tuning{{Project: "a", App: "fold"}, {Project: "b", App: "fold"}, {Project: "b", App: "dock"}}}.Words()
+	for i, start := range []string{"a, fold", "b, fold", "dock"} {
+		if !strings.HasPrefix(lines[i], start) {
+			t.Errorf("%q does not start with %q", lines[i], start)
 		}
 	}
 }

@@ -2,6 +2,7 @@ package api
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/fetchagent/fetchagent/internal/text/output"
@@ -63,7 +64,13 @@ var boundWords = map[string]string{
 
 // Words returns a line for each version and each limit.
 func (s Sharing) Words() []string {
-	return append(output.List(s.Tuning, Tuning.words), output.List(s.AppLimits, func(l AppLimit) string {
+	lines := output.List(s.Tuning, func(t Tuning) string {
+		if slices.ContainsFunc(s.Tuning, func(o Tuning) bool { return o.Project != t.Project && o.App == t.App }) {
+			return t.Project + ", " + t.words()
+		}
+		return t.words()
+	})
+	return append(lines, output.List(s.AppLimits, func(l AppLimit) string {
 		return fmt.Sprintf("%s: at most %d at once, by your limit", l.App, l.Tasks)
 	})...)
 }
