@@ -229,6 +229,9 @@ func (d *devicePlanner) request(lanes []lane) Request {
 	return r
 }
 
+// longShot reports whether the lane asks for one task, which is likely to fail.
+func (l *lane) longShot() bool { return l.sparing.Code == Failing || l.most == oneTask }
+
 func (l *lane) hungrier(other *lane) bool {
 	wants, otherWants := l.open && l.Seconds > 0, other.open && other.Seconds > 0
 	switch {
@@ -236,6 +239,8 @@ func (l *lane) hungrier(other *lane) bool {
 		return wants
 	case l.due != other.due:
 		return l.due
+	case l.longShot() != other.longShot():
+		return other.longShot()
 	case l.trial != other.trial:
 		return l.trial
 	case wants && l.dry == other.dry:

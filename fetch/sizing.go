@@ -152,13 +152,13 @@ func (d *devicePlanner) cover(l, better *lane) {
 func (d *devicePlanner) cannotTakeTurns(l, better *lane) bool {
 	delay := d.s.Projects[l.Project].History.Delay
 	switch {
-	case delay <= fetchTime || l.backedOff && l.past.served == nil || l.dry > l.low || better.dry >= delay || better.past.served == nil:
+	case delay <= fetchTime || l.backedOff && l.past.served == nil || l.dry > l.low || better.past.served == nil:
 		return false
 	case l.past.last == nil:
-		return true
+		return better.dry < max(delay, better.low)
 	}
 	own := better.past.served
-	return l.past.served != nil && l.past.served.short() && own.short() && own.total().Seconds < 2*delay*better.devices*better.stretch
+	return better.dry < delay && l.past.served != nil && l.past.served.short() && own.short() && own.total().Seconds < 2*delay*better.devices*better.stretch
 }
 
 func (d *devicePlanner) sizeLane(p *Project, l *lane) {
@@ -240,7 +240,7 @@ func (d *devicePlanner) demand(p *Project, l *lane) {
 	default:
 		l.ask(Reason{Code: TopUp, Bound: l.high})
 	}
-	if l.sparing.Code == Failing || l.most == oneTask {
+	if l.longShot() {
 		l.Instances = min(l.Instances, l.grain)
 	}
 	b := d.backlog(p, l)

@@ -90,6 +90,8 @@ func races() []race {
 			projects: slices.Concat(one(plain, build{class: "cuda_turing", minutes: 10, capability: 705}), one(raceProject{backup: true, delay: 1800}, cuda(10)))},
 		{name: "hour-delay", cards: "rtx3060 gtx1650", hours: 16, ceiling: 7.44, projects: one(raceProject{delay: 3564}, cuda(10)), requests: 18},
 		{name: "hidden-fault-of-the-lesser-card", cards: "rtx3060 gtx1070", ceiling: 6, toLearn: 3, projects: one(raceProject{delay: 600}, cuda(10, 1)), requests: 16},
+		{name: "hidden-fault-long-delay", cards: "gtx1070 rtx3050", hours: 24, ceiling: 4, toLearn: 3, requests: 26,
+			projects: one(raceProject{delay: 3564, feederSlots: 4}, cuda(5, 0))},
 		{name: "hidden-fault-of-one-vendor", cards: "rtx3060 rx580", hours: 24, ceiling: 6, toLearn: 8, requests: 80,
 			projects: one(raceProject{total: 6}, cuda(10), build{class: "opencl_ati", minutes: 10, failsOn: []int{1}})},
 		{name: "near-memory", cards: "rtx3060 rtx4070", ceiling: 6, projects: one(plain, build{class: "opencl_nvidia", minutes: 10, memoryMB: 12000}), requests: 16},
