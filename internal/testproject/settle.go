@@ -9,10 +9,12 @@ import (
 
 // countConnection is the server's [http.Server.ConnState].
 func (p *Project) countConnection(_ net.Conn, state http.ConnState) {
-	if state == http.StateNew {
+	switch state {
+	case http.StateNew:
 		p.connections.Add(1)
-	} else if state == http.StateClosed || state == http.StateHijacked {
+	case http.StateClosed, http.StateHijacked:
 		p.connections.Add(-1)
+	default:
 	}
 }
 

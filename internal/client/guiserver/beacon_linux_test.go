@@ -15,8 +15,11 @@ import (
 
 func TestTheManagerFindsAProcessThatIsNoStockClientToUs(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
-	ended := make(chan error)
-	go func() { ended <- beacon(ctx) }()
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		_ = beacon(ctx) // it is killed
+	}()
 	pid := 0
 	for end := time.Now().Add(time.Minute); pid == 0 && time.Now().Before(end); time.Sleep(10 * time.Millisecond) {
 		all, _ := filepath.Glob("/proc/[0-9]*/stat")

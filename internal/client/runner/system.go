@@ -58,7 +58,7 @@ type supervisor struct {
 	// kill ends them all. It may be called at any time.
 	kill func()
 	// members lists them, on a system that does not keep them below pid.
-	members func() []uint32
+	members func() []uint32 //nolint:unused // only Windows is such a system
 	// done is closed when they are gone and the exit file is written.
 	done chan struct{}
 }

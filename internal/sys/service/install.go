@@ -14,8 +14,11 @@ import (
 	"github.com/fetchagent/fetchagent/internal/sys/logging"
 )
 
-// Name is the watcher's, as a service, and RunnerName that of `run`.
-const Name, RunnerName = "fetchagent-watch", "fetchagent-run"
+// The names of `watch` and `run` as services.
+const (
+	Name       = "fetchagent-watch"
+	RunnerName = "fetchagent-run"
+)
 
 // State is how a service stands.
 type State string
