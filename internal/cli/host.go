@@ -54,7 +54,7 @@ func (f *hostFlags) describe(ctx context.Context) (probe.Host, error) {
 	case f.piped != nil:
 		return *f.piped, nil
 	case f.replay == "-":
-		h, err := detect.Read(os.Stdin)
+		h, err := detect.Read(interruptible{ctx.Done(), os.Stdin})
 		if err != nil {
 			return h, fmt.Errorf("standard input: %w", err)
 		}

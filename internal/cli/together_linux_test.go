@@ -148,7 +148,7 @@ func TestAnInterruptedAttachAttachesNothing(t *testing.T) {
 
 func TestTheFirstSignalEndsALongRead(t *testing.T) {
 	d := newDesk(t)
-	for _, args := range [][]string{{"audit", "--log", "-"}, {"attach", d.url, "--key-file", "-"}, {"attach", d.url, "--email", "a@b"}, {"audit", "--log", "/dev/stdin"}} {
+	for _, args := range [][]string{{"audit", "--log", "-"}, {"attach", d.url, "--key-file", "-"}, {"attach", d.url, "--email", "a@b"}, {"audit", "--log", "/dev/stdin"}, {"run", "--host", "-"}} {
 		r, w, err := os.Pipe()
 		if err != nil {
 			t.Fatal(err)

@@ -42,7 +42,7 @@ func Load(nameOrPath string) (probe.Host, error) {
 
 // Read returns the host that a stream describes.
 func Read(r io.Reader) (probe.Host, error) {
-	text, err := textfile.Decode(r, maxFileBytes)
+	text, err := textfile.DecodeLarge(r, "<client_state>", maxFileBytes)
 	if err != nil {
 		return probe.Host{}, err
 	}

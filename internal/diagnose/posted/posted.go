@@ -103,7 +103,7 @@ func (s *Set) read(name string, stdin io.Reader) error {
 		defer archive.Close()
 		return s.walk(archive, true)
 	}
-	text, err := textfile.Read(name, bundle.MaxBytes)
+	text, err := textfile.ReadLarge(name, stateTag, bundle.MaxBytes)
 	if err != nil {
 		return err
 	}
@@ -131,7 +131,10 @@ func (s *Set) walk(folder fs.FS, deep bool) error {
 			return err
 		}
 		defer f.Close()
-		return s.add(name, f)
+		if err = s.add(name, f); errors.As(err, new(textfile.TooLargeError)) && s.bytes <= bundle.MaxBytes {
+			s.Unused, err = append(s.Unused, name), nil // such as a video that lies among them
+		}
+		return err
 	})
 }
 
@@ -142,7 +145,7 @@ func isClutter(base string) bool {
 }
 
 func (s *Set) add(name string, r io.Reader) error {
-	text, err := textfile.Decode(r, bundle.MaxBytes)
+	text, err := textfile.DecodeLarge(r, stateTag, bundle.MaxBytes)
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
@@ -162,12 +165,15 @@ func (s *Set) take(name, text string) error {
 	return nil
 }
 
+// stateTag marks the only kind of file that may be very large.
+const stateTag = "<client_state>"
+
 // roots tells kinds by an element. A file that holds others comes before them.
 var roots = []struct {
 	tag  string
 	kind Kind
 }{
-	{"<client_state>", State}, {"<scheduler_request>", Request}, {"<scheduler_reply>", Reply}, {"<project_config>", ProjectConfig},
+	{stateTag, State}, {"<scheduler_request>", Request}, {"<scheduler_reply>", Reply}, {"<project_config>", ProjectConfig},
 	{"<coprocs", Coprocs}, {"<cc_config>", ClientConfig}, {"<app_config>", AppConfig}, {"<app_info>", AppInfo}, {"<global_preferences>", Override},
 }
 

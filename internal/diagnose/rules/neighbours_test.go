@@ -222,7 +222,7 @@ func TestAFinishedTaskIsLateUntilItIsReported(t *testing.T) {
 		c.adjust = func(e *diagnose.Evidence) { e.Dir.Projects[0].Tasks[0].State = state }
 		found := diagnosed(t, c.evidence()).Findings
 		i := slices.IndexFunc(found, func(f finding.Finding) bool { return f.Code == "deadline-missed" })
-		if i >= 0 != warned || warned && !(says(found[i], "1 finished but unreported task") && strings.HasPrefix(found[i].Fix, "Do not abort")) {
+		if i >= 0 != warned || warned && (!says(found[i], "1 finished but unreported task") || !strings.HasPrefix(found[i].Fix, "Do not abort")) {
 			t.Errorf("state %d: %+v", state, found)
 		}
 	}

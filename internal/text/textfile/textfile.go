@@ -3,6 +3,7 @@ package textfile
 
 import (
 	"bufio"
+	"bytes"
 	"fmt"
 	"io"
 	"os"
@@ -51,10 +52,24 @@ func Read(path string, limitBytes int64) (string, error) {
 	return text, nil
 }
 
+// A file of no known kind may be this large, and tells its kind within so many bytes.
+const usual, nearStart = 64 * MB, 64 << 10
+
+// DecodeLarge is [ReadLarge] for a stream.
+func DecodeLarge(r io.Reader, mark string, limitBytes int64) (string, error) {
+	head, err := io.ReadAll(io.LimitReader(r, nearStart))
+	if err != nil {
+		return "", err
+	}
+	if start, _ := Decode(bytes.NewReader(head), nearStart); !strings.Contains(start, mark) {
+		limitBytes = min(limitBytes, usual)
+	}
+	return Decode(io.MultiReader(bytes.NewReader(head), r), limitBytes)
+}
+
 // ReadLarge is [Read] where only one kind of file, which has mark near its
 // start, may pass 64 MB. Any other is refused before it costs memory.
 func ReadLarge(path, mark string, limitBytes int64) (string, error) {
-	const usual, nearStart = 64 * MB, 64 << 10
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() <= usual {
 		return Read(path, min(limitBytes, usual))
 	}

@@ -2,6 +2,7 @@ package textfile
 
 import (
 	"errors"
+	"io"
 	"strings"
 	"testing"
 )
@@ -19,5 +20,24 @@ func TestDecode(t *testing.T) {
 	}
 	if _, err := Decode(strings.NewReader("1234567"), 6); !errors.As(err, new(TooLargeError)) {
 		t.Errorf("past the limit: %v", err)
+	}
+}
+
+type endless struct{ read int64 }
+
+func (e *endless) Read(p []byte) (int, error) {
+	clear(p)
+	e.read += int64(len(p))
+	return len(p), nil
+}
+
+func TestOnlyAMarkedStreamMayBeLarge(t *testing.T) {
+	const limit = usual + MB
+	for start, want := range map[string]int64{"<mark>": limit, "other": usual} {
+		rest := new(endless)
+		_, err := DecodeLarge(io.MultiReader(strings.NewReader(start), rest), "<mark>", limit)
+		if !errors.Is(err, TooLargeError{want}) || rest.read > want+1 {
+			t.Errorf("%s: %v after %d bytes", start, err, rest.read)
+		}
 	}
 }
