@@ -67,6 +67,12 @@ func NewFetch(f *api.Fetched) *Fetch {
 		return url + " was not contacted, as tasks that nothing runs harm a project. " +
 			"Start `fetchagent run`, which fetches and runs them; or add --take-work to hold them until you do."
 	})
+	if hold := f.Limits.Computing; hold.Reason != "" {
+		v.Notes = append(v.Notes, "No task runs "+hold.Words(f.Now)+".")
+	}
+	if hold := f.Limits.Network; hold.Reason != "" {
+		v.Notes = append(v.Notes, "`run` does not use the network "+hold.Words(f.Now)+". `fetch` asks all the same, and the tasks' files wait.")
+	}
 	if f.Postponed != "" {
 		v.Notes = append(v.Notes, fmt.Sprintf("A further request is wanted, and %s allows none for %s. Fetch again then, or raise --wait.", v.names[f.Postponed], words.Span(f.PostponedFor)))
 	}

@@ -83,9 +83,9 @@ func (f *fetching) prepare(now float64) error {
 	}
 	f.engine.ClearPasses()
 	snapshot, decision := f.engine.Plan(f.only, f.occasion(), now)
-	standing := describeProjects(f.engine, projects, now)
+	standing, allowed := describeProjects(f.engine, projects, now), f.engine.Limits(now)
 	f.result = &api.Fetched{
-		Host: standing.Host, DryRun: f.order.DryRun, Plan: planOf(snapshot, decision),
+		Host: standing.Host, DryRun: f.order.DryRun, Now: f.engine.Wall(now), Plan: planOf(snapshot, decision), Limits: describeLimits(f.engine, &allowed),
 		Findings: append(probe.Rules.Check(standing.Host), health.Standing.Check(standing)...),
 	}
 	f.keys.maskIn(f.result.Findings)

@@ -30,8 +30,10 @@ type Fetch struct {
 type Fetched struct {
 	Host   probe.Host
 	DryRun bool
-	// Plan and Findings are from before the first request.
+	Now    float64 // by the wall clock
+	// Plan, Limits and Findings are from before the first request.
 	Plan      Plan
+	Limits    Limits
 	Findings  []finding.Finding
 	Exchanges []Exchange
 	// Withheld lists the projects that were not contacted, as nothing would run their tasks.
