@@ -4,6 +4,7 @@ package agent
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -113,11 +114,14 @@ func TestBadFilesAreFetchedAgain(t *testing.T) {
 		"an emptied input":    {input, func(path string) error { return os.Truncate(path, 0) }},
 		"a deleted input":     {input, os.Remove},
 		"an unreadable input": {input, func(path string) error { return os.Chmod(path, 0) }},
-		"a changed program":   {program, func(path string) error { return flip(path, 1) }},
-		"a deleted program":   {program, os.Remove},
-		"a program's mode":    {program, func(path string) error { return os.Chmod(path, 0o600) }},
-		"a sticky file":       {testproject.TableName, os.Remove},
-		"the whole folder":    {".", os.RemoveAll},
+		"a folder in its place": {input, func(path string) error {
+			return errors.Join(os.Remove(path), os.MkdirAll(filepath.Join(path, "inner"), 0o755))
+		}},
+		"a changed program": {program, func(path string) error { return flip(path, 1) }},
+		"a deleted program": {program, os.Remove},
+		"a program's mode":  {program, func(path string) error { return os.Chmod(path, 0o600) }},
+		"a sticky file":     {testproject.TableName, os.Remove},
+		"the whole folder":  {".", os.RemoveAll},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -222,6 +222,10 @@ func (d *download) install() error {
 	if err == nil {
 		err = errors.Join(d.permit(partial, d.plain), partial.Sync(d.plain))
 	}
+	// A folder cannot be replaced, and what it holds may be the volunteer's.
+	if old, absent := d.project.Lstat(name); err == nil && absent == nil && old.IsDir() {
+		err = d.project.Rename(name, name+".folder")
+	}
 	if err == nil {
 		err = partial.Move(d.plain, d.project.Dir, name)
 	}
