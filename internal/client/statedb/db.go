@@ -201,6 +201,9 @@ func catchDamage(path string, err *error) func() {
 	return func() {
 		debug.SetPanicOnFault(before)
 		if cause := recover(); cause != nil {
+			if _, fault := cause.(runtime.Error); fault {
+				cause = "a page is missing or garbled"
+			}
 			*err = damaged(path, fmt.Errorf("%v", cause))
 		}
 	}
