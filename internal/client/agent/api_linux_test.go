@@ -16,6 +16,9 @@ import (
 )
 
 func TestStalledReaderBlocksNothing(t *testing.T) {
+	if testing.Short() {
+		t.Skip("under the race detector, 10,000 tasks outlast the server's patience with a reader")
+	}
 	t.Parallel()
 	r := newRig(t, jobs(1, 0), lasting(600))
 	r.must(forceOrder)
