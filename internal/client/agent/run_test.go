@@ -384,7 +384,10 @@ func TestProjectNeitherReplacesNorDeletesTheVolunteersFiles(t *testing.T) {
 func TestTaskWhoseFilesCanNeverBeUsedFails(t *testing.T) {
 	t.Parallel()
 	for cause, spoil := range map[string]func(*rig){
-		"downloading": func(r *rig) { r.write(r.projectFile(testproject.TableName+"/in-the-way"), "") },
+		"downloading": func(r *rig) {
+			r.write(r.projectFile(testproject.TableName+"/in-the-way"), "")
+			r.write(r.projectFile(testproject.TableName+".folder/in-the-way"), "") // so that it cannot be moved aside
+		},
 		"clash": func(r *rig) {
 			r.rewrite(strings.NewReplacer("<open_name>in<", "<open_name>out/in<").Replace)
 		},
