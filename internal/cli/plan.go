@@ -2,6 +2,7 @@ package cli
 
 import (
 	"errors"
+	"runtime/debug"
 	"strconv"
 	"time"
 
@@ -34,6 +35,7 @@ is not asking for work.`,
 			} else if own != nil {
 				return g.print(cmd, own)
 			}
+			debug.SetGCPercent(1600) // as in doctor, nearly all that is read is needed to the end
 			d, err := client.dir.read()
 			if err != nil {
 				return err
