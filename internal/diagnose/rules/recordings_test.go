@@ -108,6 +108,18 @@ func TestNamedCases(t *testing.T) {
 	})
 }
 
+// A full reply leaves some resource out in the normal course of things, and fetchagent asks for it next.
+func TestOurSharedLimitIsNoAlarm(t *testing.T) {
+	x := sample(t, "limit-total-starves-nvidia")
+	x.Ours = true
+	for _, project := range []*selection.Project{x.Project, nil} {
+		x.Project = project
+		if found := expect(t, x, "").Findings; !slices.ContainsFunc(found, func(f finding.Finding) bool { return f.Code == SharedLimit }) {
+			t.Errorf("the limit is not told: %+v", found)
+		}
+	}
+}
+
 // The model knows why each random case went as it did, so it can mark the guesses made without it.
 func TestRandomCases(t *testing.T) {
 	dirs, _ := filepath.Glob(filepath.Join(sharedtest.Unpack(t, "recordings/scheduler/random.tar.gz"), "*"))

@@ -72,14 +72,16 @@ func imbalance(x reply, own audit.Flow) string {
 // SharedLimit is a resource starved by a limit that others used up.
 var SharedLimit = Table.Add(rule{
 	Code: "shared-limit-used-up", Topic: finding.Requests, Severity: finding.Warning,
-	Meaning: "A resource was starved because others used up a limit that they share. A log can show it",
+	Meaning: "A resource was starved because others used up a limit that they share. Info if fetchagent asked, since its next requests make up for it. A log can show it",
 	Check: func(d *diagnose.Diagnosis, to report) {
 		eachShortage(d, to, byResource, func(x reply, report report) {
 			for _, s := range x.Starved() {
 				if top := s.Causes[0]; top.Reason == audit.SharedCap {
 					verb := map[bool]string{true: "are", false: "seem to be"}[top.Likelihood >= audit.Certain]
-					report(caused(fmt.Sprintf("%s They %s under one limit of %s, which goes to whichever is served first.",
-						imbalance(x, s.Flow), verb, words.Count(int(top.Number), "task")), top, s.Resource, x.ours()))
+					f := caused(fmt.Sprintf("%s They %s under one limit of %s, which goes to whichever is served first.",
+						imbalance(x, s.Flow), verb, words.Count(int(top.Number), "task")), top, s.Resource, x.ours())
+					f.Severity = infoIf(x.ours())
+					report(f)
 				}
 			}
 		})
