@@ -16,6 +16,9 @@ const oneTask = 1
 // bridge returns the work that lasts from one request to the next, with a margin.
 func bridge(p *Project) float64 { return min(1.25*p.History.Delay, 4*hour) }
 
+// longDelay reports whether the wait between a project's requests outlasts the smallest buffer, so that each must count.
+func longDelay(p *Project) bool { return p.History.Delay > fetchTime }
+
 // little is the least buffer that does not leave a device idle.
 func little(p *Project) float64 { return max(firstTaste, bridge(p)) }
 

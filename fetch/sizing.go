@@ -115,7 +115,7 @@ func (d *devicePlanner) leaveRoom(l, better *lane) {
 
 // ranOut reports whether the project had nothing for a lane that it has served, and soon takes another request.
 func (d *devicePlanner) ranOut(l *lane) bool {
-	return l.past.served != nil && l.past.emptySince > 0 && !l.past.futile && l.limits == nil && d.s.Projects[l.Project].History.Delay <= fetchTime
+	return l.past.served != nil && l.past.emptySince > 0 && !l.past.futile && l.limits == nil && !longDelay(&d.s.Projects[l.Project])
 }
 
 // leavePolling has the better lane alone look for the next batch, as often as either
@@ -150,9 +150,10 @@ func (d *devicePlanner) cover(l, better *lane) {
 // cannotTakeTurns reports whether a long delay would leave better cards dry while a lesser class has
 // its turn. That is so at its first, and for as long as a reply cannot bring what lasts for two.
 func (d *devicePlanner) cannotTakeTurns(l, better *lane) bool {
-	delay := d.s.Projects[l.Project].History.Delay
+	p := &d.s.Projects[l.Project]
+	delay := p.History.Delay
 	switch {
-	case delay <= fetchTime || l.backedOff && l.past.served == nil || l.dry > l.low || better.past.served == nil:
+	case !longDelay(p) || l.backedOff && l.past.served == nil || l.dry > l.low || better.past.served == nil:
 		return false
 	case l.past.last == nil:
 		return better.dry < max(delay, better.low)

@@ -50,7 +50,7 @@ func (d *devicePlanner) steer(p *Project, lanes []lane) {
 		}
 		// Under a long delay, what is left for a vendor's other classes is gone before their turn.
 		switch last := len(parts) - 1; {
-		case last < 0 || parts[last].Resource != l.Resource || p.History.Delay <= fetchTime || shared.tasks > 0:
+		case last < 0 || parts[last].Resource != l.Resource || !longDelay(p) || shared.tasks > 0:
 			parts = append(parts, portion{lane: l, each: l.taskSeconds()})
 		case l.hungrier(parts[last].lane):
 			parts[last] = portion{lane: l, each: l.taskSeconds()}

@@ -139,7 +139,7 @@ func (d *devicePlanner) placesFor(p *Project, class int) (tasks int) {
 // idle. A limit per GPU is lower for the trial's count, so a lane at its limit first lets its queue run down.
 func (d *devicePlanner) affordsTrial(p *Project, l *lane, class int) bool {
 	delay := p.History.Delay
-	if delay > fetchTime && l.dry < 2*delay && (l.past.emptySince == 0 || l.limits != nil) {
+	if longDelay(p) && l.dry < 2*delay && (l.past.emptySince == 0 || l.limits != nil) {
 		return false
 	}
 	room := d.placesFor(p, class)
