@@ -10,11 +10,6 @@ import (
 	"github.com/fetchagent/fetchagent/probe"
 )
 
-// OfTelemetry is the evidence of the cards' readings alone.
-func OfTelemetry(t *telemetry.Evidence, agent bool) *Evidence {
-	return &Evidence{Dir: &stock.Dir{}, Telemetry: t, Agent: agent}
-}
-
 // Roster is as much of a client as it takes to say which of our cards its tasks were given. It keeps no part of the state file.
 type Roster struct {
 	bare telemetry.Scene

@@ -18,12 +18,20 @@ import (
 // These rules judge the cards' readings. Each needs its fault to have been seen for some
 // minutes on end, so that a moment which is unknown, or well, keeps it silent.
 
+// live has these rules alone, which a running agent applies for every look at its state.
+var live finding.Table[*diagnose.Diagnosis]
+
+func addLive(r rule) finding.Code {
+	live.Add(r)
+	return Table.Add(r)
+}
+
 // OfTelemetry returns the findings of readings alone. agent says that the tasks are fetchagent's.
 func OfTelemetry(e *telemetry.Evidence, agent bool) []finding.Finding {
 	if e == nil {
 		return nil
 	}
-	return Diagnose(diagnose.OfTelemetry(e, agent)).Findings
+	return live.Check(&diagnose.Diagnosis{Evidence: &diagnose.Evidence{Telemetry: e, Agent: agent}})
 }
 
 func eachCardRead(check func(*diagnose.Diagnosis, *telemetry.Card, report)) func(*diagnose.Diagnosis, report) {
@@ -70,7 +78,7 @@ var cardChoosers = map[probe.Vendor]string{
 	probe.NVIDIA: "CUDA_VISIBLE_DEVICES or CUDA_DEVICE_ORDER", probe.AMD: "ROCR_VISIBLE_DEVICES or GPU_DEVICE_ORDINAL", probe.Intel: "ZE_AFFINITY_MASK",
 }
 
-var _ = Table.Add(rule{
+var _ = addLive(rule{
 	Code: "task-on-other-card", Topic: finding.Tasks, Severity: finding.Warning, Hides: []finding.Code{underused, starvedOfCPU},
 	Meaning: "For a minute, a task's processes have computed on another card, and not on the one that it was given",
 	Check: eachCardRead(func(d *diagnose.Diagnosis, c *telemetry.Card, report report) {
@@ -95,7 +103,7 @@ var _ = Table.Add(rule{
 	}),
 })
 
-var underused = Table.Add(rule{
+var underused = addLive(rule{
 	Code: "card-underused", Topic: finding.Cards, Severity: finding.Warning,
 	Meaning: "Under its tasks, a card's load has been below half for 10 minutes, and still is. Needs `run` or `watch`",
 	Check: eachCardRead(func(d *diagnose.Diagnosis, c *telemetry.Card, report report) {
@@ -125,7 +133,7 @@ var underused = Table.Add(rule{
 	}),
 })
 
-var starvedOfCPU = Table.Add(rule{
+var starvedOfCPU = addLive(rule{
 	Code: "task-starved-of-cpu", Topic: finding.Tasks, Severity: finding.Warning, Hides: []finding.Code{underused},
 	Meaning: "For 3 minutes a GPU task has waited for a CPU a quarter of the time, and its card's load has been below 80%. Needs `run` or `watch`, on Linux",
 	Check: eachCardRead(func(d *diagnose.Diagnosis, c *telemetry.Card, report report) {
@@ -153,7 +161,7 @@ var starvedOfCPU = Table.Add(rule{
 	}),
 })
 
-var _ = Table.Add(rule{
+var _ = addLive(rule{
 	Code: "card-throttled", Topic: finding.Cards, Severity: finding.Warning,
 	Meaning: "For most of 3 minutes, heat or the board's protection has slowed a card under its tasks. Its power limit does not count",
 	Check: eachCardRead(func(d *diagnose.Diagnosis, c *telemetry.Card, report report) {
@@ -204,7 +212,7 @@ func mostNeeded(d *diagnose.Diagnosis, c *telemetry.Card) (need int64) {
 	return need
 }
 
-var _ = Table.Add(rule{
+var _ = addLive(rule{
 	Code: "card-memory-taken", Topic: finding.Cards, Severity: finding.Warning,
 	Meaning: "For a minute, other programs have had half a card's memory, or so much that its tasks lack it. From a third and 1 GB it is `info`",
 	Check: eachCardRead(func(d *diagnose.Diagnosis, c *telemetry.Card, report report) {
@@ -240,7 +248,7 @@ var _ = Table.Add(rule{
 	}),
 })
 
-var _ = Table.Add(rule{
+var _ = addLive(rule{
 	Code: "readings-lost", Topic: finding.Sources, Severity: finding.Info,
 	Meaning: "A driver hung, crashed or failed when it was asked what its cards are doing",
 	Check: func(d *diagnose.Diagnosis, report report) {

@@ -1,12 +1,14 @@
 package rules
 
 import (
+	"reflect"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/fetchagent/fetchagent/finding"
 	"github.com/fetchagent/fetchagent/internal/diagnose"
+	"github.com/fetchagent/fetchagent/internal/stock"
 	"github.com/fetchagent/fetchagent/internal/telemetry"
 	"github.com/fetchagent/fetchagent/probe"
 )
@@ -64,7 +66,12 @@ func followed(t *testing.T, agent, glance bool, change func(*instant)) (all []fi
 		change(&s)
 		now = now.Add(period)
 		k.Add(s.scene, probe.Sample{Readings: []probe.Reading{s.own, s.other}, CPU: map[int]probe.CPUUse{taskPID: s.cpu}, Faults: s.faults}, s.scene, now)
-		if found := diagnosed(t, diagnose.OfTelemetry(k.Evidence(now), agent)).Findings; glance || len(found) >= len(all) && len(found) > 0 {
+		readings := k.Evidence(now)
+		found := diagnosed(t, &diagnose.Evidence{Dir: &stock.Dir{}, Telemetry: readings, Agent: agent}).Findings
+		if alone := OfTelemetry(readings, agent); !reflect.DeepEqual(alone, found) {
+			t.Fatalf("the readings alone give %+v, and all rules %+v", alone, found)
+		}
+		if glance || len(found) >= len(all) && len(found) > 0 {
 			all = found
 		}
 	}
