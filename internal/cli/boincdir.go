@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -62,6 +63,9 @@ func (b *boincDirFlag) layOut(paths []string) (string, error) {
 	b.packed, b.unused = true, set.Unused
 	return unpack(files)
 }
+
+// collectRarely is for a command that reads a client's files and ends: nearly all that it allocates is needed until then.
+func collectRarely() { debug.SetGCPercent(1600) }
 
 func (b *boincDirFlag) read() (*stock.Dir, error) {
 	dir, err := b.path()

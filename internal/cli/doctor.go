@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -53,8 +52,7 @@ The exit status is 3 if a finding of severity error stands.`,
 			if yes && !fix {
 				return usagef("--yes goes with --fix or --undo")
 			}
-			// Nearly all that is allocated is needed to the end, so collecting it is wasted.
-			debug.SetGCPercent(1600)
+			collectRarely()
 			e, err := client.gather(cmd)
 			if err != nil {
 				return err

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"errors"
-	"runtime/debug"
 	"strconv"
 	"time"
 
@@ -35,7 +34,7 @@ is not asking for work.`,
 			} else if own != nil {
 				return g.print(cmd, own)
 			}
-			debug.SetGCPercent(1600) // as in doctor, nearly all that is read is needed to the end
+			collectRarely()
 			d, err := client.dir.read()
 			if err != nil {
 				return err
