@@ -127,8 +127,12 @@ func (o *ordeal) endure() {
 	began := time.Now()
 	home{o.tb, o.tb.TempDir()}.do(attach(o.project)...)
 	o.attachTime = time.Since(began)
+	// Where a kill lands depends on the machine's load, so they go on until one has caught a task.
+	enough := func(killed int) bool {
+		return killed >= *kills && o.tally["tasks caught ready"] > 0 || killed >= *kills*10
+	}
 	// The first attach also creates the state.
-	for killed, attached := 0, false; killed < *kills; attached = len(o.look().Projects) > 0 {
+	for killed, attached := 0, false; !enough(killed); attached = len(o.look().Projects) > 0 {
 		if o.project.Unsent() < 4 {
 			for _, app := range []string{"sieve", "fold"} {
 				check(o.tb, o.project.AddJobs(selection.Jobs{App: app, Count: 4, Job: selection.Job{FLOP: 1e12, MemoryMB: 10, DiskMB: 1}}))
@@ -142,7 +146,9 @@ func (o *ordeal) endure() {
 		}
 		if o.strike(args) {
 			killed++
-			o.tally["kills of "+args[0]]++
+			if o.tally["kills of "+args[0]]++; !attached {
+				o.attachTime += o.attachTime / 10 // the load may have grown since it was timed
+			}
 		}
 	}
 	o.finish()
