@@ -50,11 +50,17 @@ var steps = map[string]func(){
 	"change-input": func() { put(linked("in"), text(linked("in"))+"more\n") },
 	"delete-input": func() { need(os.Remove(linked("in"))) },
 	"await-go":     func() { put("waiting", ""); await(inProject("go")) },
-	"fail-before-go": func() {
-		early := !present(inProject("go"))
+	// Between "read" and "go" it holds the shared table as it found it, and computes nonsense from a wrong one.
+	"use-table": func() {
 		put("waiting", "")
+		await(inProject("read"))
+		table, err := os.ReadFile(linked("table"))
+		put("has-read", "")
 		await(inProject("go"))
-		insist(!early)
+		if need(err); string(table) != text(linked("table")) {
+			put(linked("out"), "nonsense")
+			leave(appipc.FinishFile, "0\n")
+		}
 	},
 	"need-table":  func() { insist(text(linked("table")) != "") },
 	"need-extras": func() { insist(text(linked("mine"))+text(linked(inProject("logo"))) == "minelogo_1") },

@@ -20,6 +20,8 @@ var imposed = []int{
 	boinc.ExitAbortedByUser, boinc.ExitAbortedByProject, boinc.ExitAbortedByClient, boinc.ExitDiskLimit, boinc.ExitMemoryLimit,
 }
 
+var errDoubted = errors.New("a file that it uses was found missing or damaged while it was under way")
+
 // conclude finds whose fault the end of a run is, and collects the outputs of one that is the last.
 func (a *Agent) conclude(t *engine.Task, spec *runner.Spec, end *runner.End) engine.Exit {
 	exit := engine.Exit{End: state.End{ExitStatus: end.ExitStatus, Message: end.Message}, Delay: end.Delay.Seconds()}
@@ -36,7 +38,7 @@ func (a *Agent) conclude(t *engine.Task, spec *runner.Spec, end *runner.End) eng
 		}
 	}
 	if exit.Outcome == state.Finished || exit.Outcome == state.Failed {
-		if exit = a.collect(t, spec, exit, end.FilesRenewed); exit.StartsOver {
+		if exit = a.collect(t, spec, exit); exit.StartsOver {
 			return exit
 		}
 	}
@@ -46,7 +48,7 @@ func (a *Agent) conclude(t *engine.Task, spec *runner.Spec, end *runner.End) eng
 }
 
 // collect believes neither a success nor a failure that a bad file may have caused.
-func (a *Agent) collect(t *engine.Task, spec *runner.Spec, exit engine.Exit, filesRenewed bool) engine.Exit {
+func (a *Agent) collect(t *engine.Task, spec *runner.Spec, exit engine.Exit) engine.Exit {
 	if exit.ExitStatus == boinc.ExitDiskLimit {
 		// Not even its end can be stored on a disk that it has filled.
 		a.clearAway(spec)
@@ -69,14 +71,19 @@ func (a *Agent) collect(t *engine.Task, spec *runner.Spec, exit engine.Exit, fil
 	bad, _ := errors.AsType[*runner.BadFiles](err)
 	var redone int
 	var before string
-	a.read(func(float64) { redone, before = t.Redone, t.Altered })
+	var doubt *state.Doubt // read after the check, as a file may be mended just before it
+	a.read(func(float64) { redone, before, doubt = t.Redone, t.Altered, t.Doubt })
+	if doubt != nil && err == nil {
+		bad, err = new(runner.BadFiles), errDoubted
+	}
+	if doubt != nil && bad != nil {
+		bad.Altered = cmp.Or(bad.Altered, doubt.Altered)
+	}
 	switch {
 	case gone:
 		bad, err = new(runner.BadFiles), runner.ErrSlotGone
 	case bad == nil && err != nil && exit.Outcome == state.Finished:
 		return a.exitOf(err)
-	case bad == nil && filesRenewed && redone == 0: // once, as the times of files can mislead
-		bad, err = new(runner.BadFiles), runner.ErrFilesRenewed
 	case bad == nil:
 		return exit
 	// An application may delete its input, and one that changes it does so every time.
@@ -110,7 +117,7 @@ func (a *Agent) notStarted(spec *runner.Spec, err error) engine.Exit {
 	exit := a.exitOf(err)
 	if bad, ok := errors.AsType[*runner.BadFiles](err); ok && bad.Altered != "" {
 		a.clearAway(spec)
-		exit.StartsOver = true
+		exit.StartsOver, exit.Altered = true, bad.Altered
 	}
 	return exit
 }

@@ -190,16 +190,33 @@ func TestAnInputThatChangesDuringARunIsNoSuccess(t *testing.T) {
 	r.expectValid(1)
 }
 
-func TestAFailureIsNotBelievedIfAFileCameAgainMeanwhile(t *testing.T) {
+func TestNoEndIsBelievedIfAnotherTaskFoundASharedFileBad(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, jobs(1, 0), scripted("fail-before-go copy"))
-	r.write(r.projectFile("app_config.xml"), "<app_config><report_results_immediately/></app_config>")
-	r.start()
-	r.eventually("it runs", func() bool { _, err := os.Stat(filepath.Join(r.Dir, "slots/0/waiting")); return err == nil })
-	r.ok(os.Chtimes(r.glob(testproject.TableName)[0], time.Now(), time.Now()))
-	r.write(r.projectFile("go"), "")
-	r.eventually("it is reported", func() bool { return r.project.Count(selection.Sent) == 0 })
-	r.expectValid(1)
+	for name, spoil := range map[string]func(string) error{"changed": func(path string) error { return flip(path, 1) }, "deleted": os.Remove} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t, jobs(1, 0), scripted("use-table copy"))
+			marked := func(mark string, slots int) {
+				r.eventually(mark, func() bool {
+					found, _ := filepath.Glob(filepath.Join(r.Dir, "slots", "*", mark))
+					return len(found) == slots
+				})
+			}
+			r.write(r.projectFile("app_config.xml"), "<app_config><report_results_immediately/></app_config>")
+			r.start()
+			marked("waiting", 1)
+			r.ok(spoil(r.glob(testproject.TableName)[0]))
+			r.write(r.projectFile("read"), "")
+			marked("has-read", 1)
+			// The next task finds the table bad, and has it mended before the first one ends.
+			r.ok(r.project.AddJobs(jobs(1, 0).Jobs[0]))
+			r.must(forceOrder)
+			marked("has-read", 2)
+			r.write(r.projectFile("go"), "")
+			r.eventually("both are reported", func() bool { return r.project.Count(selection.Sent) == 0 })
+			r.expectValid(2)
+		})
+	}
 }
 
 func TestAnApplicationMayChangeOrDeleteItsInput(t *testing.T) {

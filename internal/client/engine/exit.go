@@ -59,8 +59,8 @@ type Exit struct {
 
 	// Blame says whose fault it is that the task failed or was postponed.
 	Blame state.Blame
-	// BadFiles are to be fetched again. StartsOver means that the task's checkpoint has been
-	// thrown away with them, and Wasted that this was a whole run, after which they were as Altered tells.
+	// BadFiles are to be fetched again, and Altered tells how they were. StartsOver means that
+	// the task's checkpoint has been thrown away with them, and Wasted that this was a whole run.
 	BadFiles           []string
 	StartsOver, Wasted bool
 	Altered            string
@@ -142,7 +142,7 @@ func (e *Engine) putOff(t *Task, x *Exit, ordered bool, now float64) {
 	}
 	if x.Blame == state.FileFault {
 		if x.StartsOver {
-			t.Elapsed, t.Fraction = 0, 0
+			t.Elapsed, t.Fraction, t.Doubt = 0, 0, nil
 		}
 		if x.Wasted {
 			t.Redone, t.Altered = t.Redone+1, x.Altered
@@ -151,6 +151,7 @@ func (e *Engine) putOff(t *Task, x *Exit, ordered bool, now float64) {
 			t.NotBefore = now + min(max(now-t.Setback.Since, 1), hour) // something keeps spoiling them
 		}
 		t.Setback = t.Setback.Renewed(x.Blame, x.Message, now)
+		e.doubtOthers(t, x.BadFiles, x.Altered)
 		e.refetch(t, x.BadFiles, now)
 		return
 	}

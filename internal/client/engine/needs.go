@@ -216,6 +216,21 @@ func (e *Engine) refetch(t *Task, names []string, now float64) {
 	e.awaitInputs(t, now)
 }
 
+// doubtOthers marks the tasks under way that use a file which one has found bad.
+func (e *Engine) doubtOthers(finder *Task, names []string, altered string) {
+	p := finder.project
+	for _, t := range p.tasks {
+		if t == finder || t.End != nil || t.run == nil && t.Elapsed == 0 || t.Doubt != nil && t.Doubt.Altered != "" {
+			continue
+		}
+		needs := slices.Collect(t.needs())
+		if slices.ContainsFunc(names, func(name string) bool { return p.shares(name) || slices.Contains(needs, name) }) {
+			t.Doubt = &state.Doubt{Altered: altered}
+			e.saveTask(t)
+		}
+	}
+}
+
 // FilesFor returns what a run of the task finds in the project's directory, as it
 // should be, and the further inputs that the account's preferences give it.
 func (t *Task) FilesFor() (files []wire.File, inputs []wire.FileRef) {

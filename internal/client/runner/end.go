@@ -63,8 +63,6 @@ type End struct {
 	Delay time.Duration
 	// HostFault marks a Restart after an error that is, or may be, the host's. The delay is the caller's choice.
 	HostFault error
-	// FilesRenewed says that a program or input was written anew during a run that Failed, which may have missed it.
-	FilesRenewed bool
 	// Denial is what a confined application last said that looks like a refusal of access.
 	Denial string
 	// Progress is that of the checkpoint, if there is to be another run.
@@ -75,8 +73,7 @@ type End struct {
 
 // record is what the agent notes of a task in its slot.
 type record struct {
-	Base                 Times     // at the start of the last run
-	Began                time.Time `json:",omitzero"` // the last run
+	Base                 Times // at the start of the last run
 	Latest, Checkpoint   Progress
 	PausedSeconds        float64 // in the last run
 	Exits                int     // unasked ones, since the checkpoint
@@ -173,8 +170,6 @@ func (j *job) judge(rec *record) End {
 	end.Stderr, _ = j.excerpt(appipc.StderrFile, maxStderrBytes, rec.StderrHead) // the application may have removed it
 	if end.Outcome == Finished {
 		end.FractionDone = 1
-	} else if rec.Aborted == nil && !rec.Began.IsZero() {
-		end.FilesRenewed = j.renewedSince(rec.Began)
 	}
 	return end
 }

@@ -109,7 +109,7 @@ func (j *job) lock(ctx context.Context) (*os.File, error) {
 // reset removes the traces of the last run's end, and goes back to its checkpoint.
 func (p *Process) reset(exit *os.File) error {
 	rec := &p.record
-	rec.Began, rec.Base, rec.Latest, rec.PausedSeconds = time.Now(), rec.Checkpoint.Times, rec.Checkpoint, 0
+	rec.Base, rec.Latest, rec.PausedSeconds = rec.Checkpoint.Times, rec.Checkpoint, 0
 	// The blanks keep room for the supervisor's report, should the disk fill up.
 	_, err := exit.WriteAt(fmt.Appendf(nil, "%*s", exitFileBytes, ""), 0)
 	return errors.Join(err, p.slot.Delete(appipc.FinishFile), p.slot.Delete(appipc.TemporaryExitFile), p.slot.Save(recordFile, rec))

@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/fetchagent/fetchagent/internal/boinc"
 	"github.com/fetchagent/fetchagent/internal/client/store"
@@ -73,17 +72,6 @@ func (j *job) verify(spec *Spec) error {
 		return &bad
 	}
 	return nil
-}
-
-// ErrFilesRenewed stands for [End.FilesRenewed].
-var ErrFilesRenewed = errors.New("it failed while one of its files was fetched again")
-
-// renewedSince finds what a check at the end cannot: a file that was gone, until another task had it fetched again.
-func (j *job) renewedSince(began time.Time) bool {
-	return slices.ContainsFunc(slices.Concat(j.task.Version.Files, j.task.Workunit.Inputs), func(ref wire.FileRef) bool {
-		info, err := j.project.Stat(ref.Name)
-		return err == nil && info.ModTime().After(began)
-	})
 }
 
 func (j *job) permit(name string) error {

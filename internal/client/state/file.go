@@ -55,6 +55,12 @@ const (
 	StateFault Blame = "state"
 )
 
+// Doubt outlasts the mending of a file, after which no check would show that it was bad.
+type Doubt struct {
+	// Altered tells how it was wrong, and is empty if it was only missing.
+	Altered string `json:"altered,omitempty"`
+}
+
 // Setback is what keeps something from advancing.
 type Setback struct {
 	Blame Blame   `json:"blame,omitempty"`

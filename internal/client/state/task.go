@@ -63,6 +63,8 @@ type Task struct {
 	// Redone counts the times that its work was thrown away for a bad file, and Altered tells how the last was bad.
 	Redone  int    `json:"redone,omitempty"`
 	Altered string `json:"altered,omitempty"`
+	// Doubt is set when another task has found a file bad that this one was using.
+	Doubt *Doubt `json:"doubt,omitempty"`
 
 	// Peak is the peak FLOPS of the cards that it last ran on, and Moved the seconds
 	// that they would have added to Elapsed, had they done its earlier runs too.
