@@ -71,7 +71,7 @@ func (win32) measure(s *supervisor, _ time.Duration) (resident, swapped int64) {
 func (win32) hostFault(start syscall.Errno) error {
 	switch start {
 	case windows.ERROR_NOT_ENOUGH_MEMORY, windows.ERROR_OUTOFMEMORY, windows.ERROR_COMMITMENT_LIMIT, windows.ERROR_NO_SYSTEM_RESOURCES,
-		windows.ERROR_NOT_ENOUGH_QUOTA, windows.ERROR_SHARING_VIOLATION:
+		windows.ERROR_NOT_ENOUGH_QUOTA, windows.ERROR_SHARING_VIOLATION, windows.ERROR_INTERNAL_ERROR:
 		return fmt.Errorf("the application could not be started: %w", start)
 	case windows.ERROR_ACCESS_DENIED, windows.ERROR_VIRUS_INFECTED, windows.ERROR_VIRUS_DELETED,
 		windows.ERROR_ACCESS_DISABLED_BY_POLICY, windows.ERROR_SYSTEM_INTEGRITY_POLICY_VIOLATION:
