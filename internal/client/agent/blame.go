@@ -76,7 +76,8 @@ func (a *Agent) collect(t *engine.Task, spec *runner.Spec, exit engine.Exit) eng
 	if doubt != nil && err == nil {
 		bad, err = new(runner.BadFiles), errDoubted
 	}
-	if doubt != nil && bad != nil {
+	// One fault may be found by several tasks, the last of them after this one has started over for it.
+	if doubt != nil && bad != nil && doubt.Altered != before {
 		bad.Altered = cmp.Or(bad.Altered, doubt.Altered)
 	}
 	switch {
@@ -96,9 +97,10 @@ func (a *Agent) collect(t *engine.Task, spec *runner.Spec, exit engine.Exit) eng
 		}}
 	}
 	a.clearAway(spec)
-	exit = a.exitOf(err)
-	exit.Blame, exit.StartsOver, exit.Wasted, exit.Altered = state.FileFault, true, true, bad.Altered
-	return exit
+	return engine.Exit{
+		Outcome: state.Postponed, End: state.End{Message: err.Error()},
+		Blame: state.FileFault, BadFiles: bad.Names, Altered: bad.Altered, StartsOver: true, Wasted: true,
+	}
 }
 
 // clearAway deletes all that a task has written.
