@@ -114,6 +114,14 @@ func (e *Engine) Idle() bool {
 // until a task for the same resource is done, or [Engine.ClearPasses].
 func (e *Engine) Pass(c *Call) { c.Project.passed = append(c.Project.passed, c.asked...) }
 
+// liftPass undoes [Engine.Pass] for the resource of a task that is done:
+// under a limit on tasks in progress, its report makes room for another.
+func (t *Task) liftPass() {
+	if t.Stage == state.Done && t.End.State == wire.Uploaded && !t.Carrier {
+		t.project.passed = slices.DeleteFunc(t.project.passed, func(w way) bool { return w.resource == t.Usage.Resource })
+	}
+}
+
 // PassProject is [Engine.Pass] for every way of asking a project.
 func (e *Engine) PassProject(p *Project) {
 	for _, r := range wire.Resources() {

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -125,6 +126,23 @@ func TestUntilIdleDoesAllTheWork(t *testing.T) {
 	}
 	if !w.Idle() || w.count(selection.Valid) != 42 {
 		t.Errorf("idle: %v, with %d valid", w.Idle(), w.count(selection.Valid))
+	}
+}
+
+// Tasks may end while a reply is on its way that was empty because they were held.
+func TestUntilIdleDoesAllTheWorkOfASlowProject(t *testing.T) {
+	for seed := range uint64(200) {
+		cfg, random := testConfig(), rand.New(rand.NewPCG(seed, 0))
+		cfg.UntilIdle = true
+		w := newWorld(t, "demo", testproject.Demo(), cfg)
+		w.fate = func(*Task) (float64, Exit) { return 1 + random.Float64(), Exit{Outcome: state.Finished} }
+		w.lag = func() float64 { return random.ExpFloat64() * float64(seed%10) }
+		for w.pass(1); !w.Idle() && w.now < epoch+hour; {
+			w.pass(0.1)
+		}
+		if !w.Idle() || w.count(selection.Valid) != 42 {
+			t.Errorf("seed %d: idle: %v, with %d valid", seed, w.Idle(), w.count(selection.Valid))
+		}
 	}
 }
 

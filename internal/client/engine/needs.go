@@ -172,10 +172,9 @@ func (e *Engine) tryDone(t *Task, now float64) {
 	}
 	if t.End.State == wire.Uploaded && !t.Carrier {
 		p.History = p.History.Finished(e.cfg.Policy, t.Usage.Resource)
-		// Under a limit on tasks in progress, its report makes room for another.
-		p.passed = slices.DeleteFunc(p.passed, func(w way) bool { return w.resource == t.Usage.Resource })
 	}
 	e.advance(t, state.Done, now)
+	t.liftPass()
 }
 
 // MaxRedone is how often a task's work is thrown away for a bad file before the task is given up.

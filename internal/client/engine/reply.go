@@ -66,6 +66,9 @@ func (e *Engine) Replied(c *Call, reply *wire.Reply, now float64) Receipt {
 	}
 	if e.cfg.UntilIdle && !slices.ContainsFunc(r.New, func(t *Task) bool { return t.End == nil }) {
 		e.Pass(c)
+		for _, t := range p.tasks {
+			t.liftPass() // it may have ended while the reply was on its way
+		}
 	}
 	return r
 }

@@ -28,12 +28,29 @@ type world struct {
 	ends   map[*Task]float64
 
 	// fate says how a run goes; by default it finishes in its estimated time.
-	fate    func(*Task) (seconds float64, x Exit)
-	refuse  func(*state.File) *TransferFailure
-	tamper  func(*wire.Reply)
+	fate   func(*Task) (seconds float64, x Exit)
+	refuse func(*state.File) *TransferFailure
+	tamper func(*wire.Reply)
+	// lag says how long an answer of the project takes; by default no time. late holds those on their way.
+	lag     func() (seconds float64)
+	late    []answer
 	calls   []*wire.Request
 	runs    []state.Run
 	deleted []string
+}
+
+type answer struct {
+	at      float64
+	deliver func()
+}
+
+func (w *world) answer(deliver func()) {
+	if w.lag == nil {
+		deliver()
+		return
+	}
+	w.late = append(w.late, answer{w.now + w.lag(), deliver})
+	slices.SortStableFunc(w.late, func(a, b answer) int { return cmp.Compare(a.at, b.at) })
 }
 
 func builtin(t *testing.T, name string) probe.Host {
@@ -85,19 +102,20 @@ func (w *world) pass(seconds float64) {
 		if len(actions) > 0 {
 			continue
 		}
-		var next *Task
+		next := func() {}
+		if len(w.late) > 0 && w.late[0].at <= wake {
+			first := w.late[0]
+			next, wake = func() { w.late = w.late[1:]; first.deliver() }, first.at
+		}
 		for _, t := range w.running {
 			if w.ends[t] <= wake {
-				next, wake = t, w.ends[t]
+				next, wake = func() { _, x := w.fate(t); w.Exited(t, x, w.now) }, w.ends[t]
 			}
 		}
 		if w.now = min(wake, end); wake > end {
 			return
 		}
-		if next != nil {
-			_, x := w.fate(next)
-			w.Exited(next, x, w.now)
-		}
+		next()
 	}
 	w.t.Fatal("the engine spins")
 }
@@ -112,13 +130,13 @@ func (w *world) carryOut(a Action) {
 		if w.tamper != nil {
 			w.tamper(reply)
 		}
-		w.Replied(a.Call, reply, w.now)
+		w.answer(func() { w.Replied(a.Call, reply, w.now) })
 	case Download, Upload:
 		moved := Moved{MD5: cmp.Or(a.Move.File.MD5, "sum"), Bytes: a.Move.File.Size}
 		if w.refuse != nil {
 			moved.Failure = w.refuse(&a.Move.File)
 		}
-		w.Transferred(a.Move, moved, w.now)
+		w.answer(func() { w.Transferred(a.Move, moved, w.now) })
 	case Start:
 		seconds, _ := w.fate(t)
 		w.ends[t] = w.now + seconds
